@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,6 +27,7 @@ type fixture struct {
 	*localaws.Cloud
 	t       testing.TB
 	handler *Handler
+	router  *mux.Router
 	url     string
 	pod     atomic.Pointer[corev1.Pod]
 }
@@ -36,7 +38,7 @@ func start(t testing.TB, adjust ...func(*Handler)) *fixture {
 	cloud, err := localaws.Start(localaws.Config{NoRateLimits: true})
 	check(t, err)
 	t.Cleanup(cloud.Close)
-	f := &fixture{Cloud: cloud, t: t}
+	f := &fixture{Cloud: cloud, t: t, router: mux.NewRouter()}
 	f.handler = New(Config{
 		Logs: infra.NewLogs(cloud.SDKConfig()), Group: localaws.LogGroup, Cluster: "arn:aws:ecs:r:1:cluster/prod", Rate: 1000,
 		Pod: func(_, _ string) *corev1.Pod { return f.pod.Load() }, Log: slog.New(slog.DiscardHandler),
@@ -46,7 +48,8 @@ func start(t testing.TB, adjust ...func(*Handler)) *fixture {
 	for _, change := range adjust {
 		change(f.handler)
 	}
-	server := httptest.NewServer(f.handler)
+	f.router.Handle("/containerLogs/{namespace}/{pod}/{container}", f.handler)
+	server := httptest.NewServer(f.router)
 	t.Cleanup(server.Close)
 	f.url = server.URL + "/containerLogs/ns/p/main?"
 	f.set(corev1.ContainerStatus{State: running(time.Now())})

@@ -1,18 +1,16 @@
 // Package logs serves the kubelet's containerLogs route from CloudWatch Logs.
-//
-// It does without virtual-kubelet's handler, which cannot tell --tail=0 from
-// no --tail, and holds back a follower's headers until the first line.
 package logs
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
+	"github.com/virtual-kubelet/virtual-kubelet/node/api"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -94,11 +92,25 @@ func refuse(status int, format string, args ...any) error {
 	return &refusal{status, fmt.Sprintf(format, args...)}
 }
 
+// ServeHTTP takes the namespace, pod and container from mux.Vars.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	out := newOutput(w, h.timings.stall)
 	// The server writes the end of the response after this returns.
 	defer out.allowWrite()
-	err := h.serve(req, out)
+	api.HandleContainerLogs(func(ctx context.Context, namespace, pod, container string, asked api.ContainerLogOpts) (io.ReadCloser, error) {
+		// An error returned here would lose the kubelet's words and status.
+		return out.body(func() {
+			opts, err := optionsOf(asked, req.URL.Query(), time.Now())
+			if err == nil {
+				err = h.serve(ctx, namespace, pod, container, opts, out)
+			}
+			h.conclude(req, out, err)
+		}), nil
+	})(w, req)
+}
+
+// conclude tells the client of a failure, as a status if none has been sent.
+func (h *Handler) conclude(req *http.Request, out *output, err error) {
 	if err == nil || errors.Is(err, errEnough) {
 		return
 	}
@@ -112,7 +124,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			status = refused.status
 		}
-		reply.Refuse(w, req, status, err.Error())
+		reply.Refuse(out.w, req, status, err.Error())
 		return
 	}
 	// The API server passes a broken stream on as a finished one, so the text must say it too.
@@ -120,16 +132,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	panic(http.ErrAbortHandler)
 }
 
-func (h *Handler) serve(req *http.Request, out *output) error {
-	ctx := req.Context()
-	names := strings.Split(strings.TrimPrefix(req.URL.Path, "/containerLogs/"), "/")
-	if len(names) != 3 {
-		return refuse(http.StatusNotFound, "the path must be /containerLogs/NAMESPACE/POD/CONTAINER")
-	}
-	opts, err := parseOptions(req.URL.Query(), time.Now())
-	if err != nil {
-		return err
-	}
+func (h *Handler) serve(ctx context.Context, namespace, name, container string, opts options, out *output) error {
 	if h.cfg.Group == "" {
 		return refuse(http.StatusBadRequest, "this node keeps no logs: start it with --log-group and --execution-role-arn, then replace the pod")
 	}
@@ -143,7 +146,7 @@ func (h *Handler) serve(req *http.Request, out *output) error {
 	default:
 		return refuse(http.StatusTooManyRequests, "this node is already %s its limit of %d logs at once: try again later", doing, cap(slots))
 	}
-	pod, chosen, err := h.find(ctx, names[0], names[1], names[2], opts.previous)
+	pod, chosen, err := h.find(ctx, namespace, name, container, opts.previous)
 	if err != nil {
 		return err
 	}

@@ -65,8 +65,12 @@ func TestALineSplitByTheDriverIsJoined(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	t.Parallel()
 	f := start(t)
-	for _, query := range []string{"tailLines=-1", "limitBytes=0", "follow=maybe", "sinceTime=noon", "stream=Stderr", "sinceSeconds=1&sinceTime=2020-01-02T03:04:07Z"} {
-		f.expectRefusal(query, 400, ": give ")
+	for query, words := range map[string]string{
+		"tailLines=-1": `"tailLines" is -1`, "limitBytes=0": `"limitBytes" is 0`, "follow=maybe": `could not parse "follow"`,
+		"sinceTime=noon": `could not parse "sinceTime"`, "stream=Stderr": `stream is "Stderr": give All`,
+		"sinceSeconds=1&sinceTime=2020-01-02T03:04:07Z": `both "sinceSeconds" and "sinceTime"`,
+	} {
+		f.expectRefusal(query, 400, words)
 	}
 	f.expectRefusal("previous=true", 400, `previous terminated container "main" in pod "p" not found`)
 	undo := f.Outage("GetLogEvents", localaws.AccessDenied)
@@ -233,14 +237,14 @@ func liveHeapMiB() float64 {
 
 // It is not parallel, since other tests' heaps would count.
 func TestALogIsNotHeldInMemory(t *testing.T) {
-	const lines, size = 3_000, 30_000_000
+	const lines, size = 10_000, 100_000_000
 	f, line := start(t), strings.Repeat("x", size/lines-1)
 	for i := range lines {
 		f.print(longAgo.Add(time.Duration(i)*time.Millisecond), line)
 	}
 	before := liveHeapMiB()
 	w := &heapWatcher{ResponseRecorder: httptest.NewRecorder(), step: size / 10}
-	f.handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, f.url, nil))
+	f.router.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, f.url, nil))
 	if w.read != size || w.peak-before > 15 {
 		t.Errorf("read %d bytes of %d, and the heap rose by %.1f MiB", w.read, size, w.peak-before)
 	}
@@ -261,7 +265,7 @@ func BenchmarkReadALog(b *testing.B) {
 				before, peak := liveHeapMiB(), 0.0
 				for b.Loop() {
 					w := &heapWatcher{ResponseRecorder: httptest.NewRecorder(), step: size / 20}
-					f.handler.ServeHTTP(w, httptest.NewRequestWithContext(b.Context(), http.MethodGet, f.url+query, nil))
+					f.router.ServeHTTP(w, httptest.NewRequestWithContext(b.Context(), http.MethodGet, f.url+query, nil))
 					if peak = max(peak, w.peak); w.read != size {
 						b.Fatalf("read %d bytes of %d", w.read, size)
 					}

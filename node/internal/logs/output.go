@@ -2,6 +2,8 @@ package logs
 
 import (
 	"errors"
+	"io"
+	"iter"
 	"net/http"
 	"time"
 	"unicode/utf8"
@@ -20,7 +22,9 @@ var errEnough = errors.New("enough")
 
 // output turns events into the response.
 type output struct {
-	w          http.ResponseWriter
+	w http.ResponseWriter
+	// send hands bytes to the body's reader, and reports whether it wants more.
+	send       func([]byte) bool
 	stall      time.Duration
 	timestamps bool
 	// room is how many more bytes the client wants.
@@ -67,20 +71,17 @@ func (o *output) finish() error {
 
 // flush sends what is pending, or at least the status.
 func (o *output) flush() error {
-	if o.begun && len(o.pending) == 0 {
-		return nil
-	}
-	if !o.begun {
-		o.w.Header().Set("Content-Type", "text/plain")
-		o.begun = true
-	}
 	o.allowWrite()
-	_, err := o.w.Write(o.pending)
-	if err == nil {
-		err = http.NewResponseController(o.w).Flush()
+	if !o.begun {
+		// virtual-kubelet would hold a follower's status back until its first line.
+		o.w.Header().Set("Content-Type", "text/plain")
+		o.begun, o.broken = true, http.NewResponseController(o.w).Flush() != nil
 	}
-	o.pending, o.broken = o.pending[:0], err != nil
-	return err
+	if o.broken = o.broken || !o.send(o.pending); o.broken {
+		return io.ErrClosedPipe
+	}
+	o.pending = o.pending[:0]
+	return nil
 }
 
 // allowWrite gives the client its time to take the next bytes. Over HTTP/1.1, which is
@@ -102,4 +103,37 @@ func (o *output) notice(text string) {
 	}
 	o.pending = append(o.pending, text+"\n"...)
 	_ = o.flush()
+}
+
+// body gives what write sends through o. write runs only inside the body's Read and Close,
+// so it may use the response, and a panic in it is the request's own.
+func (o *output) body(write func()) io.ReadCloser {
+	next, stop := iter.Pull(func(yield func([]byte) bool) {
+		o.send = yield
+		write()
+	})
+	return &pulledBody{next: next, stop: stop}
+}
+
+type pulledBody struct {
+	next func() ([]byte, bool)
+	stop func()
+	rest []byte
+}
+
+func (b *pulledBody) Read(p []byte) (int, error) {
+	for len(b.rest) == 0 {
+		var more bool
+		if b.rest, more = b.next(); !more {
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, b.rest)
+	b.rest = b.rest[n:]
+	return n, nil
+}
+
+func (b *pulledBody) Close() error {
+	b.stop()
+	return nil
 }
