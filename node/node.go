@@ -28,6 +28,8 @@ type Config struct {
 	API *API
 	// LogReadRate is the most GetLogEvents requests a second.
 	LogReadRate float64
+	// ExecOrphanTimeout is how long a command may run for a client that may have died unseen. Zero is no bound.
+	ExecOrphanTimeout time.Duration
 	// Cluster is the ECS cluster's name or ARN.
 	Cluster string
 

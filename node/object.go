@@ -48,6 +48,9 @@ func nodeObject(cfg Config) *corev1.Node {
 		// No Hostname: the API server and metrics-server would prefer it, and it does not resolve.
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: cfg.API.ip.String()}}
 		node.Status.DaemonEndpoints.KubeletEndpoint.Port = cfg.API.port
+		// From Kubernetes 1.36 on, this has the API server pass WebSockets on as they
+		// come. When it translates them, it can hide that a client has gone.
+		node.Status.DeclaredFeatures = []string{"ExtendWebSocketsToKubelet"}
 	}
 	return node
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -20,6 +21,7 @@ type apiOptions struct {
 	certificateSigner       string
 	approveCertificate      bool
 	logReadRate             float64
+	execOrphanTimeout       time.Duration
 }
 
 func (o *apiOptions) registerAPI(f *pflag.FlagSet) {
@@ -31,6 +33,7 @@ func (o *apiOptions) registerAPI(f *pflag.FlagSet) {
 	f.StringVar(&o.certificateSigner, "certificate-signer", certificatesv1.KubeletServingSignerName, "signer of the requested serving certificate; on EKS, beta.eks.amazonaws.com/app-serving")
 	f.BoolVar(&o.approveCertificate, "approve-certificate", false, "approve the node's own certificate request")
 	f.Float64Var(&o.logReadRate, "log-read-rate", 8, "most GetLogEvents requests a second; AWS allows an account 10 or 25, by Region")
+	f.DurationVar(&o.execOrphanTimeout, "exec-orphan-timeout", 24*time.Hour, "how long a kubectl exec may run when the API server hides whether its client lives; 0 for no limit")
 }
 
 func (o *apiOptions) completeAPI() error {
@@ -43,6 +46,8 @@ func (o *apiOptions) completeAPI() error {
 		return fmt.Errorf("--node-ip %q is not one IP address, such as 10.0.1.17", o.nodeIP)
 	case math.IsNaN(o.logReadRate) || o.logReadRate < 0.1 || o.logReadRate > 1000:
 		return fmt.Errorf("--log-read-rate is %v: give 0.1 to 1000 requests a second", o.logReadRate)
+	case o.execOrphanTimeout < 0:
+		return fmt.Errorf("--exec-orphan-timeout is %s: give a duration such as 24h, or 0 for no limit", o.execOrphanTimeout)
 	case (o.tlsCertFile == "") != (o.tlsKeyFile == ""):
 		return errors.New("--tls-cert-file and --tls-key-file go together: give both, or neither to have a certificate requested")
 	case !strings.Contains(domain, ".") || name == "":

@@ -51,7 +51,7 @@ func TestAWrongValueNamesItsFlag(t *testing.T) {
 		"--node-name=Node_1", "--node-name=" + strings.Repeat("n", 64), "--arch=s390x", "--max-pods=0", "--cpu=-1", "--memory=lots",
 		"--reconcile-interval=0s", "--start-timeout=1ms", "--retry-window=-1h", "--ecs-consistency-window=1h",
 		"--capacity-type=cheap", "--definition-retention=-1h", "--definition-retention=1ms",
-		"--launch-rate=NaN", "--log-read-rate=NaN", "--log-read-rate=0", "--launch-rate=0", "--metrics-address=8080", "--kubelet-address=localhost",
+		"--launch-rate=NaN", "--log-read-rate=NaN", "--log-read-rate=0", "--exec-orphan-timeout=-1s", "--launch-rate=0", "--metrics-address=8080", "--kubelet-address=localhost",
 	} {
 		flag, _, _ := strings.Cut(arg, "=")
 		if _, err := parse(required, arg); err == nil || !strings.Contains(err.Error(), flag) {

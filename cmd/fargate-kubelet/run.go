@@ -147,7 +147,7 @@ func (p *process) term(ctx context.Context) error {
 	cfg := node.Config{
 		Kube: p.kube, ECS: p.ecs, Syncer: sync, Log: p.log, API: p.api,
 		Name: p.nodeName, Arch: p.arch, Capacity: p.capacity, KubeletVersion: p.kubeCluster.version + "-fargate-kubelet",
-		StartedBy: p.startedBy(), AWS: p.aws, Cluster: p.cluster, LogReadRate: p.logReadRate,
+		StartedBy: p.startedBy(), AWS: p.aws, Cluster: p.cluster, LogReadRate: p.logReadRate, ExecOrphanTimeout: p.execOrphanTimeout,
 		Subnets: p.subnets, SecurityGroups: p.securityGroups, AssignPublicIP: p.assignPublicIP,
 		ExecutionRoleARN: p.executionRoleARN, LogGroup: p.logGroup, PlatformVersion: p.platformVersion,
 		Spot: p.spot, SpotFallback: p.spotFallback, DefinitionRetention: p.definitionRetention,

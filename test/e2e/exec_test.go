@@ -104,13 +104,7 @@ func randomBytes(size int) []byte {
 
 func TestExecAndPortForward(t *testing.T) {
 	e := start(t, options{real: true})
-	e.apply(streamPods)
-	e.waitPod("box", ready)
-	e.waitPod("plain", ready)
-	e.eventually("the node to serve exec", func() bool {
-		_, err := e.tryKubectl("", inApp("true")...)
-		return err == nil
-	})
+	e.startBox()
 	run := func(name string, webSockets bool, check func(streamer)) {
 		t.Run(name, func(t *testing.T) {
 			inner := *e
@@ -126,10 +120,42 @@ func TestExecAndPortForward(t *testing.T) {
 		run(protocol+"/port-forward", webSockets, streamer.checkForward)
 		run(protocol+"/vanishing", webSockets, streamer.checkVanishing)
 	}
-	// Not over WebSocket: the API server goes on reading for a stalled client that has died, which no node can see.
 	run("stalled", false, streamer.checkStalled)
 	run("straight to the node", true, streamer.checkStraight)
 	run("container ends", false, streamer.checkContainerEnds)
+}
+
+// An API server that translates a WebSocket hides the death of a client that has stalled.
+func TestAStalledClientThatDiesLeavesNoCommand(t *testing.T) {
+	e := start(t, options{real: true, flags: []string{"--exec-orphan-timeout=15s"}})
+	e.startBox()
+	overSPDY, overWebSocket := streamer{e, false}, streamer{e, true}
+	overSPDY.background(overSPDY.command("exec", "box", "-c", "app", "--", "sleep", "111"))
+	shell := overWebSocket.command(inApp("sleep", "222")...)
+	_, err := shell.StdinPipe()
+	must(t, err)
+	overWebSocket.background(shell)
+	overSPDY.waitProcess("sleep 111", true)
+	overSPDY.waitProcess("sleep 222", true)
+
+	kill := overWebSocket.flood()
+	// The API server stops reading once it cannot answer a ping, which kubectl sends every 5 s.
+	time.Sleep(7 * time.Second)
+	kill()
+	overSPDY.waitProcess("yes flooding", false)
+	if left := e.kubectl(inApp("ps")...); !strings.Contains(left, "sleep 111") || !strings.Contains(left, "sleep 222") {
+		t.Errorf("an older command of a living client was stopped:\n%s", left)
+	}
+}
+
+func (e *env) startBox() {
+	e.apply(streamPods)
+	e.waitPod("box", ready)
+	e.waitPod("plain", ready)
+	e.eventually("the node to serve exec", func() bool {
+		_, err := e.tryKubectl("", inApp("true")...)
+		return err == nil
+	})
 }
 
 func (s streamer) checkExec() {
@@ -276,13 +302,19 @@ func (s streamer) checkVanishing() {
 	s.waitProcess(marker, false)
 }
 
-// checkStalled leaves a flood of output unread, while probes and their reports go on.
-func (s streamer) checkStalled() {
+// flood leaves a command's endless output unread.
+func (s streamer) flood() (kill func()) {
 	cmd := s.command("exec", "box", "-c", "app", "--", "yes", "flooding")
 	unread, err := cmd.StdoutPipe()
 	must(s.t, err)
-	kill := s.background(cmd)
+	kill = s.background(cmd)
 	readUntil(s.t, bufio.NewReader(unread), "flooding")
+	return kill
+}
+
+// checkStalled shows that probes and their reports go on beside a flood.
+func (s streamer) checkStalled() {
+	kill := s.flood()
 	s.kubectl(inApp("touch", "unready")...)
 	s.waitPod("box", func(pod *corev1.Pod) bool { return !ready(pod) })
 	s.kubectl(inApp("rm", "unready")...)

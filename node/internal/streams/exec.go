@@ -1,33 +1,25 @@
 package streams
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/remotecommand"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
 )
 
-const (
-	// firstSizeWait lets a program start on a terminal of the right size.
-	firstSizeWait = 250 * time.Millisecond
-	// maxSizeMessage bounds what is read for one resize.
-	maxSizeMessage = 4 << 10
-)
+// firstSizeWait lets a program start on a terminal of the right size.
+const firstSizeWait = 250 * time.Millisecond
 
 // command is what a client asks to run, and which streams it wants.
 type command struct {
@@ -59,6 +51,20 @@ func parseCommand(rawQuery string) (command, error) {
 	return c, nil
 }
 
+// execStreams are a command's streams on either protocol. One that the client did not ask for is empty, or discards.
+type execStreams struct {
+	// stdin must be read to its end: only then does the WebSocket library see its connection close.
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// nudge is a stream on which clients ignore an empty write.
+	nudge io.Writer
+	// sizes is filled by offerSize, and closed when no more will come.
+	sizes <-chan channel.Size
+}
+
+// runner runs the call's command, and returns its exit code.
+type runner func(execStreams) (int32, error)
+
 // ServeExec runs a command in a container.
 func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
 	cmd, err := parseCommand(req.URL.RawQuery)
@@ -72,30 +78,21 @@ func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
 	}
 	c := newClient(w, req, s.limits)
 	defer c.hangUp()
-	upgrade := execOverSPDY
+	serve := execOverSPDY
 	if wsstream.IsWebSocketRequest(req) {
-		upgrade = execOverWebSocket
+		serve = execOverWebSocket
 	}
-	streams := upgrade(c, req, cmd)
-	if streams == nil {
-		return
-	}
-	code, err := s.exec(c, pod.UID, mux.Vars(req)["container"], cmd, streams)
-	if result := encodeResult(code, err, streams.statusInJSON); len(result) > 0 {
-		_, _ = streams.status.Write(result)
-	}
-	streams.finish()
-	c.awaitClose()
+	serve(c, req, cmd, func(streams execStreams) (int32, error) {
+		return s.exec(c, pod.UID, mux.Vars(req)["container"], cmd, streams)
+	})
 }
 
-func (s *Server) exec(c *client, uid types.UID, container string, cmd command, streams *execStreams) (int32, error) {
+func (s *Server) exec(c *client, uid types.UID, container string, cmd command, streams execStreams) (int32, error) {
 	request := channel.Exec{Container: container, Argv: cmd.argv}
-	sizes := make(chan channel.Size, 1)
-	go readSizes(streams.resize, sizes)
 	if cmd.tty {
 		request.Terminal = &channel.Size{}
 		select {
-		case *request.Terminal = <-sizes:
+		case *request.Terminal = <-streams.sizes:
 		case <-time.After(firstSizeWait):
 		}
 	}
@@ -110,7 +107,7 @@ func (s *Server) exec(c *client, uid types.UID, container string, cmd command, s
 		go r.sendInput(streams.stdin, streams.nudge)
 	}
 	go func() {
-		for size := range sizes {
+		for size := range streams.sizes {
 			_ = r.stream.SendJSON(channel.FrameResize, size)
 		}
 	}()
@@ -127,42 +124,13 @@ func (s *Server) exec(c *client, uid types.UID, container string, cmd command, s
 	return end.Code, err
 }
 
-// readSizes keeps only the latest in sizes, so that it never holds up the connection.
-func readSizes(from io.Reader, sizes chan channel.Size) {
-	defer discard(from)
-	defer close(sizes)
-	limited := &io.LimitedReader{R: from}
-	for decoder := json.NewDecoder(limited); ; {
-		var size channel.Size
-		if limited.N = maxSizeMessage; decoder.Decode(&size) != nil {
-			return
-		}
-		select {
-		case <-sizes:
-		default:
-		}
-		sizes <- size
+// offerSize keeps only the latest in sizes, which holds one, so that it never holds up the connection.
+func offerSize(sizes chan channel.Size, size channel.Size) {
+	select {
+	case <-sizes:
+	default:
 	}
+	sizes <- size
 }
 
 func discard(from io.Reader) { _, _ = io.Copy(io.Discard, from) }
-
-// encodeResult gives a Status, or for protocols before version 4 the text of a failure.
-func encodeResult(code int32, err error, inJSON bool) []byte {
-	status := metav1.Status{Status: metav1.StatusSuccess}
-	switch {
-	case err != nil:
-		status = metav1.Status{Status: metav1.StatusFailure, Reason: metav1.StatusReasonInternalError, Code: http.StatusInternalServerError, Message: err.Error()}
-	case code != 0:
-		status = metav1.Status{
-			Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason,
-			Message: fmt.Sprintf("command terminated with non-zero exit code: %d", code),
-			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(int(code))}}},
-		}
-	}
-	if !inJSON {
-		return []byte(status.Message)
-	}
-	encoded, _ := json.Marshal(status)
-	return encoded
-}

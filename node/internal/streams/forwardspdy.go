@@ -1,14 +1,14 @@
 package streams
 
 import (
-	"errors"
-	"fmt"
+	"bufio"
+	"context"
+	"io"
+	"net"
 	"net/http"
-	"sync"
-	"time"
 
 	"github.com/gorilla/websocket"
-	corev1 "k8s.io/api/core/v1"
+	"github.com/virtual-kubelet/virtual-kubelet/node/api"
 	"k8s.io/apimachinery/pkg/types"
 	protocols "k8s.io/apimachinery/pkg/util/portforward"
 	"k8s.io/client-go/tools/portforward"
@@ -17,110 +17,50 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 )
 
-// maxClientStreams is well above the two for each connection that a pod admits,
-// so that a client usually meets that limit, whose refusal says why.
-const maxClientStreams = 512
-
-// forwardStreams serves SPDY, bare or inside a WebSocket. For each connection the
-// client opens an error stream and a data stream, which share a request ID.
+// forwardStreams serves SPDY, bare or inside a WebSocket, with virtual-kubelet's handler.
 func (s *Server) forwardStreams(c *client, req *http.Request, uid types.UID) {
-	arrivals, slots := make(chan arrival, maxClientStreams), make(chan struct{}, maxClientStreams)
-	conn := upgradeForward(c, req, func(stream httpstream.Stream, replied <-chan struct{}) error {
-		if kind := stream.Headers().Get(corev1.StreamType); kind != corev1.StreamTypeData && kind != corev1.StreamTypeError {
-			return fmt.Errorf("a port-forward has no use for a stream of type %.32q", kind)
-		}
-		if !take(slots) {
-			return fmt.Errorf("a port-forward has at most %d streams", maxClientStreams)
-		}
-		arrivals <- arrival{stream, replied}
-		return nil
-	})
-	if conn == nil {
+	var w http.ResponseWriter = c
+	if wsstream.IsWebSocketRequest(req) {
+		w, req = openTunnel(c, req)
+	} else {
+		req, _ = negotiate(c, req, protocols.PortForwardV1Name)
+	}
+	if req == nil {
 		return
 	}
-	var active sync.WaitGroup
-	defer active.Wait()
-	defer conn.Close()
-	defer c.hangUp()
-	release := func(streams ...httpstream.Stream) {
-		for _, stream := range streams {
+	api.HandlePortForward(func(_ context.Context, _, _ string, port int32, data io.ReadWriteCloser) error {
+		defer func() {
 			// After Close, Reset sends nothing, and only frees whoever reads the stream.
-			_, _ = stream.Close(), stream.Reset()
-			conn.RemoveStreams(stream)
-			<-slots
-		}
-	}
-	type half struct {
-		httpstream.Stream
-		since time.Time
-	}
-	waiting := map[string]half{}
-	sweep := time.NewTicker(s.setup)
-	defer sweep.Stop()
-	for {
-		select {
-		case <-c.gone.Done():
-			return
-		case <-conn.CloseChan():
-			return
-		case <-sweep.C:
-			for id, lone := range waiting {
-				if time.Since(lone.since) >= s.setup {
-					delete(waiting, id)
-					if isErrorStream(lone) {
-						_, _ = fmt.Fprintf(lone, "the connection's data stream was not opened within %s", s.setup)
-					}
-					release(lone.Stream)
-				}
+			if stream, ok := data.(httpstream.Stream); ok {
+				_, _ = stream.Close(), stream.Reset()
 			}
-		case a := <-arrivals:
-			<-a.replied
-			id := a.Headers().Get(corev1.PortForwardRequestIDHeader)
-			first, found := waiting[id]
-			if !found {
-				waiting[id] = half{a.Stream, time.Now()}
-				continue
-			}
-			delete(waiting, id)
-			data, problems := a.Stream, first.Stream
-			if isErrorStream(data) {
-				data, problems = problems, data
-			}
-			active.Go(func() {
-				defer release(data, problems)
-				port, err := parsePort(data.Headers().Get(corev1.PortHeader))
-				if isErrorStream(data) || !isErrorStream(problems) {
-					err = errors.New("a request ID needs one data stream and one error stream")
-				}
-				if err == nil {
-					err = s.forward(c, uid, port, data, func() { _ = data.Close() })
-				}
-				reportForward(problems, port, err)
-			})
-		}
-	}
+		}()
+		return c.worthTelling(s.forward(c, uid, uint16(port), data, func() { _ = data.Close() }))
+	}, api.WithPortForwardCreationTimeout(c.setup), api.WithPortForwardStreamIdleTimeout(c.libraryIdle()))(w, req)
 }
 
-func isErrorStream(stream httpstream.Stream) bool {
-	return stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeError
-}
-
-// upgradeForward returns nil if the call has been answered.
-func upgradeForward(c *client, req *http.Request, admit httpstream.NewStreamHandler) httpstream.Connection {
-	if !wsstream.IsWebSocketRequest(req) {
-		if _, err := httpstream.Handshake(req, c, []string{protocols.PortForwardV1Name}); err != nil {
-			return nil
-		}
-		return spdy.NewResponseUpgrader().UpgradeResponse(c, req, admit)
-	}
+// openTunnel accepts a WebSocket, and gives the SPDY call inside it. The request is nil if the call has been answered.
+func openTunnel(c *client, req *http.Request) (http.ResponseWriter, *http.Request) {
 	upgrader := websocket.Upgrader{Subprotocols: []string{protocols.WebsocketsSPDYTunnelingPortForwardV1}}
-	tunnel, err := upgrader.Upgrade(c, req, nil)
+	socket, err := upgrader.Upgrade(c, req, nil)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
-	conn, err := spdy.NewServerConnection(portforward.NewTunnelingConnection("node", tunnel), admit)
-	if err != nil {
-		return nil
+	inner := req.WithContext(req.Context())
+	inner.Header = http.Header{
+		httpstream.HeaderConnection: {httpstream.HeaderUpgrade}, httpstream.HeaderUpgrade: {spdy.HeaderSpdy31},
+		httpstream.HeaderProtocolVersion: {protocols.PortForwardV1Name},
 	}
-	return conn
+	return tunnel{portforward.NewTunnelingConnection("node", socket)}, inner
+}
+
+// tunnel is a response that goes nowhere, since the WebSocket's handshake stands for SPDY's.
+type tunnel struct{ conn net.Conn }
+
+func (tunnel) Header() http.Header         { return http.Header{} }
+func (tunnel) WriteHeader(int)             {}
+func (tunnel) Write(p []byte) (int, error) { return len(p), nil }
+
+func (t tunnel) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return t.conn, bufio.NewReadWriter(bufio.NewReader(t.conn), bufio.NewWriter(t.conn)), nil
 }

@@ -61,7 +61,7 @@ func findPod(_, name string) *corev1.Pod {
 // startNode fails the test if any goroutine of a call outlives it.
 func startNode(t *testing.T, adjust ...func(*Server)) *node {
 	n := &node{t: t, dialed: make(chan net.Conn, 8)}
-	n.Server = New(findPod, n)
+	n.Server = New(findPod, n, 0)
 	n.nudge = 10 * time.Millisecond
 	for _, f := range adjust {
 		f(n.Server)
@@ -93,7 +93,7 @@ func callGoroutines() (left string) {
 	var all strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&all, 2)
 	for stack := range strings.SplitSeq(all.String(), "\n\n") {
-		for _, mark := range []string{"internal/streams.", "wsstream.", "spdystream."} {
+		for _, mark := range []string{"internal/streams.", "wsstream.", "spdystream.", "virtual-kubelet/"} {
 			if strings.Contains(stack, mark) && !strings.Contains(stack, "testing.tRunner") {
 				left += stack + "\n\n"
 				break

@@ -1,8 +1,7 @@
 // Package streams serves exec and port-forward, by joining a client to the pod's launcher.
 //
-// It is built on the kubelet's SPDY and WebSocket libraries, and not on virtual-kubelet's
-// handlers. Over WebSocket those cannot end stdin (they lack v5.channel.k8s.io), do not
-// cancel a command whose client has gone, and cannot tunnel a port-forward.
+// virtual-kubelet's handlers serve SPDY, bare or tunnelled. The protocols of
+// WebSocket channels, which they get wrong, are served with Kubernetes' library.
 package streams
 
 import (
@@ -17,6 +16,7 @@ import (
 	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
 )
@@ -57,11 +57,13 @@ type limits struct {
 	halfClosed time.Duration
 	// nudge is how often a client whose input is held up is checked for life.
 	nudge time.Duration
+	// orphan is how long a command may run for a client that may have died unseen. Zero is no bound.
+	orphan time.Duration
 }
 
 // New takes nil launchers on a node that runs every pod plain.
-func New(pod func(namespace, name string) *corev1.Pod, launchers Launchers) *Server {
-	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{defaultIdle, defaultSetup, defaultHalfClosed, defaultNudge}}
+func New(pod func(namespace, name string) *corev1.Pod, launchers Launchers, orphanTimeout time.Duration) *Server {
+	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{defaultIdle, defaultSetup, defaultHalfClosed, defaultNudge, orphanTimeout}}
 }
 
 // ServeAttach refuses: a container's own streams belong to ECS's log driver.
@@ -92,6 +94,20 @@ func (s *Server) find(w http.ResponseWriter, req *http.Request, call string) *co
 		reply.Refuse(w, req, http.StatusBadRequest, fmt.Sprintf(`%s needs the launcher, and pod %q has none running. A pod runs plain if it has the annotation fargate-kubelet.io/launcher: "false", or began before --launcher-image was set`, call, name))
 	}
 	return nil
+}
+
+// negotiate picks the SPDY protocol, since virtual-kubelet's handlers agree to whichever a client names first.
+// It returns the request to give them, or nil if the call has been answered. Their context
+// is cut loose from the term, so that it ends only when the connection does.
+func negotiate(w http.ResponseWriter, req *http.Request, known ...string) (*http.Request, string) {
+	protocol, err := httpstream.Handshake(req, w, known)
+	if err != nil {
+		return nil, ""
+	}
+	w.Header().Del(httpstream.HeaderProtocolVersion)
+	req = req.Clone(context.WithoutCancel(req.Context()))
+	req.Header.Set(httpstream.HeaderProtocolVersion, protocol)
+	return req, protocol
 }
 
 func hasContainer(pod *corev1.Pod, name string) bool {

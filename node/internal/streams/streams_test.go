@@ -38,6 +38,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 		n.url + "/exec/ns/box/app?command=%00&output=1":   "400 an argument cannot contain a NUL",
 		n.url + "/exec/ns/box/app" + query + "&command=;": "400 the query is not valid",
 		n.url + "/exec/ns/box/app" + query:                "400 unable to upgrade",
+		n.url + "/portForward/ns/box":                     "400 unable to upgrade",
 		n.url + "/portForward/ns/plain":                   "400 port-forward needs the launcher",
 		plainNode.url + "/portForward/ns/box":             "start it with --launcher-image",
 	} {
@@ -100,8 +101,8 @@ func (n *node) webSocket(path, protocol string) *websocket.Conn {
 	return conn
 }
 
-// spdy also returns the connection underneath, so that the client can vanish without a word.
-func (n *node) spdy(path, protocol string) (net.Conn, httpstream.Connection) {
+// upgrade returns a connection on which SPDY frames come next.
+func (n *node) upgrade(path, protocol string) net.Conn {
 	raw, err := net.Dial("tcp", strings.TrimPrefix(n.url, "http://"))
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = raw.Close() })
@@ -111,6 +112,12 @@ func (n *node) spdy(path, protocol string) (net.Conn, httpstream.Connection) {
 		_, err := raw.Read(next)
 		must(n.t, err)
 	}
+	return raw
+}
+
+// spdy also returns the connection underneath, so that the client can vanish without a word.
+func (n *node) spdy(path, protocol string) (net.Conn, httpstream.Connection) {
+	raw := n.upgrade(path, protocol)
 	conn, err := spdy.NewClientConnection(raw)
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
@@ -232,11 +239,12 @@ func TestForwardThroughATunnel(t *testing.T) {
 	}
 	_, data := connect("80")
 	launcher, stream := n.launcher()
-	for port, why := range map[string]string{"81": "already forwards 1 connections", "70000": "not a number from 1 to 65535"} {
-		problems, _ := connect(port)
-		if got, _ := io.ReadAll(problems); !bytes.Contains(got, []byte(why)) {
-			t.Errorf("port %s: %q", port, got)
-		}
+	problems, _ := connect("81")
+	if got, _ := io.ReadAll(problems); !bytes.Contains(got, []byte("already forwards 1 connections")) {
+		t.Errorf("one connection too many: %q", got)
+	}
+	if _, err := conn.CreateStream(http.Header{"Streamtype": {corev1.StreamTypeData}, "Port": {"70000"}}); err == nil {
+		t.Error("a stream was opened to port 70000")
 	}
 
 	// A port that never ends its answer holds its slot only for a while after the client's end.
@@ -259,7 +267,8 @@ func TestStreamsThatNeverOpenAreGivenUp(t *testing.T) {
 		t.Error("an exec with no streams stays open")
 	}
 	_, forward := n.spdy("/portForward/ns/box", "portforward.k8s.io")
-	if got, _ := io.ReadAll(createStream(t, forward, corev1.StreamTypeError, "80")); !bytes.Contains(got, []byte("was not opened")) {
+	got := make([]byte, 4096)
+	if size, _ := createStream(t, forward, corev1.StreamTypeError, "80").Read(got); !bytes.Contains(got[:size], []byte("timed out waiting for streams")) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,0 +1,139 @@
+package streams
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	frames "github.com/moby/spdystream/spdy"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+)
+
+const (
+	spdyV4       = "v4.channel.k8s.io"
+	terminalPath = "/exec/ns/box/app?command=x&output=1&tty=1"
+)
+
+func send(t *testing.T, to io.Writer, text string) {
+	t.Helper()
+	_, err := io.WriteString(to, text)
+	must(t, err)
+}
+
+func expectStatus(t *testing.T, status httpstream.Stream, words string) {
+	t.Helper()
+	if got, _ := io.ReadAll(status); !strings.Contains(string(got), words) {
+		t.Errorf("got the status %q, want %q in it", got, words)
+	}
+}
+
+// A client may name a protocol from the future first, and ask for stderr on a terminal.
+func TestTerminalOverSPDY(t *testing.T) {
+	n := startNode(t)
+	raw, conn := n.spdy(terminalPath+"&error=1", "v9.channel.k8s.io, "+spdyV4)
+	status := createStream(t, conn, corev1.StreamTypeError, "")
+	createStream(t, conn, corev1.StreamTypeStdout, "")
+	sizes := createStream(t, conn, corev1.StreamTypeResize, "")
+	_, stream := n.launcher()
+	send(t, sizes, `{"Width":80,"Height":24}`)
+	must(t, sizes.Close())
+	kind, payload, err := stream.Receive()
+	must(t, err)
+	var size channel.Size
+	if must(t, json.Unmarshal(payload, &size)); kind != channel.FrameResize || size != (channel.Size{Width: 80, Height: 24}) {
+		t.Errorf("got a frame of kind %v with %s", kind, payload)
+	}
+	must(t, stream.SendJSON(channel.FrameEnd, channel.End{Code: 3}))
+	expectStatus(t, status, `"reason":"ExitCode","message":"3"`)
+	must(t, raw.Close())
+}
+
+// Were the node to close first, a late ping would reset the connection under the unread output.
+func TestTheClientClosesFirst(t *testing.T) {
+	n := startNode(t)
+	raw, conn := n.spdy(terminalPath, spdyV4)
+	status := createStream(t, conn, corev1.StreamTypeError, "")
+	output := createStream(t, conn, corev1.StreamTypeStdout, "")
+	createStream(t, conn, corev1.StreamTypeResize, "")
+	_, stream := n.launcher()
+	must(t, stream.Send(channel.FrameOutput, []byte("all of it")))
+	must(t, stream.SendJSON(channel.FrameEnd, channel.End{}))
+	<-conn.CloseChan()
+	// This is more than the sockets hold, so it goes through only while the node reads.
+	must(t, raw.SetDeadline(time.Now().Add(patience)))
+	send(t, raw, strings.Repeat("x", 32<<20))
+	if got, _ := io.ReadAll(output); string(got) != "all of it" {
+		t.Errorf("got %q", got)
+	}
+	expectStatus(t, status, `"Success"`)
+	must(t, raw.Close())
+}
+
+// client-go opens the streams of its StreamOptions, whatever its URL asked for. startNode looks for what is left.
+func TestStreamsThatDifferFromTheCallLeaveNothing(t *testing.T) {
+	t.Run("one too many", func(t *testing.T) {
+		n := startNode(t)
+		raw := n.upgrade("/exec/ns/box/app?command=x&output=1", spdyV4)
+		// A client would wait for the answer to each.
+		framer, err := frames.NewFramer(raw, raw)
+		must(t, err)
+		for i, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeStdout, corev1.StreamTypeStderr} {
+			must(t, framer.WriteFrame(&frames.SynStreamFrame{StreamId: frames.StreamId(2*i + 1), Headers: http.Header{corev1.StreamType: {kind}}}))
+		}
+		launcher, _ := n.launcher()
+		must(t, raw.Close())
+		_, err = io.Copy(io.Discard, launcher)
+		must(t, err)
+	})
+	t.Run("one too few", func(t *testing.T) {
+		n := startNode(t, func(s *Server) { s.setup = time.Second })
+		_, conn := n.spdy("/exec/ns/box/app?command=x&input=1&output=1", spdyV4)
+		createStream(t, conn, corev1.StreamTypeError, "")
+		send(t, createStream(t, conn, corev1.StreamTypeStdin, ""), "input that nothing will read")
+		<-conn.CloseChan()
+		if len(n.dialed) > 0 {
+			t.Error("the command was run")
+		}
+	})
+}
+
+func TestACommandIsStoppedWithNoSignOfItsClient(t *testing.T) {
+	const orphan = 200 * time.Millisecond
+	open, keptOpen := io.Pipe()
+	defer keptOpen.Close()
+	for name, c := range map[string]struct {
+		webSocket bool
+		stdin     io.Reader
+		stopped   bool
+	}{
+		"no stdin":                {stopped: true},
+		"stdin that has ended":    {stdin: strings.NewReader("x"), stopped: true},
+		"stdin that is not taken": {stdin: strings.NewReader(strings.Repeat("x", 2*channel.InputWindow*channel.MaxFrame)), stopped: true},
+		"stdin that is open":      {stdin: open},
+		"a client in plain sight": {webSocket: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := startNode(t, func(s *Server) { s.orphan = orphan })
+			result := n.exec(c.webSocket, "box", remotecommand.StreamOptions{Stdin: c.stdin, Stdout: io.Discard})
+			conn, stream := n.launcher()
+			go discard(conn)
+			// Output is no sign, since the API server takes it for a client that is dead.
+			for began := time.Now(); c.stopped || time.Since(began) < 3*orphan; time.Sleep(orphan / 20) {
+				if stream.Send(channel.FrameOutput, []byte("x")) != nil {
+					break
+				}
+			}
+			_ = stream.SendJSON(channel.FrameEnd, channel.End{})
+			if err := <-result; c.stopped != (err != nil) || c.stopped && !strings.Contains(err.Error(), "no sign of the client for 200ms") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
