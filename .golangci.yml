@@ -4,6 +4,7 @@ run:
   build-tags:
     - chaos
     - stack
+    - top
 
 linters:
   default: standard

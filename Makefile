@@ -30,7 +30,7 @@ IMAGE_BUILDER ?= $(shell command -v docker || command -v buildah)
 IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist image demo sandbox tools test test-stack sim fuzz chaos bench lint
+.PHONY: help build dist image demo sandbox tools test test-stack test-top sim fuzz chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -82,6 +82,10 @@ test: tools ## Run every test with the race detector, end-to-end tests included
 test-stack: tools ## Test the Terraform module, chart, alerts, image and archives with the real tools
 	$(STATIC) go test -tags stack -p 2 -timeout 20m $(TESTFLAGS) ./test/stack/...
 	$(STATIC) go test -tags stack -parallel 4 -timeout 10m -run Chart $(TESTFLAGS) ./test/e2e
+
+# Not in .ci/run: the first build of metrics-server takes 4 minutes on 2 cores.
+test-top: tools ## Test kubectl top through a real metrics-server
+	$(STATIC) go test -tags top -count=1 -run TopThroughMetricsServer $(TESTFLAGS) ./test/e2e
 
 sim: ## Run 100,000 seeds of the simulation
 	$(STATIC) go test -timeout 2h -run 'TestSimulation$$' -v $(SIM) -sim.seeds $(SEEDS)

@@ -58,10 +58,8 @@ func (e *env) parseResources(text string) map[string]resourcePoint {
 	return points
 }
 
-func TestResourceMetrics(t *testing.T) {
-	e := start(t, options{real: true})
-	get := e.scraper()
-	e.apply(`
+// busyPod has a container that holds 64 MiB and works by turns, beside one that does nothing.
+const busyPod = `
 apiVersion: v1
 kind: Pod
 metadata: {name: busy}
@@ -79,7 +77,12 @@ spec:
     - |
       dd if=/dev/zero bs=64M count=1 | sleep 1000 &
       while :; do i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; sleep 0.2; done
-`)
+`
+
+func TestResourceMetrics(t *testing.T) {
+	e := start(t, options{real: true})
+	get := e.scraper()
+	e.apply(busyPod)
 	pod := e.waitPod("busy", ready)
 	series := func(metric, container string) string {
 		return fmt.Sprintf(`container_%s{container=%q,namespace=%q,pod="busy"}`, metric, container, e.namespace)

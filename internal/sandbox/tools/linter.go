@@ -3,9 +3,7 @@ package tools
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
-	"time"
 )
 
 const (
@@ -28,19 +26,4 @@ func Linter(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return filepath.Join(bin, name), nil
-}
-
-func goInstall(ctx context.Context, name, module string) (binDir string, err error) {
-	built, err := cacheEntry(name, module)
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
-	defer cancel()
-	return built.fill(ctx, func(dir string) error {
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		return runGo(ctx, dir, "Building "+name, []string{"GOBIN=" + built.bin()}, "install", module)
-	})
 }
