@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 )
 
@@ -22,6 +23,17 @@ func routeClientLogs(out io.Writer, level slog.Level) {
 				handle(ctx, err, message, values...)
 			}
 		}
+	}
+	rest.SetDefaultWarningHandlerWithContext(unexpectedWarnings{})
+}
+
+// unexpectedWarnings logs the API server's warnings, but for the one that an older server gives at each
+// write of the Node. The field is sent regardless, so that it takes effect when the cluster is upgraded.
+type unexpectedWarnings struct{ rest.WarningLogger }
+
+func (w unexpectedWarnings) HandleWarningHeaderWithContext(ctx context.Context, code int, agent, text string) {
+	if text != `unknown field "status.declaredFeatures"` {
+		w.WarningLogger.HandleWarningHeaderWithContext(ctx, code, agent, text)
 	}
 }
 

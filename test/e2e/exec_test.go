@@ -123,6 +123,9 @@ func TestExecAndPortForward(t *testing.T) {
 	run("stalled", false, streamer.checkStalled)
 	run("straight to the node", true, streamer.checkStraight)
 	run("container ends", false, streamer.checkContainerEnds)
+	if log, err := e.node.Log(); err != nil || strings.Contains(log, "Warning: unknown field") {
+		t.Errorf("the node logs that an older API server lacks a field, or its log is lost: %v", err)
+	}
 }
 
 // An API server that translates a WebSocket hides the death of a client that has stalled.
