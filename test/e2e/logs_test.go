@@ -80,7 +80,8 @@ func TestLogsOfRealContainers(t *testing.T) {
 			firstRun, restOfRun := e.followLogs("crashes", "main")
 			e.expectLogsRefused("previous terminated container", "crashes", "--previous")
 			e.AWS.EmptyLogPages(3)
-			undo := e.AWS.DelayLogs(3 * time.Second)
+			// The log driver sends a batch every 5 s, so a prompt line says little about the next.
+			undo := e.AWS.DelayLogs(8 * time.Second)
 			e.cue(pod, 9001)
 			e.cue(crashes, 9001)
 			expect(t, "the lines followed", rest(), numberedLines(2, 30))

@@ -48,6 +48,7 @@ type timings struct {
 	// statusPoll is how often a waiting reader looks at the pod, which costs no request.
 	statusPoll time.Duration
 	// After a container's end, its last lines get from minSettle to maxSettle to arrive.
+	// The log driver alone may hold a line for 5 s.
 	minSettle, maxSettle time.Duration
 	// streamGrace is how long after a container's start its stream may be missing.
 	streamGrace time.Duration
@@ -59,7 +60,7 @@ type timings struct {
 
 var defaultTimings = timings{
 	minPoll: 500 * time.Millisecond, maxPoll: 5 * time.Second, statusPoll: 250 * time.Millisecond,
-	minSettle: 5 * time.Second, maxSettle: 30 * time.Second, streamGrace: time.Minute,
+	minSettle: 10 * time.Second, maxSettle: 30 * time.Second, streamGrace: time.Minute,
 	outage: 2 * time.Minute, stall: 5 * time.Minute, idle: 4 * time.Hour,
 }
 

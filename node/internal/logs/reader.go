@@ -37,8 +37,6 @@ type reader struct {
 
 func newReader(h *Handler, pod *corev1.Pod, chosen run, opts options, out *output) *reader {
 	r := &reader{pod: pod, run: chosen, opts: opts, out: out, lastLine: time.Now(), lines: unlimited}
-	// Until a line shows the lag, the whole log may still be on its way.
-	r.lag = h.timings.minSettle
 	r.source = source{Handler: h, names: streamNames(pod, chosen.runID, h.cfg.Cluster)}
 	r.refresh()
 	r.from, r.until = later(r.run.from, opts.since), r.run.until
