@@ -146,7 +146,7 @@ func TestAsTheFirstProcessOfANamespace(t *testing.T) {
 	t.Parallel()
 	attributes := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 	trial := exec.Command("true")
-	if trial.SysProcAttr = attributes; trial.Run() != nil {
+	if trial.SysProcAttr = attributes; trial.Run() != nil && os.Getenv("CI") != "true" {
 		t.Skip("PID namespaces are not available")
 	}
 	k := startTask(t)

@@ -219,7 +219,7 @@ func TestFailures(t *testing.T) {
 func TestAddressesAndMetadata(t *testing.T) {
 	f := start(t)
 	image, err := f.images.Pull(t.Context(), busybox, "", "")
-	if f.must(err); len(image.HostBinds) > 0 {
+	if f.must(err); len(image.HostBinds) > 0 && os.Getenv("CI") != "true" {
 		t.Skip("needs a real busybox")
 	}
 	server := f.await(f.launch(of(shell("main", "echo hello >/index.html; httpd -p 80 -h /; echo up; sleep 1000"))),

@@ -150,7 +150,7 @@ func TestBuiltInImagesRun(t *testing.T) {
 		return cmd
 	}
 	r := start(t, true, nil)
-	if err := contained(must(r.Pull(t.Context(), "busybox", "", "")), "true").Run(); err != nil {
+	if err := contained(must(r.Pull(t.Context(), "busybox", "", "")), "true").Run(); err != nil && os.Getenv("CI") != "true" {
 		t.Skipf("needs a static busybox and user namespaces: %v", err)
 	}
 	for _, c := range []struct {
