@@ -187,7 +187,7 @@ func dirs(pod *corev1.Pod, s Sources) map[string][]string {
 			}
 			var process podenv.Process
 			if m.SubPathExpr != "" {
-				process, _ = s.process(pod, c)
+				process, _ = podenv.Resolve(pod, c, s.Sources)
 			}
 			if sub, err := subPath(m.VolumeMount, process); err == nil && sub != "." {
 				found[m.volume.taskName] = append(found[m.volume.taskName], sub)

@@ -25,29 +25,13 @@ const (
 
 // Sources is what a pod draws on.
 type Sources struct {
-	// ConfigMaps and Secrets hold those of References that exist, by name.
-	ConfigMaps map[string]*corev1.ConfigMap
-	Secrets    map[string]*corev1.Secret
-	// Services may hold any Services; those that the pod sees are picked out.
-	Services []*corev1.Service
-	// Capacity is the task's size, which stands in for a limit that is not set.
-	Capacity corev1.ResourceList
-	// Addresses are the task's, the primary one first.
-	Addresses []string
-	// APIHost and APIPort are where a task reaches the API server.
-	APIHost, APIPort string
+	// Its ConfigMaps and Secrets hold those of References that exist, and its Addresses have the primary one first.
+	podenv.Sources
 	// Images has, by image name, the configuration for each container without a command.
 	Images map[string]task.Image
 	Tokens map[Token]string
 	// Finished names app containers that the task does not have.
 	Finished []string
-}
-
-func (s Sources) process(pod *corev1.Pod, c *corev1.Container) (podenv.Process, error) {
-	return podenv.Resolve(pod, c, podenv.Sources{
-		ConfigMaps: s.ConfigMaps, Secrets: s.Secrets, Services: s.Services, Capacity: s.Capacity,
-		Addresses: s.Addresses, APIHost: s.APIHost, APIPort: s.APIPort,
-	})
 }
 
 // image is nil for a container with a command, even if another container had the same image read.
@@ -115,7 +99,7 @@ func container(pod *corev1.Pod, c *corev1.Container, s Sources) (channel.Contain
 		MessagePath:     c.TerminationMessagePath,
 		MessageFromLogs: c.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	process, err := s.process(pod, c)
+	process, err := podenv.Resolve(pod, c, s.Sources)
 	if err != nil {
 		return out, err
 	}

@@ -13,14 +13,17 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 var sources = Sources{
-	ConfigMaps: map[string]*corev1.ConfigMap{"conf": {Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {0xff}}}},
-	Secrets:    map[string]*corev1.Secret{"db": {Data: map[string][]byte{"up": []byte("../hunter2"), "abs": []byte("/hunter2"), "nul": []byte("hunter2\x00")}}},
-	Capacity:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
-	Addresses:  []string{"10.0.0.7", "fd00::7"},
+	Sources: podenv.Sources{
+		ConfigMaps: map[string]*corev1.ConfigMap{"conf": {Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {0xff}}}},
+		Secrets:    map[string]*corev1.Secret{"db": {Data: map[string][]byte{"up": []byte("../hunter2"), "abs": []byte("/hunter2"), "nul": []byte("hunter2\x00")}}},
+		Capacity:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+		Addresses:  []string{"10.0.0.7", "fd00::7"},
+	},
 	Images: map[string]task.Image{
 		"busybox": {Cmd: []string{"sh"}},
 		"server":  {Entrypoint: []string{"/serve", "$(X)"}, Cmd: []string{"$$"}, User: "101:102", StopSignal: "SIGQUIT"},

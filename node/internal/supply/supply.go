@@ -104,7 +104,8 @@ func (s *Supply) Release(uid types.UID) {
 
 // sources reads the ConfigMaps and Secrets that a wrapped pod refers to.
 func (s *Supply) sources(ctx context.Context, pod *corev1.Pod) (podplan.Sources, *task.Problem) {
-	sources := podplan.Sources{APIHost: s.cfg.Options.APIHost, APIPort: s.cfg.Options.APIPort}
+	var sources podplan.Sources
+	sources.APIHost, sources.APIPort = s.cfg.Options.APIHost, s.cfg.Options.APIPort
 	size, err := taskspec.SizeOf(pod)
 	if err != nil {
 		return sources, &task.Problem{Reason: task.ReasonUnsupported, Message: err.Error()}
