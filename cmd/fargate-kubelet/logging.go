@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"regexp"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
@@ -19,13 +20,19 @@ func routeClientLogs(out io.Writer, level slog.Level) {
 	// A context that ends with a cause gives errors that do not show the cancellation.
 	for i, handle := range utilruntime.ErrorHandlers {
 		utilruntime.ErrorHandlers[i] = func(ctx context.Context, err error, message string, values ...any) {
-			if !errors.Is(ctx.Err(), context.Canceled) {
+			if !errors.Is(ctx.Err(), context.Canceled) && !isCallersOwn(err) {
 				handle(ctx, err, message, values...)
 			}
 		}
 	}
 	rest.SetDefaultWarningHandlerWithContext(unexpectedWarnings{})
 }
+
+// callersOwn matches what virtual-kubelet reports of a kubectl call that failed or was abandoned.
+// The caller is told, and the node is not at fault.
+var callersOwn = regexp.MustCompile(`^error executing command in container|^error forwarding port|timed out waiting for (client to create )?streams$`)
+
+func isCallersOwn(err error) bool { return err != nil && callersOwn.MatchString(err.Error()) }
 
 // unexpectedWarnings logs the API server's warnings, but for the one that an older server gives at each
 // write of the Node. The field is sent regardless, so that it takes effect when the cluster is upgraded.

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/tools/remotecommand"
 )
@@ -123,8 +124,12 @@ func TestExecAndPortForward(t *testing.T) {
 	run("stalled", false, streamer.checkStalled)
 	run("straight to the node", true, streamer.checkStraight)
 	run("container ends", false, streamer.checkContainerEnds)
-	if log, err := e.node.Log(); err != nil || strings.Contains(log, "Warning: unknown field") {
-		t.Errorf("the node logs that an older API server lacks a field, or its log is lost: %v", err)
+	log, err := e.node.Log()
+	must(t, err)
+	for line := range strings.Lines(log) {
+		if strings.Contains(line, "Warning: unknown field") || strings.Contains(line, "Unhandled Error") {
+			t.Errorf("the node logs what is no fault of its own: %s", line)
+		}
 	}
 }
 
@@ -132,10 +137,17 @@ func TestExecAndPortForward(t *testing.T) {
 func TestAStalledClientThatDiesLeavesNoCommand(t *testing.T) {
 	e := start(t, options{real: true, flags: []string{"--exec-orphan-timeout=15s"}})
 	e.startBox()
+	node, err := e.client.CoreV1().Nodes().Get(t.Context(), e.nodeName, metav1.GetOptions{})
+	must(t, err)
+	if version.MustParseGeneric(node.Status.NodeInfo.KubeletVersion).AtLeast(version.MajorMinor(1, 36)) {
+		// This API server passes the WebSocket on, so no timeout is needed.
+		e.restartNode("--exec-orphan-timeout=0")
+		e.waitExec()
+	}
 	overSPDY, overWebSocket := streamer{e, false}, streamer{e, true}
 	overSPDY.background(overSPDY.command("exec", "box", "-c", "app", "--", "sleep", "111"))
 	shell := overWebSocket.command(inApp("sleep", "222")...)
-	_, err := shell.StdinPipe()
+	_, err = shell.StdinPipe()
 	must(t, err)
 	overWebSocket.background(shell)
 	overSPDY.waitProcess("sleep 111", true)
@@ -155,6 +167,10 @@ func (e *env) startBox() {
 	e.apply(streamPods)
 	e.waitPod("box", ready)
 	e.waitPod("plain", ready)
+	e.waitExec()
+}
+
+func (e *env) waitExec() {
 	e.eventually("the node to serve exec", func() bool {
 		_, err := e.tryKubectl("", inApp("true")...)
 		return err == nil
@@ -171,7 +187,6 @@ func (s streamer) checkExec() {
 	}{
 		{args: inApp("printf", "[%s]", "a  b", "", "1\n2", "日本", "$HOME;&=%20+", "\xff"), stdout: "[a  b][][1\n2][日本][$HOME;&=%20+][\xff]"},
 		{args: inApp("sh", "-c", "cat; echo done >&2; exit 42"), stdin: data, stdout: string(data), stderr: "done\ncommand terminated with exit code 42\n", code: 42},
-		{args: inApp("head", "-c", "5"), stdin: data, stdout: string(data[:5])},
 		{args: inApp("sh", "-c", `echo $(id -u) $(id -g) $(pwd) "$GREETING"; test ! -e /only-in-server`), stdout: "1234 5678 /work grüß\ndich\n"},
 		{args: []string{"exec", "box", "-c", "server", "--", "sh", "-c", "cat; id -u; ls /only-in-server"}, stdout: "0\n/only-in-server\n"},
 		{args: inApp("nonesuch"), stderr: "exec: \"nonesuch\": executable file not found in $PATH\ncommand terminated with exit code 127\n", code: 127},
@@ -179,6 +194,10 @@ func (s streamer) checkExec() {
 		if stdout, stderr, code := s.call(c.stdin, c.args...); stdout != c.stdout || stderr != c.stderr || code != c.code {
 			s.t.Errorf("%q gave %d bytes, %.80q, with %q and code %d", c.args, len(stdout), stdout, stderr, code)
 		}
+	}
+	// kubectl may log that it could not send the rest.
+	if stdout, _, code := s.call(data, inApp("head", "-c", "5")...); stdout != string(data[:5]) || code != 0 {
+		s.t.Errorf("a command that leaves its input unread gave %.80q and code %d", stdout, code)
 	}
 }
 

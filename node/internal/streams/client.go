@@ -75,14 +75,6 @@ func (c *client) touch() {
 // libraryIdle is for virtual-kubelet's own timer, which must not end a call before this one has said why.
 func (c *client) libraryIdle() time.Duration { return c.idle + 2*farewell }
 
-// worthTelling drops an error that would reach no client, and that virtual-kubelet would log as the node's own.
-func (c *client) worthTelling(err error) error {
-	if c.gone.Err() != nil {
-		return nil
-	}
-	return err
-}
-
 // Hijack implements http.Hijacker.
 func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(c.ResponseWriter).Hijack()

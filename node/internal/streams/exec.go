@@ -58,7 +58,7 @@ type execStreams struct {
 	stdout, stderr io.Writer
 	// nudge is a stream on which clients ignore an empty write.
 	nudge io.Writer
-	// sizes is filled by offerSize, and closed when no more will come.
+	// sizes is filled by readSizes.
 	sizes <-chan channel.Size
 }
 
@@ -122,15 +122,6 @@ func (s *Server) exec(c *client, uid types.UID, container string, cmd command, s
 		err = errors.New(end.Message)
 	}
 	return end.Code, err
-}
-
-// offerSize keeps only the latest in sizes, which holds one, so that it never holds up the connection.
-func offerSize(sizes chan channel.Size, size channel.Size) {
-	select {
-	case <-sizes:
-	default:
-	}
-	sizes <- size
 }
 
 func discard(from io.Reader) { _, _ = io.Copy(io.Discard, from) }

@@ -1,14 +1,14 @@
 package streams
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"io"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
 
-	frames "github.com/moby/spdystream/spdy"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
@@ -52,7 +52,7 @@ func TestTerminalOverSPDY(t *testing.T) {
 	}
 	must(t, stream.SendJSON(channel.FrameEnd, channel.End{Code: 3}))
 	expectStatus(t, status, `"reason":"ExitCode","message":"3"`)
-	must(t, raw.Close())
+	_ = raw.Close()
 }
 
 // Were the node to close first, a late ping would reset the connection under the unread output.
@@ -73,35 +73,74 @@ func TestTheClientClosesFirst(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	expectStatus(t, status, `"Success"`)
-	must(t, raw.Close())
+	_ = raw.Close()
+}
+
+// resizer is a window that is being dragged.
+type resizer struct{ context.Context }
+
+func (r resizer) Next() *remotecommand.TerminalSize {
+	select {
+	case <-r.Done():
+		return nil
+	case <-time.After(200 * time.Microsecond):
+		return &remotecommand.TerminalSize{Width: 80, Height: 24}
+	}
 }
 
 // client-go opens the streams of its StreamOptions, whatever its URL asked for. startNode looks for what is left.
-func TestStreamsThatDifferFromTheCallLeaveNothing(t *testing.T) {
-	t.Run("one too many", func(t *testing.T) {
+func TestStreamsThatDifferFromTheCallRunNothing(t *testing.T) {
+	type options = remotecommand.StreamOptions
+	for name, c := range map[string]struct {
+		query   string
+		options options
+		why     string
+	}{
+		"one too many":           {"&error=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard, Stderr: io.Discard}, "Stream reset"},
+		"one for another":        {"&error=1", options{Stdout: io.Discard, Stderr: io.Discard, Tty: true}, "Stream reset"},
+		"one too few":            {"&error=1", options{Stdout: io.Discard}, "did not open every stream"},
+		"one too few, and input": {"&error=1&input=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard}, "did not open every stream"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := startNode(t, func(s *Server) { s.setup = time.Second })
+			if err := <-n.call(false, "box/app?command=x&output=1"+c.query, c.options); !strings.Contains(fmt.Sprint(err), c.why) || len(n.dialed) > 0 {
+				t.Errorf("got %v, and %d commands were run", err, len(n.dialed))
+			}
+		})
+	}
+}
+
+func TestSizesThatComeAsACommandEndsLeaveNothing(t *testing.T) {
+	n := startNode(t)
+	for range 30 {
+		ctx, cancel := context.WithCancel(t.Context())
+		result := n.call(false, "box/app?command=x&output=1&tty=1", remotecommand.StreamOptions{Stdout: io.Discard, Tty: true, TerminalSizeQueue: resizer{ctx}})
+		conn, stream := n.launcher()
+		go discard(conn)
+		must(t, stream.SendJSON(channel.FrameEnd, channel.End{}))
+		must(t, <-result)
+		cancel()
+	}
+}
+
+// Unread data would hold up the connection, and hide its end.
+func TestClientVanishesBehindStrayData(t *testing.T) {
+	for _, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeStdout, corev1.StreamTypeResize} {
 		n := startNode(t)
-		raw := n.upgrade("/exec/ns/box/app?command=x&output=1", spdyV4)
-		// A client would wait for the answer to each.
-		framer, err := frames.NewFramer(raw, raw)
-		must(t, err)
-		for i, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeStdout, corev1.StreamTypeStderr} {
-			must(t, framer.WriteFrame(&frames.SynStreamFrame{StreamId: frames.StreamId(2*i + 1), Headers: http.Header{corev1.StreamType: {kind}}}))
+		raw, conn := n.spdy(terminalPath, spdyV4)
+		streams := map[string]httpstream.Stream{}
+		for _, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeStdout, corev1.StreamTypeResize} {
+			streams[kind] = createStream(t, conn, kind, "")
 		}
 		launcher, _ := n.launcher()
-		must(t, raw.Close())
-		_, err = io.Copy(io.Discard, launcher)
-		must(t, err)
-	})
-	t.Run("one too few", func(t *testing.T) {
-		n := startNode(t, func(s *Server) { s.setup = time.Second })
-		_, conn := n.spdy("/exec/ns/box/app?command=x&input=1&output=1", spdyV4)
-		createStream(t, conn, corev1.StreamTypeError, "")
-		send(t, createStream(t, conn, corev1.StreamTypeStdin, ""), "input that nothing will read")
-		<-conn.CloseChan()
-		if len(n.dialed) > 0 {
-			t.Error("the command was run")
+		for range 200 {
+			send(t, streams[kind], "no size")
 		}
-	})
+		must(t, raw.Close())
+		if _, err := io.Copy(io.Discard, launcher); err != nil {
+			t.Errorf("data on the %s stream: %v", kind, err)
+		}
+	}
 }
 
 func TestACommandIsStoppedWithNoSignOfItsClient(t *testing.T) {

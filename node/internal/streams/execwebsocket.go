@@ -1,14 +1,10 @@
 package streams
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/remotecommand"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
@@ -18,8 +14,6 @@ import (
 const (
 	webSocketV4       = "v4." + wsstream.ChannelWebSocketProtocol
 	webSocketV4Base64 = "v4." + wsstream.Base64ChannelWebSocketProtocol
-	// maxSizeMessage bounds what is read for one resize.
-	maxSizeMessage = 4 << 10
 )
 
 // execOverWebSocket does without virtual-kubelet's handler, which lacks v5.channel.k8s.io and so
@@ -55,37 +49,4 @@ func execOverWebSocket(c *client, req *http.Request, cmd command, run runner) {
 	}
 	c.endWebSocket()
 	c.awaitClose()
-}
-
-func readSizes(from io.Reader, sizes chan channel.Size) {
-	defer discard(from)
-	defer close(sizes)
-	limited := &io.LimitedReader{R: from}
-	for decoder := json.NewDecoder(limited); ; {
-		var size channel.Size
-		if limited.N = maxSizeMessage; decoder.Decode(&size) != nil {
-			return
-		}
-		offerSize(sizes, size)
-	}
-}
-
-// encodeResult gives a Status, or for protocols before version 4 the text of a failure.
-func encodeResult(code int32, err error, inJSON bool) []byte {
-	status := metav1.Status{Status: metav1.StatusSuccess}
-	switch {
-	case err != nil:
-		status = metav1.Status{Status: metav1.StatusFailure, Reason: metav1.StatusReasonInternalError, Code: http.StatusInternalServerError, Message: err.Error()}
-	case code != 0:
-		status = metav1.Status{
-			Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason,
-			Message: fmt.Sprintf("command terminated with non-zero exit code: %d", code),
-			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(int(code))}}},
-		}
-	}
-	if !inJSON {
-		return []byte(status.Message)
-	}
-	encoded, _ := json.Marshal(status)
-	return encoded
 }

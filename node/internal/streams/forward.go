@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -61,4 +62,12 @@ func (s *Server) forward(c *client, uid types.UID, port uint16, data io.ReadWrit
 		return err
 	}
 	return nil
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, fmt.Errorf("the port %.32q is not a number from 1 to 65535", text)
+	}
+	return uint16(port), nil
 }

@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/gorilla/websocket"
+	frames "github.com/moby/spdystream/spdy"
 	"github.com/virtual-kubelet/virtual-kubelet/node/api"
 	"k8s.io/apimachinery/pkg/types"
 	protocols "k8s.io/apimachinery/pkg/util/portforward"
@@ -16,6 +18,10 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 )
+
+// forwardEndDelay lets the handler take the streams that a client opened just before it went.
+// It stops taking them at the connection's end, and each that is left would hold a goroutine.
+const forwardEndDelay = time.Second
 
 // forwardStreams serves SPDY, bare or inside a WebSocket, with virtual-kubelet's handler.
 func (s *Server) forwardStreams(c *client, req *http.Request, uid types.UID) {
@@ -28,14 +34,17 @@ func (s *Server) forwardStreams(c *client, req *http.Request, uid types.UID) {
 	if req == nil {
 		return
 	}
+	rules := newForwardRules(c.setup)
+	w = &gate{ResponseWriter: w, client: c, rules: rules, endDelay: forwardEndDelay}
 	api.HandlePortForward(func(_ context.Context, _, _ string, port int32, data io.ReadWriteCloser) error {
 		defer func() {
 			// After Close, Reset sends nothing, and only frees whoever reads the stream.
 			if stream, ok := data.(httpstream.Stream); ok {
 				_, _ = stream.Close(), stream.Reset()
+				rules.finished(frames.StreamId(stream.Identifier()))
 			}
 		}()
-		return c.worthTelling(s.forward(c, uid, uint16(port), data, func() { _ = data.Close() }))
+		return s.forward(c, uid, uint16(port), data, func() { _ = data.Close() })
 	}, api.WithPortForwardCreationTimeout(c.setup), api.WithPortForwardStreamIdleTimeout(c.libraryIdle()))(w, req)
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -55,12 +54,4 @@ func (s *Server) forwardChannels(c *client, req *http.Request, uid types.UID) {
 	active.Wait()
 	c.endWebSocket()
 	c.awaitClose()
-}
-
-func parsePort(text string) (uint16, error) {
-	port, err := strconv.ParseUint(text, 10, 16)
-	if err != nil || port == 0 {
-		return 0, fmt.Errorf("the port %.32q is not a number from 1 to 65535", text)
-	}
-	return uint16(port), nil
 }

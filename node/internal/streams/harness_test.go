@@ -15,6 +15,7 @@ import (
 	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 
@@ -22,6 +23,12 @@ import (
 )
 
 const patience = 20 * time.Second
+
+func TestMain(m *testing.M) {
+	// The libraries report every call that fails, which most here are meant to.
+	utilruntime.ErrorHandlers = nil
+	m.Run()
+}
 
 // node is the handlers on a local server. The test plays the launcher of the pod "box".
 type node struct {
@@ -117,10 +124,15 @@ func (n *node) launcher() (net.Conn, *channel.Stream) {
 
 // exec runs client-go's client in the background.
 func (n *node) exec(webSocket bool, pod string, options remotecommand.StreamOptions) <-chan error {
-	address := n.url + "/exec/ns/" + pod + "/app?command=x&output=1"
+	path := pod + "/app?command=x&output=1"
 	if options.Stdin != nil {
-		address += "&input=1"
+		path += "&input=1"
 	}
+	return n.call(webSocket, path, options)
+}
+
+func (n *node) call(webSocket bool, path string, options remotecommand.StreamOptions) <-chan error {
+	address := n.url + "/exec/ns/" + path
 	parsed, err := url.Parse(address)
 	must(n.t, err)
 	executor, err := remotecommand.NewSPDYExecutor(&rest.Config{}, http.MethodPost, parsed)

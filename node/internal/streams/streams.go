@@ -97,15 +97,14 @@ func (s *Server) find(w http.ResponseWriter, req *http.Request, call string) *co
 }
 
 // negotiate picks the SPDY protocol, since virtual-kubelet's handlers agree to whichever a client names first.
-// It returns the request to give them, or nil if the call has been answered. Their context
-// is cut loose from the term, so that it ends only when the connection does.
+// It returns the request to give them, or nil if the call has been answered.
 func negotiate(w http.ResponseWriter, req *http.Request, known ...string) (*http.Request, string) {
 	protocol, err := httpstream.Handshake(req, w, known)
 	if err != nil {
 		return nil, ""
 	}
 	w.Header().Del(httpstream.HeaderProtocolVersion)
-	req = req.Clone(context.WithoutCancel(req.Context()))
+	req = req.Clone(req.Context())
 	req.Header.Set(httpstream.HeaderProtocolVersion, protocol)
 	return req, protocol
 }

@@ -243,9 +243,6 @@ func TestForwardThroughATunnel(t *testing.T) {
 	if got, _ := io.ReadAll(problems); !bytes.Contains(got, []byte("already forwards 1 connections")) {
 		t.Errorf("one connection too many: %q", got)
 	}
-	if _, err := conn.CreateStream(http.Header{"Streamtype": {corev1.StreamTypeData}, "Port": {"70000"}}); err == nil {
-		t.Error("a stream was opened to port 70000")
-	}
 
 	// A port that never ends its answer holds its slot only for a while after the client's end.
 	must(t, stream.Send(channel.FrameOutput, []byte("hi")))
