@@ -96,7 +96,7 @@ func TestAMistakenForwarderIsHungUpOn(t *testing.T) {
 	}
 }
 
-func TestFinishedConnectionsDoNotCount(t *testing.T) {
+func TestFinishedConnectionsHoldNothing(t *testing.T) {
 	n := startNode(t)
 	f := n.forwarder()
 	go discard(f)
@@ -108,5 +108,6 @@ func TestFinishedConnectionsDoNotCount(t *testing.T) {
 		// This has no reader, and must not hold up the next.
 		f.send(data)
 	}
+	n.awaitNo("sendInput")
 	must(t, f.Close())
 }

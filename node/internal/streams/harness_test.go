@@ -84,16 +84,22 @@ func startNode(t *testing.T, adjust ...func(*Server)) *node {
 	t.Cleanup(func() {
 		defer endTerm()
 		server.Close()
-		for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-			left := callGoroutines()
-			if left == "" {
-				return
-			} else if time.Now().After(deadline) {
-				t.Fatalf("goroutines are left:\n%s", left)
-			}
-		}
+		n.awaitNo("goroutine")
 	})
 	return n
+}
+
+// awaitNo waits until no goroutine of a call has the word in its stack.
+func (n *node) awaitNo(word string) {
+	n.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		left := callGoroutines()
+		if !strings.Contains(left, word) {
+			return
+		} else if time.Now().After(deadline) {
+			n.t.Fatalf("goroutines are left:\n%s", left)
+		}
+	}
 }
 
 func callGoroutines() (left string) {

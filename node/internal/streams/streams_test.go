@@ -191,11 +191,7 @@ func TestStalledClientIsDropped(t *testing.T) {
 	if err != io.ErrClosedPipe { //nolint:errorlint // a pipe's own
 		t.Errorf("want the stream closed, got %v", err)
 	}
-	for deadline := time.Now().Add(patience); callGoroutines() != ""; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the call outlasts its idle limit")
-		}
-	}
+	n.awaitNo("goroutine")
 }
 
 func TestWebSocketMessages(t *testing.T) {
