@@ -97,9 +97,9 @@ func TestStreamsThatDifferFromTheCallRunNothing(t *testing.T) {
 		why     string
 	}{
 		"one too many":           {"&error=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard, Stderr: io.Discard}, "Stream reset"},
-		"one for another":        {"&error=1", options{Stdout: io.Discard, Stderr: io.Discard, Tty: true}, "Stream reset"},
-		"one too few":            {"&error=1", options{Stdout: io.Discard}, "did not open every stream"},
-		"one too few, and input": {"&error=1&input=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard}, "did not open every stream"},
+		"one for another":        {"&error=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard}, "Stream reset"},
+		"one too few":            {"&error=1", options{Stdout: io.Discard}, "did not open the streams"},
+		"one too few, and input": {"&error=1&input=1", options{Stdin: strings.NewReader("x"), Stdout: io.Discard}, "did not open the streams"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := startNode(t, func(s *Server) { s.setup = time.Second })
@@ -107,6 +107,22 @@ func TestStreamsThatDifferFromTheCallRunNothing(t *testing.T) {
 				t.Errorf("got %v, and %d commands were run", err, len(n.dialed))
 			}
 		})
+	}
+}
+
+func TestATerminalInOnlyTheCallOrItsOptionsWorks(t *testing.T) {
+	for query, tty := range map[string]bool{"&tty=1": false, "": true} {
+		n := startNode(t)
+		var output strings.Builder
+		options := remotecommand.StreamOptions{Stdout: &output, Stderr: io.Discard, Tty: tty, TerminalSizeQueue: resizer{t.Context()}}
+		result := n.call(false, "box/app?command=x&output=1&error=1"+query, options)
+		conn, stream := n.launcher()
+		go discard(conn)
+		must(t, stream.Send(channel.FrameOutput, []byte("hi")))
+		must(t, stream.SendJSON(channel.FrameEnd, channel.End{}))
+		if err := <-result; err != nil || output.String() != "hi" {
+			t.Errorf("with Tty %t: got %q, %v", tty, &output, err)
+		}
 	}
 }
 

@@ -1,7 +1,7 @@
 package streams
 
 import (
-	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -13,65 +13,91 @@ import (
 const maxClientConnections = 512
 
 // forwardRules admit streams in pairs, one for errors and one for data, and data only while it is being forwarded.
+// One connection's mistake costs the others nothing.
 type forwardRules struct {
-	// pairWithin is shorter than the handler's own wait, after which it would strand the second stream.
+	// pairWithin is how long the first stream of a pair waits for the second, before it is reset.
 	pairWithin time.Duration
+	reset      func(frames.StreamId)
 
 	mu sync.Mutex
-	// lone holds the first stream of each pair, by request ID.
+	// lone holds the first stream of each pair, by the client's request ID.
 	lone      map[string]loneStream
 	forwarded map[frames.StreamId]bool
 }
 
 type loneStream struct {
-	id         frames.StreamId
-	kind, port string
-	since      time.Time
+	id     frames.StreamId
+	kind   string
+	expiry *time.Timer
 }
 
-func newForwardRules(setup time.Duration) *forwardRules {
-	return &forwardRules{pairWithin: setup * 9 / 10, lone: map[string]loneStream{}, forwarded: map[frames.StreamId]bool{}}
+func newForwardRules(pairWithin time.Duration, reset func(frames.StreamId)) *forwardRules {
+	return &forwardRules{pairWithin: pairWithin, reset: reset, lone: map[string]loneStream{}, forwarded: map[frames.StreamId]bool{}}
 }
 
-func (r *forwardRules) open(frame *frames.SynStreamFrame) error {
-	stream := loneStream{frame.StreamId, frame.Headers.Get(corev1.StreamType), frame.Headers.Get(corev1.PortHeader), time.Now()}
-	request := frame.Headers.Get(corev1.PortForwardRequestIDHeader)
-	if _, err := parsePort(stream.port); err != nil {
-		return err
+func (r *forwardRules) open(frame *frames.SynStreamFrame) bool {
+	id, kind, request := frame.StreamId, frame.Headers.Get(corev1.StreamType), frame.Headers.Get(corev1.PortForwardRequestIDHeader)
+	if _, err := parsePort(frame.Headers.Get(corev1.PortHeader)); err != nil || kind != corev1.StreamTypeData && kind != corev1.StreamTypeError {
+		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first, paired := r.lone[request]
 	switch {
-	case stream.kind != corev1.StreamTypeData && stream.kind != corev1.StreamTypeError || stream.kind == first.kind:
-		return fmt.Errorf("a forwarded connection has no use for a stream of type %.32q", stream.kind)
-	case !paired && len(r.lone)+len(r.forwarded) >= maxClientConnections:
-		return fmt.Errorf("a port-forward has at most %d connections", maxClientConnections)
-	case !paired:
-		r.lone[request] = stream
-		return nil
-	case stream.since.Sub(first.since) > r.pairWithin:
-		return fmt.Errorf("a connection's streams were not both opened within %s", r.pairWithin)
-	case first.kind == corev1.StreamTypeData:
-		stream = first
+	case kind == first.kind, !paired && len(r.lone)+len(r.forwarded) >= maxClientConnections:
+		return false
+	case paired:
+		first.expiry.Stop()
+		delete(r.lone, request)
+		if first.kind == corev1.StreamTypeData {
+			id = first.id
+		}
+		r.forwarded[id] = true
+	default:
+		first = loneStream{id, kind, time.AfterFunc(r.pairWithin, func() { r.abandon(request, id) })}
+		r.lone[request] = first
 	}
-	delete(r.lone, request)
-	r.forwarded[stream.id] = true
-	return nil
+	// The handler would mix up two pairs with one request ID, or with none.
+	frame.Headers.Set(corev1.PortForwardRequestIDHeader, strconv.Itoa(int(first.id)))
+	return true
 }
 
-func (r *forwardRules) data(frame *frames.DataFrame) (bool, error) {
+func (r *forwardRules) data(frame *frames.DataFrame) bool {
+	forwarded, request := r.find(frame.StreamId)
+	if !forwarded {
+		// Data before a pair is whole has no reader, and what follows must not pass for all of it.
+		r.abandon(request, frame.StreamId)
+	}
+	return forwarded
+}
+
+// find gives the request ID of a stream that is lone.
+func (r *forwardRules) find(id frames.StreamId) (forwarded bool, request string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.forwarded[frame.StreamId] {
-		return true, nil
+	if r.forwarded[id] {
+		return true, ""
 	}
-	for _, stream := range r.lone {
-		if stream.id == frame.StreamId {
-			return false, fmt.Errorf("the client sent data to port %s before it opened both of the connection's streams", stream.port)
+	for request, stream := range r.lone {
+		if stream.id == id {
+			return false, request
 		}
 	}
-	return false, nil
+	return false, ""
+}
+
+// abandon resets a stream, if it is still lone. It gives no reason: kubectl hangs on text for a stream that it gave up.
+func (r *forwardRules) abandon(request string, id frames.StreamId) {
+	r.mu.Lock()
+	stream := r.lone[request]
+	if stream.id == id {
+		stream.expiry.Stop()
+		delete(r.lone, request)
+	}
+	r.mu.Unlock()
+	if stream.id == id {
+		r.reset(id)
+	}
 }
 
 func (r *forwardRules) finished(id frames.StreamId) {

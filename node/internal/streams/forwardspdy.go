@@ -34,8 +34,11 @@ func (s *Server) forwardStreams(c *client, req *http.Request, uid types.UID) {
 	if req == nil {
 		return
 	}
-	rules := newForwardRules(c.setup)
-	w = &gate{ResponseWriter: w, client: c, rules: rules, endDelay: forwardEndDelay}
+	g := &gate{ResponseWriter: w, client: c, endDelay: forwardEndDelay}
+	rules := newForwardRules(c.setup, g.reset)
+	g.rules = rules
+	// The rules must give up on a pair before the handler does, which would strand its second stream.
+	handlerWait := 2 * c.setup
 	api.HandlePortForward(func(_ context.Context, _, _ string, port int32, data io.ReadWriteCloser) error {
 		defer func() {
 			// After Close, Reset sends nothing, and only frees whoever reads the stream.
@@ -45,7 +48,7 @@ func (s *Server) forwardStreams(c *client, req *http.Request, uid types.UID) {
 			}
 		}()
 		return s.forward(c, uid, uint16(port), data, func() { _ = data.Close() })
-	}, api.WithPortForwardCreationTimeout(c.setup), api.WithPortForwardStreamIdleTimeout(c.libraryIdle()))(w, req)
+	}, api.WithPortForwardCreationTimeout(handlerWait), api.WithPortForwardStreamIdleTimeout(c.libraryIdle()))(g, req)
 }
 
 // openTunnel accepts a WebSocket, and gives the SPDY call inside it. The request is nil if the call has been answered.

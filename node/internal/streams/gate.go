@@ -3,7 +3,6 @@ package streams
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -13,11 +12,12 @@ import (
 	frames "github.com/moby/spdystream/spdy"
 )
 
-// frameRules say which of a client's SPDY frames a handler will take. An error ends the call.
+// frameRules say which of a client's SPDY frames a handler will take.
 type frameRules interface {
-	open(*frames.SynStreamFrame) error
+	// open may change the stream's headers.
+	open(*frames.SynStreamFrame) bool
 	// data is asked only about a frame that carries some.
-	data(*frames.DataFrame) (pass bool, err error)
+	data(*frames.DataFrame) bool
 }
 
 // gate stands between a client and one of virtual-kubelet's handlers. Those hold a goroutine for
@@ -30,11 +30,18 @@ type gate struct {
 	// endDelay is how long after the client's end the handler learns of it.
 	endDelay time.Duration
 
+	out frameSink
+
 	reading sync.Mutex
-	framer  *frames.Framer
-	// frame holds the bytes of the latest frame that the handler has yet to read.
-	frame   bytes.Buffer
-	refused bool
+	// framer decodes the client's frames, and encodes those that pass into passed.
+	// Their bytes would not do: each header's compression builds on all before it.
+	framer *frames.Framer
+	passed bytes.Buffer
+	nextID frames.StreamId
+
+	resetting sync.Mutex
+	// resets are for the handler, ahead of the client's next frame.
+	resets []frames.Frame
 }
 
 // Hijack implements http.Hijacker.
@@ -43,71 +50,75 @@ func (g *gate) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	conn = &handlerConn{Conn: conn}
-	if g.framer, err = frames.NewFramer(conn, io.TeeReader(buffered, &g.frame)); err != nil {
+	if g.framer, err = frames.NewFramer(&g.passed, buffered); err != nil {
 		return nil, nil, err
 	}
+	g.out.conn, g.out.unanswered = conn, map[frames.StreamId]bool{}
+	conn = &handlerConn{Conn: conn, out: &g.out}
 	return conn, bufio.NewReadWriter(bufio.NewReader(g), bufio.NewWriter(conn)), nil
 }
 
 func (g *gate) Read(p []byte) (int, error) {
 	g.reading.Lock()
 	defer g.reading.Unlock()
-	for g.frame.Len() == 0 {
-		frame, err := g.framer.ReadFrame()
-		if _, leaving := frame.(*frames.GoAwayFrame); err != nil || leaving {
-			g.frame.Reset()
+	for g.passed.Len() == 0 {
+		if !g.passNext() {
+			g.passed.Reset()
 			g.client.hangUp()
 			time.Sleep(g.endDelay)
 			return 0, io.EOF
 		}
-		if g.refused || !g.admit(frame) {
-			g.frame.Reset()
-		}
 	}
-	return g.frame.Read(p)
+	return g.passed.Read(p)
 }
 
-// admit refuses every later frame too after an error, since a dropped header spoils the compression of the rest.
+// passNext takes one frame from the client, and reports whether the connection goes on.
+func (g *gate) passNext() bool {
+	frame, err := g.framer.ReadFrame()
+	if _, leaving := frame.(*frames.GoAwayFrame); err != nil || leaving {
+		return false
+	}
+	admitted := g.admit(frame)
+	g.resetting.Lock()
+	pass := g.resets
+	g.resets = nil
+	g.resetting.Unlock()
+	if admitted {
+		pass = append(pass, frame)
+	}
+	for _, frame := range pass {
+		if g.framer.WriteFrame(frame) != nil {
+			return false
+		}
+	}
+	return true
+}
+
 func (g *gate) admit(frame frames.Frame) bool {
-	pass, err := true, error(nil)
 	switch frame := frame.(type) {
 	case *frames.SynStreamFrame:
-		if err = g.rules.open(frame); err != nil {
-			defer g.write(&frames.RstStreamFrame{StreamId: frame.StreamId, Status: frames.RefusedStream})
+		// The handler would ignore a stream out of order, which the rules then must not count.
+		if frame.StreamId >= g.nextID && g.rules.open(frame) {
+			g.nextID = frame.StreamId + 2
+			g.out.opened(frame.StreamId)
+			return true
 		}
+		g.out.send(&frames.RstStreamFrame{StreamId: frame.StreamId, Status: frames.RefusedStream})
 	case *frames.DataFrame:
-		if len(frame.Data) > 0 {
-			pass, err = g.rules.data(frame)
-		}
-	case *frames.HeadersFrame:
-		err = errors.New("the client sent headers in the middle of a stream")
+		return len(frame.Data) == 0 || g.rules.data(frame)
+	case *frames.RstStreamFrame, *frames.PingFrame:
+		return true
 	}
-	if g.refused = err != nil; g.refused {
-		g.client.cancel(err)
-	}
-	return pass && !g.refused
+	return false
 }
 
-// write is for when the handler has nothing to say, or the call is lost anyway: frames of both could mix.
-func (g *gate) write(frame frames.Frame) { _ = g.framer.WriteFrame(frame) }
+// reset ends a stream that was admitted, for both client and handler.
+func (g *gate) reset(id frames.StreamId) {
+	g.resetting.Lock()
+	g.resets = append(g.resets, resetFrame(id))
+	g.resetting.Unlock()
+	g.out.reset(id)
+}
 
 // awaitClose reads in the handler's place until the client has gone. See client.awaitClose.
 func (g *gate) awaitClose() { discard(g) }
-
-// handlerConn hides failures to write, which end the call anyway: a stream whose
-// opening could not be answered would block whoever next writes to it.
-type handlerConn struct {
-	net.Conn
-	writing sync.Mutex
-}
-
-func (h *handlerConn) Write(p []byte) (int, error) {
-	h.writing.Lock()
-	defer h.writing.Unlock()
-	_, _ = h.Conn.Write(p)
-	return len(p), nil
-}
-
-// Close leaves closing to the client. The handler would close as soon as it has written a status.
-func (*handlerConn) Close() error { return nil }

@@ -259,9 +259,6 @@ func TestStreamsThatNeverOpenAreGivenUp(t *testing.T) {
 	case <-time.After(patience):
 		t.Error("an exec with no streams stays open")
 	}
-	_, forward := n.spdy("/portForward/ns/box", "portforward.k8s.io")
-	got := make([]byte, 4096)
-	if size, _ := createStream(t, forward, corev1.StreamTypeError, "80").Read(got); !bytes.Contains(got[:size], []byte("timed out waiting for streams")) {
-		t.Errorf("got %q", got)
-	}
+	f := n.forwarder()
+	f.until(isReset(f.open(corev1.StreamTypeError, "80", 0)))
 }
