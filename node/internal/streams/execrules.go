@@ -2,6 +2,7 @@ package streams
 
 import (
 	"io"
+	"maps"
 	"sync/atomic"
 
 	frames "github.com/moby/spdystream/spdy"
@@ -14,9 +15,9 @@ import (
 type execRules struct {
 	// awaited has the places of the streams that are yet to be opened.
 	awaited map[string]bool
-	// places has the place of each type of stream that the protocol knows.
-	places map[string]string
-	ids    map[string]frames.StreamId
+	// resizes is whether the protocol has a stream for sizes.
+	resizes bool
+	ids     map[string]frames.StreamId
 	// status is the error stream's ID.
 	status atomic.Uint32
 	resize io.Writer
@@ -25,30 +26,31 @@ type execRules struct {
 }
 
 func newExecRules(cmd command, protocol string, resize io.Writer) *execRules {
-	r := &execRules{awaited: map[string]bool{}, places: map[string]string{}, ids: map[string]frames.StreamId{}, resize: resize}
 	resizes := protocol != remotecommand.StreamProtocolV2Name
-	for kind, asked := range map[string]bool{
+	awaited := map[string]bool{
 		corev1.StreamTypeError: true, corev1.StreamTypeStdin: cmd.stdin, corev1.StreamTypeStdout: cmd.stdout, corev1.StreamTypeStderr: cmd.stderr || cmd.tty && resizes,
-	} {
-		if r.places[kind] = kind; asked {
-			r.awaited[kind] = true
-		}
 	}
-	// Many Go programs set a terminal in only one of PodExecOptions and StreamOptions, and
-	// so open stderr for resize, or the reverse. A kubelet only counts streams, and serves them.
-	if resizes {
-		r.places[corev1.StreamTypeResize] = corev1.StreamTypeStderr
+	maps.DeleteFunc(awaited, func(_ string, asked bool) bool { return !asked })
+	return &execRules{awaited: awaited, resizes: resizes, ids: map[string]frames.StreamId{}, resize: resize}
+}
+
+// place gives resize the place of stderr. Many Go programs set a terminal in only one of PodExecOptions
+// and StreamOptions, and so open one for the other. A kubelet only counts streams, and serves them.
+func (r *execRules) place(kind string) string {
+	if kind == corev1.StreamTypeResize && r.resizes {
+		return corev1.StreamTypeStderr
 	}
-	return r
+	return kind
 }
 
 func (r *execRules) open(frame *frames.SynStreamFrame) bool {
 	kind := frame.Headers.Get(corev1.StreamType)
-	if !r.awaited[r.places[kind]] {
+	place := r.place(kind)
+	if !r.awaited[place] {
 		r.giveUp()
 		return false
 	}
-	delete(r.awaited, r.places[kind])
+	delete(r.awaited, place)
 	r.ids[kind] = frame.StreamId
 	r.status.Store(uint32(r.ids[corev1.StreamTypeError]))
 	return true
