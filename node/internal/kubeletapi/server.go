@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	maxStreams     = 1024
-	maxConnections = 4 * maxStreams
+	// A command or a log holds about 1 MiB. So many fit beside 5,000 pods in the chart's memory limit.
+	maxStreams     = 512
+	maxConnections = 4096
 	// A command's arguments travel in the URL.
 	maxHeaderBytes = 1 << 20
 	// headerTimeout bounds the TLS handshake too.
@@ -30,6 +31,8 @@ const (
 	idleTimeout   = 90 * time.Second
 	// replyTimeout bounds a whole call that is not a stream.
 	replyTimeout = time.Minute
+	// drainTimeout is how long a stop waits for calls to tell their clients why they end.
+	drainTimeout = 3 * time.Second
 )
 
 // Config describes the server of one replica.
@@ -108,7 +111,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		// Anyone who reaches the port can cause a failed handshake.
 		ErrorLog: slog.NewLogLogger(s.cfg.Log.Handler(), slog.LevelDebug),
 	}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
+	drained := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		defer close(drained)
+		s.drain(server)
+	})
 	err := server.Serve(tls.NewListener(netutil.LimitListener(listener, maxConnections), &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		// Upgrades need HTTP/1.1, and with it a bound on connections is one on calls.
@@ -123,9 +130,26 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		},
 	}))
 	if ctx.Err() != nil {
+		<-drained
 		return nil
 	}
 	return fmt.Errorf("serve the kubelet API: %w", err)
+}
+
+// drain waits for calls to end, since kubectl takes a connection that just closes for a success.
+func (s *Server) drain(server *http.Server) {
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	_ = server.Shutdown(ctx)
+	// Shutdown does not wait for upgraded connections.
+	for range cap(s.streams) {
+		select {
+		case s.streams <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (s *Server) serveRoute(r route) http.Handler {
