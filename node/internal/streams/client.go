@@ -33,6 +33,8 @@ type client struct {
 	hangUp context.CancelFunc
 	conn   net.Conn
 
+	lingering lingering
+
 	mu        sync.Mutex
 	idleTimer *time.Timer
 }

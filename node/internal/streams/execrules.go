@@ -61,9 +61,14 @@ func (r *execRules) data(frame *frames.DataFrame) bool {
 	case frame.StreamId == r.ids[corev1.StreamTypeResize]:
 		_, _ = r.resize.Write(frame.Data)
 		return false
-	case len(r.awaited) > 0:
+	case !r.full():
 		r.giveUp()
 		return false
 	}
 	return frame.StreamId == r.ids[corev1.StreamTypeStdin]
 }
+
+func (r *execRules) full() bool { return len(r.awaited) == 0 }
+
+// vital is stdin, whose reset the handler would take for the end of all input.
+func (r *execRules) vital(id frames.StreamId) bool { return id == r.ids[corev1.StreamTypeStdin] }

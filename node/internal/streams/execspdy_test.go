@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -89,7 +90,8 @@ func (r resizer) Next() *remotecommand.TerminalSize {
 }
 
 // client-go opens the streams of its StreamOptions, whatever its URL asked for. startNode looks for what is left.
-func TestStreamsThatDifferFromTheCallRunNothing(t *testing.T) {
+// These differ before the last stream that was asked for. One that comes after it may find the command begun.
+func TestStreamsThatDifferBeforeTheLastRunNothing(t *testing.T) {
 	type options = remotecommand.StreamOptions
 	for name, c := range map[string]struct {
 		query   string
@@ -190,5 +192,22 @@ func TestACommandIsStoppedWithNoSignOfItsClient(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+// client-go resets its streams before it closes the connection.
+func TestInputThatIsResetDoesNotPassForComplete(t *testing.T) {
+	n := startNode(t)
+	_, conn := n.spdy("/exec/ns/box/app?command=x&input=1", spdyV4)
+	createStream(t, conn, corev1.StreamTypeError, "")
+	input := createStream(t, conn, corev1.StreamTypeStdin, "")
+	_, stream := n.launcher()
+	send(t, input, "half")
+	if _, payload, err := stream.Receive(); string(payload) != "half" {
+		t.Fatalf("got %q, %v", payload, err)
+	}
+	must(t, input.Reset())
+	if kind, payload, err := stream.Receive(); !errors.Is(err, io.EOF) {
+		t.Errorf("want a close, got a frame of kind %v with %q, and %v", kind, payload, err)
 	}
 }

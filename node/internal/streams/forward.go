@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
@@ -49,16 +48,20 @@ func (s *Server) forward(c *client, uid types.UID, port uint16, data io.ReadWrit
 	defer r.end(nil)
 	go func() {
 		r.sendInput(data, data)
-		select {
-		case <-time.After(s.halfClosed):
-			r.end(errForwardOver)
-		case <-r.ctx.Done():
+		if r.outlasts(s.closeGrace) {
+			c.lingering.add(r)
+			r.endAfter(s.halfClosed - s.closeGrace)
 		}
 	}()
-	if closeWrite == nil {
-		closeWrite = func() { r.end(errForwardOver) }
+	endOutput := func() { r.end(errForwardOver) }
+	if closeWrite != nil {
+		endOutput = func() {
+			closeWrite()
+			// Before 1.32, kubectl neither ends its input nor closes its socket until the forward is over.
+			go r.endAfter(s.closeGrace)
+		}
 	}
-	if _, err := r.receive(data, io.Discard, closeWrite); !errors.Is(err, errForwardOver) {
+	if _, err := r.receive(data, io.Discard, endOutput); !errors.Is(err, errForwardOver) {
 		return err
 	}
 	return nil

@@ -71,6 +71,9 @@ func (r *forwardRules) data(frame *frames.DataFrame) bool {
 	return forwarded
 }
 
+func (*forwardRules) full() bool                 { return false }
+func (*forwardRules) vital(frames.StreamId) bool { return false }
+
 // find gives the request ID of a stream that is lone.
 func (r *forwardRules) find(id frames.StreamId) (forwarded bool, request string) {
 	r.mu.Lock()

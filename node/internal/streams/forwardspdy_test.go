@@ -18,7 +18,7 @@ import (
 type forwarder struct {
 	net.Conn
 	*frames.Framer
-	t    *testing.T
+	t    testing.TB
 	last frames.StreamId
 }
 

@@ -18,6 +18,10 @@ type frameRules interface {
 	open(*frames.SynStreamFrame) bool
 	// data is asked only about a frame that carries some.
 	data(*frames.DataFrame) bool
+	// full reports that open will pass no more.
+	full() bool
+	// vital reports that a client resets this stream only as it leaves.
+	vital(frames.StreamId) bool
 }
 
 // gate stands between a client and one of virtual-kubelet's handlers. Those hold a goroutine for
@@ -33,11 +37,12 @@ type gate struct {
 	out frameSink
 
 	reading sync.Mutex
-	// framer decodes the client's frames, and encodes those that pass into passed.
-	// Their bytes would not do: each header's compression builds on all before it.
-	framer *frames.Framer
-	passed bytes.Buffer
-	nextID frames.StreamId
+	decoder *frames.Framer
+	// encoder writes the frames that pass into passed. The client's bytes
+	// would not do: each header's compression builds on all before it.
+	encoder *frames.Framer
+	passed  bytes.Buffer
+	nextID  frames.StreamId
 
 	resetting sync.Mutex
 	// resets are for the handler, ahead of the client's next frame.
@@ -50,7 +55,10 @@ func (g *gate) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if g.framer, err = frames.NewFramer(&g.passed, buffered); err != nil {
+	if g.decoder, err = frames.NewFramer(nil, buffered); err != nil {
+		return nil, nil, err
+	}
+	if g.encoder, err = frames.NewFramer(&g.passed, nil); err != nil {
 		return nil, nil, err
 	}
 	g.out.conn, g.out.unanswered = conn, map[frames.StreamId]bool{}
@@ -74,8 +82,8 @@ func (g *gate) Read(p []byte) (int, error) {
 
 // passNext takes one frame from the client, and reports whether the connection goes on.
 func (g *gate) passNext() bool {
-	frame, err := g.framer.ReadFrame()
-	if _, leaving := frame.(*frames.GoAwayFrame); err != nil || leaving {
+	frame, err := g.decoder.ReadFrame()
+	if err != nil || g.leaving(frame) {
 		return false
 	}
 	admitted := g.admit(frame)
@@ -87,11 +95,23 @@ func (g *gate) passNext() bool {
 		pass = append(pass, frame)
 	}
 	for _, frame := range pass {
-		if g.framer.WriteFrame(frame) != nil {
+		if g.encoder.WriteFrame(frame) != nil {
 			return false
 		}
 	}
-	return true
+	if _, opening := frame.(*frames.SynStreamFrame); opening && g.rules.full() {
+		// A new encoder frees the compressor, which is half of a call's memory.
+		g.encoder, err = frames.NewFramer(&g.passed, nil)
+	}
+	return err == nil
+}
+
+func (g *gate) leaving(frame frames.Frame) bool {
+	if reset, ok := frame.(*frames.RstStreamFrame); ok {
+		return g.rules.vital(reset.StreamId)
+	}
+	_, goAway := frame.(*frames.GoAwayFrame)
+	return goAway
 }
 
 func (g *gate) admit(frame frames.Frame) bool {

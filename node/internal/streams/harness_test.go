@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 // node is the handlers on a local server. The test plays the launcher of the pod "box".
 type node struct {
 	*Server
-	t       *testing.T
+	t       testing.TB
 	url     string
 	endTerm context.CancelFunc
 	dialed  chan net.Conn
@@ -66,7 +66,7 @@ func findPod(_, name string) *corev1.Pod {
 }
 
 // startNode fails the test if any goroutine of a call outlives it.
-func startNode(t *testing.T, adjust ...func(*Server)) *node {
+func startNode(t testing.TB, adjust ...func(*Server)) *node {
 	n := &node{t: t, dialed: make(chan net.Conn, 8)}
 	n.Server = New(findPod, n, 0)
 	n.nudge = 10 * time.Millisecond
@@ -107,7 +107,7 @@ func callGoroutines() (left string) {
 	_ = pprof.Lookup("goroutine").WriteTo(&all, 2)
 	for stack := range strings.SplitSeq(all.String(), "\n\n") {
 		for _, mark := range []string{"internal/streams.", "wsstream.", "spdystream.", "virtual-kubelet/"} {
-			if strings.Contains(stack, mark) && !strings.Contains(stack, "testing.tRunner") {
+			if strings.Contains(stack, mark) && !strings.Contains(stack, "testing.tRunner") && !strings.Contains(stack, "testing.(*B)") {
 				left += stack + "\n\n"
 				break
 			}
@@ -155,7 +155,7 @@ func (n *node) call(webSocket bool, path string, options remotecommand.StreamOpt
 	return result
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -26,6 +26,7 @@ const (
 	defaultIdle  = 4 * time.Hour
 	defaultSetup = 30 * time.Second
 
+	defaultCloseGrace = time.Second
 	defaultHalfClosed = time.Minute
 	defaultNudge      = 2 * time.Second
 	// maxForwards counts the connections of every port-forward on the node.
@@ -52,6 +53,8 @@ type limits struct {
 	idle time.Duration
 	// setup bounds the opening of a client's streams, and of the launcher's.
 	setup time.Duration
+	// closeGrace is the least that one direction of a forwarded connection outlasts the other.
+	closeGrace time.Duration
 	// halfClosed is how long a port may still answer once its client has finished sending.
 	// SPDY does not tell that from a client that has left.
 	halfClosed time.Duration
@@ -63,7 +66,7 @@ type limits struct {
 
 // New takes nil launchers on a node that runs every pod plain.
 func New(pod func(namespace, name string) *corev1.Pod, launchers Launchers, orphanTimeout time.Duration) *Server {
-	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{defaultIdle, defaultSetup, defaultHalfClosed, defaultNudge, orphanTimeout}}
+	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{defaultIdle, defaultSetup, defaultCloseGrace, defaultHalfClosed, defaultNudge, orphanTimeout}}
 }
 
 // ServeAttach refuses: a container's own streams belong to ECS's log driver.

@@ -124,7 +124,7 @@ func (n *node) spdy(path, protocol string) (net.Conn, httpstream.Connection) {
 	return raw, conn
 }
 
-func createStream(t *testing.T, conn httpstream.Connection, kind, port string) httpstream.Stream {
+func createStream(t testing.TB, conn httpstream.Connection, kind, port string) httpstream.Stream {
 	headers := http.Header{}
 	headers.Set(corev1.StreamType, kind)
 	headers.Set(corev1.PortHeader, port)
@@ -222,7 +222,9 @@ func TestWebSocketMessages(t *testing.T) {
 }
 
 func TestForwardThroughATunnel(t *testing.T) {
-	n := startNode(t, func(s *Server) { s.forwards, s.halfClosed = make(chan struct{}, 1), 100*time.Millisecond })
+	n := startNode(t, func(s *Server) {
+		s.forwards, s.closeGrace, s.halfClosed = make(chan struct{}, 1), 50*time.Millisecond, 100*time.Millisecond
+	})
 	address, err := url.Parse(n.url + "/portForward/ns/box")
 	must(t, err)
 	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, &rest.Config{})
