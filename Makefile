@@ -79,7 +79,8 @@ test: tools ## Run every test with the race detector, end-to-end tests included
 	go test -race -parallel 4 -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -v '/sim$$')
 	$(STATIC) go test $(TESTFLAGS) $(SIM)
 
-test-stack: tools ## Test the Terraform module, chart, alerts, image and archives with the real tools
+# The build comes first, or two tests would each compile its dependencies.
+test-stack: build tools ## Test the Terraform module, chart, alerts, image and archives with the real tools
 	$(STATIC) go test -tags stack -p 2 -timeout 20m $(TESTFLAGS) ./test/stack/...
 	$(STATIC) go test -tags stack -parallel 4 -timeout 10m -run Chart $(TESTFLAGS) ./test/e2e
 

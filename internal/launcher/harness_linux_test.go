@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	binary = filepath.Join(dir, "fargate-launcher")
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "../../cmd/fargate-launcher")
+	build := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", binary, "../../cmd/fargate-launcher")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	code := 1
 	if output, err := build.CombinedOutput(); err != nil {

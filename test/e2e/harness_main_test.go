@@ -62,7 +62,10 @@ func binary(t testing.TB, name string) string {
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
 		args := []string{"build", "-buildvcs=false", "-o", path}
 		static := name == "fargate-launcher"
-		if info, ok := debug.ReadBuildInfo(); ok && !static && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		if static {
+			// As a release does, so that dependencies are compiled once.
+			args = append(args, "-trimpath")
+		} else if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			args = append(args, "-race")
 		}
 		cmd := goCommand(append(args, "./cmd/"+name)...)

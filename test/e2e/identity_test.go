@@ -24,7 +24,7 @@ func (e *env) reviewToken(token string, audiences ...string) authenticationv1.To
 func TestTokensAreBoundRotateAndOpenTheAPIServer(t *testing.T) {
 	e := start(t, options{real: true, flags: []string{"--token-refresh-interval=2s"}})
 	whoami := filepath.Join(t.TempDir(), "whoami")
-	build := goCommand("build", "-buildvcs=false", "-o", whoami, "./test/e2e/testdata/whoami")
+	build := goCommand("build", "-buildvcs=false", "-trimpath", "-o", whoami, "./test/e2e/testdata/whoami")
 	build.Env = append(build.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
