@@ -12,6 +12,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // Outcome is how one attempt went.
@@ -93,7 +94,7 @@ func (r Runner) Hook(ctx context.Context, a channel.Action) error {
 		}
 		return response.Body.Close()
 	case a.SleepSeconds != nil:
-		return sleep(ctx, local.Seconds(*a.SleepSeconds))
+		return pause.For(ctx, local.Seconds(*a.SleepSeconds))
 	}
 	return errors.New("a hook must be exec, httpGet or sleep")
 }
@@ -107,7 +108,7 @@ type Verdict struct {
 
 // Watch probes a container that started at the given time, until ctx ends or each returns false.
 func (r Runner) Watch(ctx context.Context, p channel.Probe, started time.Time, each func(Verdict) bool) {
-	if sleep(ctx, time.Until(started.Add(local.Seconds(int64(p.DelaySeconds))))) != nil {
+	if pause.For(ctx, time.Until(started.Add(local.Seconds(int64(p.DelaySeconds))))) != nil {
 		return
 	}
 	period := time.NewTicker(local.Seconds(int64(max(p.PeriodSeconds, 1))))
@@ -138,13 +139,4 @@ func (s *streak) add(result Result, p channel.Probe) Verdict {
 	}
 	*s = streak{successes: s.successes + 1}
 	return Verdict{Result: result, Passed: s.successes >= p.Successes}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

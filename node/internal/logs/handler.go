@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
 )
@@ -168,17 +169,8 @@ func (h *Handler) find(ctx context.Context, namespace, name, container string, p
 	if pod, chosen, err := look(); err == nil {
 		return pod, chosen, nil
 	}
-	if err := sleep(ctx, h.timings.statusPoll); err != nil {
+	if err := pause.For(ctx, h.timings.statusPoll); err != nil {
 		return nil, run{}, err
 	}
 	return look()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

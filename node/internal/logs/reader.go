@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -91,7 +92,7 @@ func (r *reader) awaitLastLines(ctx context.Context) error {
 		if r.noteLag(p); !p.asked.Before(r.settled()) {
 			break
 		}
-		if err := sleep(ctx, min(r.timings.maxPoll, time.Until(r.settled()))); err != nil {
+		if err := pause.For(ctx, min(r.timings.maxPoll, time.Until(r.settled()))); err != nil {
 			return err
 		}
 	}
@@ -206,10 +207,10 @@ func (r *reader) pause(ctx context.Context, poll time.Duration) error {
 		r.lane = laneFollowing
 	}
 	if !r.ended.IsZero() {
-		return sleep(ctx, min(poll, time.Until(r.settled())))
+		return pause.For(ctx, min(poll, time.Until(r.settled())))
 	}
 	for wake := time.Now().Add(poll); r.ended.IsZero() && time.Now().Before(wake); r.refresh() {
-		if err := sleep(ctx, min(r.timings.statusPoll, time.Until(wake))); err != nil {
+		if err := pause.For(ctx, min(r.timings.statusPoll, time.Until(wake))); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -90,7 +91,7 @@ func (s *source) call(ctx context.Context, in *cloudwatchlogs.GetLogEventsInput)
 		case time.Since(failingSince) > s.timings.outage:
 			return page{}, err
 		}
-		if err := sleep(ctx, delay/2+rand.N(delay)); err != nil { //nolint:gosec // Jitter needs no secrecy.
+		if err := pause.For(ctx, delay/2+rand.N(delay)); err != nil { //nolint:gosec // Jitter needs no secrecy.
 			return page{}, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // errForwardOver ends a forwarded connection with nothing to report.
@@ -48,7 +49,7 @@ func (s *Server) forward(c *client, uid types.UID, port uint16, data io.ReadWrit
 	defer r.end(nil)
 	go func() {
 		r.sendInput(data, data)
-		if r.outlasts(s.closeGrace) {
+		if pause.For(r.ctx, s.closeGrace) == nil {
 			c.lingering.add(r)
 			r.endAfter(s.halfClosed - s.closeGrace)
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // maxLingering is a quarter of the connections that a pod admits.
@@ -26,17 +28,8 @@ func (l *lingering) add(r *relay) {
 	}
 }
 
-func (r *relay) outlasts(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.ctx.Done():
-		return false
-	}
-}
-
 func (r *relay) endAfter(d time.Duration) {
-	if r.outlasts(d) {
+	if pause.For(r.ctx, d) == nil {
 		r.end(errForwardOver)
 	}
 }
