@@ -14,6 +14,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -119,10 +120,7 @@ func (c *consumer) receiveSteadily(ctx context.Context) {
 			backoff = firstReceiveBackoff
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(backoff/2 + rand.N(backoff/2)):
-		}
+		_ = pause.For(ctx, backoff/2+rand.N(backoff/2))
 		backoff = min(2*backoff, maxReceiveBackoff)
 	}
 }

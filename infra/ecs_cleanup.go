@@ -11,6 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	"golang.org/x/time/rate"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -24,10 +26,8 @@ const (
 // queue keep the bucket below zero, so all of them go first.
 func awaitSpare(ctx context.Context, bucket *rate.Limiter) error {
 	for bucket.Tokens() < float64(bucket.Burst()-spareTokens+1) {
-		select {
-		case <-time.After(sparePoll):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause.For(ctx, sparePoll); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // Running tasks accept only this key, so the Secret's name and entry are kept for good.
@@ -38,10 +39,8 @@ func loadKey(ctx context.Context, cfg Config) (*channel.NodeKey, error) {
 			return nil, fmt.Errorf("cannot keep the node's key in Secret %s/%s: %w: check --namespace and its RBAC", cfg.Namespace, name, err)
 		}
 		cfg.Log.Warn("cannot read the node's key; trying again", "error", err)
-		select {
-		case <-time.After(keyRetryGap):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := pause.For(ctx, keyRetryGap); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -50,10 +51,7 @@ func (r *registration) run(ctx context.Context) error {
 			return fmt.Errorf("register node %s: %w", r.cfg.Name, err)
 		}
 		r.cfg.Log.Warn("cannot register the node; trying again", "error", err)
-		select {
-		case <-time.After(nodePushGap):
-		case <-ctx.Done():
-		}
+		_ = pause.For(ctx, nodePushGap)
 	}
 }
 
@@ -111,16 +109,11 @@ func (r *registration) Ping(ctx context.Context) error { return ctx.Err() }
 // NotifyNodeStatus pushes the status whenever the Node is missing or says something else.
 func (r *registration) NotifyNodeStatus(ctx context.Context, push func(*corev1.Node)) {
 	go func() {
-		for pause := nodePushGap; ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pause):
-			}
-			pause = nodeCheckEvery
+		for gap := nodePushGap; pause.For(ctx, gap) == nil; {
+			gap = nodeCheckEvery
 			if live, desired := r.live(), r.desired(); live == nil || !showsConditions(live, desired.Status.Conditions) || !showsAddress(live, desired) {
 				push(desired)
-				pause = nodePushGap
+				gap = nodePushGap
 			}
 		}
 	}()

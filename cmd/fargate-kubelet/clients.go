@@ -18,6 +18,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -87,10 +88,8 @@ func (c *clients) awaitKubeCluster(ctx context.Context, log *slog.Logger) (kubeC
 			return cluster, err
 		}
 		log.Warn("the API server does not answer; trying again", "error", err)
-		select {
-		case <-time.After(startRetryGap):
-		case <-ctx.Done():
-			return cluster, ctx.Err()
+		if err := pause.For(ctx, startRetryGap); err != nil {
+			return cluster, err
 		}
 	}
 }

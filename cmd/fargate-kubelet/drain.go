@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -106,11 +107,9 @@ func (d *drainer) drain(ctx context.Context) error {
 		case ctx.Err() == nil:
 			fault = err
 		}
-		select {
-		case <-time.After(drainRoundGap):
-		case <-ctx.Done():
+		if err := pause.For(ctx, drainRoundGap); err != nil {
 			if len(left) == 0 || fault != nil {
-				return fmt.Errorf("cannot drain node %s: %w", d.nodeName, cmp.Or(fault, ctx.Err()))
+				return fmt.Errorf("cannot drain node %s: %w", d.nodeName, cmp.Or(fault, err))
 			}
 			return fmt.Errorf("node %s still has %s, whose tasks may be running: check that the node runs and that no controller puts pods back on it, "+
 				"then try again; `kubectl uncordon %[1]s` puts it back to work", d.nodeName, namePods(left))

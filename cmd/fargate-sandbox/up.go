@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fargate-kubelet/fargate-kubelet/examples"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/filelock"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
@@ -149,16 +150,12 @@ func removeStale(kubeconfig string) error {
 
 // supervise returns when ctx ends or any process does.
 func supervise(ctx context.Context, stack *sandbox.Stack, node *sandbox.Node) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
-			if err := errors.Join(stack.Plane.Err(), node.Process().ExitError()); err != nil {
-				return err
-			}
+	for pause.For(ctx, time.Second) == nil {
+		if err := errors.Join(stack.Plane.Err(), node.Process().ExitError()); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane"
@@ -119,11 +120,7 @@ func (r *rig) await(what string, done func() bool) {
 }
 
 func (r *rig) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-r.ctx.Done():
-		must(r.ctx.Err())
-	}
+	must(pause.For(r.ctx, d))
 }
 
 func (r *rig) metric(name string) float64 {

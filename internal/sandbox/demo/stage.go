@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/examples"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
@@ -108,10 +109,8 @@ func (s *stage) waitMetric(ctx context.Context, name string, floor float64) (flo
 		if value, err := s.metric(ctx, name); err != nil || value > floor {
 			return value, err
 		}
-		select {
-		case <-ctx.Done():
-			return 0, fmt.Errorf("wait for %s to exceed %v: %w", name, floor, ctx.Err())
-		case <-time.After(50 * time.Millisecond):
+		if err := pause.For(ctx, 50*time.Millisecond); err != nil {
+			return 0, fmt.Errorf("wait for %s to exceed %v: %w", name, floor, err)
 		}
 	}
 }

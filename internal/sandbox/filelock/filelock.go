@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // ErrHeld means that someone else has the lock.
@@ -36,10 +38,8 @@ func Wait(ctx context.Context, path string) (release func(), err error) {
 		if release, err := Try(path); !errors.Is(err, ErrHeld) {
 			return release, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(100 * time.Millisecond):
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
 		}
 	}
 }

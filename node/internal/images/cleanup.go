@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -22,9 +23,7 @@ func (p *PullSecrets) Run(ctx context.Context) error {
 		return nil
 	}
 	for {
-		select {
-		case <-time.After(min(p.cfg.Retention/passesPerRetention, maxPassGap)):
-		case <-ctx.Done():
+		if pause.For(ctx, min(p.cfg.Retention/passesPerRetention, maxPassGap)) != nil {
 			return nil
 		}
 		if err := p.cleanUp(ctx); err != nil && ctx.Err() == nil {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -117,12 +118,8 @@ func (p *PullSecrets) Ensure(ctx context.Context, namespace, image string, pullS
 func (p *PullSecrets) store(ctx context.Context, name, value string) (string, error) {
 	var forced string
 	for try := range ensureTries {
-		if try > 0 {
-			select {
-			case <-time.After(firstWait << (try - 1)):
-			case <-ctx.Done():
-				return "", errNameTaken
-			}
+		if try > 0 && pause.For(ctx, firstWait<<(try-1)) != nil {
+			return "", errNameTaken
 		}
 		arn, deleting, err := p.cfg.Secrets.Find(ctx, name)
 		if err == nil && arn == "" {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 const (
@@ -45,14 +47,12 @@ func newClientCA(cfg Config, kube kubernetes.Interface) (*clientCA, error) {
 
 func (c *clientCA) run(ctx context.Context) {
 	for retry := clientCARetryGap; ; {
-		pause := clientCAReadEvery
+		gap := clientCAReadEvery
 		if err := c.load(ctx); err != nil && ctx.Err() == nil {
 			c.cfg.Log.Warn("cannot read the CA of the kubelet API's callers; check the RBAC, or --client-ca-file", "error", err)
-			pause, retry = retry, min(2*retry, clientCAReadEvery)
+			gap, retry = retry, min(2*retry, clientCAReadEvery)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if pause.For(ctx, gap) != nil {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
@@ -22,9 +23,7 @@ func (l *Launcher) CleanUp(ctx context.Context, retention time.Duration, inUse f
 		return
 	}
 	for {
-		select {
-		case <-time.After(min(retention/passesPerRetention, maxPassGap)):
-		case <-ctx.Done():
+		if pause.For(ctx, min(retention/passesPerRetention, maxPassGap)) != nil {
 			return
 		}
 		err := l.definitions.cleanUp(ctx, taskspec.FamilyPrefix(l.cfg.StartedBy), retention, inUse)

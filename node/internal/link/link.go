@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/stats"
@@ -124,10 +125,7 @@ func (l *link) run() {
 			problem := l.unreachable(err)
 			l.tell(func(r *task.Report) { r.Problem = problem })
 		}
-		select {
-		case <-time.After(delay):
-		case <-l.ctx.Done():
-		}
+		_ = pause.For(l.ctx, delay)
 		delay = min(2*delay, lastRedial)
 	}
 }

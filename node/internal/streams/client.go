@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
 // farewell is how long a call that is cut short has to tell its client why.
@@ -56,9 +58,7 @@ func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
 		c.mu.Lock()
 		c.idleTimer.Stop()
 		c.mu.Unlock()
-		select {
-		case <-c.gone.Done():
-		case <-time.After(farewell):
+		if pause.For(c.gone, farewell) == nil {
 			c.hangUp()
 		}
 	}()
