@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -46,4 +47,19 @@ func Read(r io.Reader, limit int, message any) error {
 		return fmt.Errorf("a message of %d bytes is not valid", size)
 	}
 	return nil
+}
+
+// WireSize is an upper bound on the bytes of a message that carries only this volume.
+// It encodes nothing, so that a volume can be refused before it costs memory.
+func (v Volume) WireSize() int {
+	// JSON can spell one byte of a name with six. The rest covers keys, numbers and the stamp.
+	const escaped, perFile, perVolume = 6, 96, 512
+	size := perVolume + escaped*len(v.Name)
+	for _, file := range v.Files {
+		size += perFile + escaped*len(file.Path) + base64.StdEncoding.EncodedLen(len(file.Data))
+	}
+	for _, dir := range v.Dirs {
+		size += escaped * (len(dir) + 1)
+	}
+	return size
 }

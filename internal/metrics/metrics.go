@@ -16,6 +16,7 @@ type EventOutcome string
 // The outcomes, as they appear in the label.
 const (
 	EventApplied   EventOutcome = "applied"
+	EventRefused   EventOutcome = "refused"
 	EventStale     EventOutcome = "stale"
 	EventForeign   EventOutcome = "foreign"
 	EventIgnored   EventOutcome = "ignored"
@@ -32,6 +33,7 @@ type Set struct {
 	PodWrites       *prometheus.CounterVec
 	Pods            *prometheus.GaugeVec
 	PodsWaiting     *prometheus.GaugeVec
+	ChannelsLost    prometheus.Gauge
 
 	Events          *prometheus.CounterVec
 	EventsInFlight  prometheus.Gauge
@@ -76,13 +78,14 @@ func New() *Set {
 		Registry: registry,
 		SyncLag: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "sync_lag_seconds",
-			Help:    "Time from a task's change in ECS to the API server's acknowledgement of the pod's status.",
+			Help:    "Time from a task's change to the API server's acknowledgement of the pod's status.",
 			Buckets: []float64{.0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900},
 		}, []string{"source"}),
 		OldestUnapplied: gauge("oldest_unapplied_change_age_seconds", "How long the node has held the oldest task change that is not yet in its pod's status."),
 		PodWrites:       counters("pod_writes_total", "Status patches and deletions of pods.", "verb", "result"),
 		Pods:            gauges("pods", "Pods on this node.", "phase"),
 		PodsWaiting:     gauges("pods_waiting", "Pods that wait because a launch failed or cannot be made.", "reason"),
+		ChannelsLost:    gauge("channels_lost", "Started pods whose launcher the node cannot hear, so that their readiness is frozen."),
 
 		Events:          counters("events_total", "Queue messages received.", "outcome"),
 		EventsInFlight:  gauge("events_in_flight", "Queue messages received and not yet deleted."),
@@ -110,10 +113,10 @@ func New() *Set {
 	}
 
 	// A series that starts at zero lets rate() see its first increment.
-	for _, source := range []task.Source{task.SourceEvent, task.SourceReconcile, task.SourceReply} {
+	for _, source := range []task.Source{task.SourceEvent, task.SourceReconcile, task.SourceReply, task.SourceAgent} {
 		s.SyncLag.WithLabelValues(string(source))
 	}
-	for _, outcome := range []EventOutcome{EventApplied, EventStale, EventForeign, EventIgnored, EventMalformed, EventOversized} {
+	for _, outcome := range []EventOutcome{EventApplied, EventRefused, EventStale, EventForeign, EventIgnored, EventMalformed, EventOversized} {
 		s.Events.WithLabelValues(string(outcome))
 	}
 	return s

@@ -33,6 +33,8 @@ type Link struct {
 	KillAt time.Time
 	// Drain has the launcher stop the containers, since ECS would not wait until KillAt.
 	Drain bool
+	// Recorded is the Seq of the agent's last report whose exits are all in the pod's status.
+	Recorded int64
 }
 
 // Report is what the node has heard on a pod's channel.
@@ -43,4 +45,6 @@ type Report struct {
 	Problem Problem
 	// Agent is its last report, which outlasts the connection; nil before the first.
 	Agent *channel.Report
+	// ChangedAt is when the change that Agent tells of happened. It is zero if that is unknown.
+	ChangedAt time.Time
 }

@@ -16,7 +16,7 @@ const (
 	StatusDeleted        = "DELETED"
 )
 
-// Source says how a snapshot reached the node.
+// Source says how word of a task reached the node.
 type Source string
 
 // The sources, as they appear in metric labels.
@@ -24,6 +24,7 @@ const (
 	SourceEvent     Source = "event"
 	SourceReconcile Source = "reconcile"
 	SourceReply     Source = "reply"
+	SourceAgent     Source = "agent"
 )
 
 // Snapshot is one task at one version. Events, DescribeTasks and the replies
