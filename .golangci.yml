@@ -3,6 +3,7 @@ version: "2"
 run:
   build-tags:
     - chaos
+    - compat
     - stack
     - top
 

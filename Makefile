@@ -1,5 +1,5 @@
-# Go and make are the only prerequisites, but for test-stack, which also needs micromamba
-# and apt-get. Other programs are installed into the user's cache folder on first use.
+# Go and make are the only prerequisites, but for test-stack and test-compat, which also need
+# micromamba, and apt-get or git. Other programs are installed into the user's cache folder on first use.
 
 SANDBOX_DIR ?= .sandbox
 # More flags for go test, such as TESTFLAGS='-run Delete -v'.
@@ -30,10 +30,10 @@ IMAGE_BUILDER ?= $(shell command -v docker || command -v buildah)
 IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist image demo sandbox tools test test-stack test-top sim fuzz chaos bench lint
+.PHONY: help build dist image demo sandbox tools test test-stack test-compat test-top sim fuzz chaos bench lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build every command into bin/
 	$(STATIC) go build -o bin/ ./cmd/...
@@ -84,6 +84,11 @@ test-stack: build tools ## Test the Terraform module, chart, alerts, image and a
 	$(STATIC) go test -tags stack -p 2 -timeout 20m $(TESTFLAGS) ./test/stack/...
 	$(STATIC) go test -tags stack -parallel 4 -timeout 10m -run Chart $(TESTFLAGS) ./test/e2e
 
+test-compat: tools ## Compare with each release in git history, and upgrade from it
+	@$(INSTALL) releases
+	$(STATIC) go test -tags compat -count=1 -timeout 10m $(TESTFLAGS) ./test/compat
+	$(STATIC) go test -tags compat -count=1 -timeout 10m -run ARelease $(TESTFLAGS) ./test/e2e
+
 # Not in .ci/run: the first build of metrics-server takes 4 minutes on 2 cores.
 test-top: tools ## Test kubectl top through a real metrics-server
 	$(STATIC) go test -tags top -count=1 -run TopThroughMetricsServer $(TESTFLAGS) ./test/e2e
@@ -91,7 +96,7 @@ test-top: tools ## Test kubectl top through a real metrics-server
 sim: ## Run 100,000 seeds of the simulation
 	$(STATIC) go test -timeout 2h -run 'TestSimulation$$' -v $(SIM) -sim.seeds $(SEEDS)
 
-chaos: tools ## Run 200 pods through kills and outages, and count what went wrong
+chaos: tools ## Run 200 wrapped and plain pods through kills and outages, and count what went wrong
 	$(STATIC) go test -tags chaos -count=1 -timeout 15m -v ./test/chaos
 
 bench: build tools ## Measure lag, launches, restart and memory at up to 5,000 pods

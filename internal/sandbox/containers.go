@@ -63,13 +63,18 @@ func (s *Stack) startRuntime(options Options) (localaws.Runtime, error) {
 	if s.Registry, err = registry.Start(registry.Options{Dir: filepath.Join(s.scratch, "images"), StandIns: options.StandIns}); err != nil {
 		return nil, err
 	}
-	if err := s.Registry.Add(LauncherImage, registry.Image{
-		Files:      map[string]registry.File{channel.ImageBinary: {Source: launcher}},
-		Entrypoint: []string{channel.ImageBinary},
-	}); err != nil {
+	if err := s.AddLauncher(LauncherImage, launcher); err != nil {
 		return nil, err
 	}
 	return containers.New(s.scratch, s.Registry)
+}
+
+// AddLauncher puts a static fargate-launcher in the registry, as an image for --launcher-image.
+func (s *Stack) AddLauncher(image, program string) error {
+	return s.Registry.Add(image, registry.Image{
+		Files:      map[string]registry.File{channel.ImageBinary: {Source: program}},
+		Entrypoint: []string{channel.ImageBinary},
+	})
 }
 
 // launcherFlags make the node wrap its pods, if the containers are real.

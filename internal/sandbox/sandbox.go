@@ -101,6 +101,8 @@ type NodeOptions struct {
 	// Name is the Node's. Processes with the same name are replicas of one node.
 	// A node of another name needs a --queue-url of its own, from AWS.AddQueue.
 	Name string
+	// Binary is a fargate-kubelet to run in place of the stack's.
+	Binary string
 	// Flags are added to those that wire the node to the stack, or replace them.
 	Flags []string
 	// Env holds NAME=value pairs, which win over the stack's.
@@ -119,7 +121,7 @@ func (s *Stack) StartNode(options NodeOptions) (_ *Node, err error) {
 	defer s.mu.Unlock()
 	certFile, keyFile := s.Plane.KubeletKeyPair()
 	n.spec = child.Spec{
-		Path: s.binary,
+		Path: cmp.Or(options.Binary, s.binary),
 		Args: mergeFlags([]string{
 			"run",
 			"--cluster=" + localaws.Cluster,

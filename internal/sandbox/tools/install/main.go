@@ -36,7 +36,14 @@ func install(ctx context.Context, name string) (string, error) {
 		return tools.Busybox(ctx)
 	case "golangci-lint":
 		return tools.Linter(ctx)
+	case "releases":
+		releases, err := tools.Releases(ctx, ".")
+		var folders []string
+		for _, release := range releases {
+			folders = append(folders, release.Bin)
+		}
+		return strings.Join(folders, "\n"), err
 	default:
-		return "", errors.New("usage: install kubernetes | kubernetes-from-source | busybox | golangci-lint")
+		return "", errors.New("usage: install kubernetes | kubernetes-from-source | busybox | golangci-lint | releases")
 	}
 }
