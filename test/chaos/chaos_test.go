@@ -1,11 +1,14 @@
 //go:build chaos
 
 // Package chaos runs two replicas of the real binary through a storm of faults,
-// and judges all that the pods ever said against what their tasks really did.
+// and judges all that the pods ever said against what their tasks and programs really did.
 package chaos
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -47,6 +50,9 @@ type world struct {
 	client kubernetes.Interface
 	watch  *podwatch.Recorder
 
+	// boot is when the machine started, from which programs count their start.
+	boot time.Time
+
 	apiDown bool
 	// delay is how far the plan has been put back.
 	delay time.Duration
@@ -58,6 +64,20 @@ type world struct {
 	uncreated []workload
 	forced    map[types.UID]bool
 	tally     map[string]int
+}
+
+func TestMain(m *testing.M) {
+	if err := isolate(); err != nil {
+		fmt.Fprintln(os.Stderr, "chaos needs real containers, and so Linux namespaces:", err)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+func isolate() error {
+	// Modules are fetched first, as there is no internet inside the namespaces. The build reports what is missing.
+	_ = exec.Command("go", "list", "-buildvcs=false", "-deps", "../../cmd/...").Run()
+	return errors.Join(sandbox.Isolate(context.Background()))
 }
 
 func TestChaos(t *testing.T) {
@@ -81,12 +101,24 @@ func TestChaos(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(w.tally)) {
 		t.Logf("%4d x %s", w.tally[name], name)
 	}
-	t.Logf("seed %d: %d pods, %d versions of them, %d tasks; %s of faults, at rest %s later", seed, verdict.pods, verdict.versions,
-		verdict.tasks, calmed.Sub(began).Round(time.Second), settledAt.Sub(calmed).Round(time.Second))
+	t.Logf("seed %d: %d pods, %d versions of them; %s of faults, at rest %s later", seed, verdict.pods, verdict.versions,
+		calmed.Sub(began).Round(time.Second), settledAt.Sub(calmed).Round(time.Second))
+	tasks := w.truth(w.watch.History())
+	for kind, wrapped := range map[string]bool{"wrapped": true, "plain": false} {
+		own := tasks.where(func(t task) bool { return t.wrapped() == wrapped })
+		logged := len(own.where(func(t task) bool { return t.starts > 0 }))
+		t.Logf("%d %s tasks: %d programs logged their start, and %d were stopped before they could", len(own), kind, logged, len(own.mayHaveRun())-logged)
+		if logged == 0 {
+			t.Errorf("no %s program ran", kind)
+		}
+	}
 	report(t, "wrong statuses", verdict.wrong)
 	report(t, "double runs", verdict.doubled)
 	report(t, "leaked tasks", verdict.leaked)
 	w.checkProcesses()
+	if t.Failed() {
+		w.keepEvidence(tasks)
+	}
 }
 
 func startWorld(t *testing.T, seed uint64) *world {
@@ -99,12 +131,16 @@ func startWorld(t *testing.T, seed uint64) *world {
 			_ = os.RemoveAll(dir)
 		}
 	})
-	binary := filepath.Join(dir, "fargate-kubelet")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cmd/fargate-kubelet").CombinedOutput(); err != nil {
-		t.Fatalf("build fargate-kubelet: %v\n%s", err, out)
+	build := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-o", dir+"/", "../../cmd/fargate-kubelet", "../../cmd/fargate-launcher")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, out)
 	}
 	w := &world{t: t, absent: map[*sandbox.Node]int{}, forced: map[types.UID]bool{}, tally: map[string]int{}}
-	w.Stack, err = sandbox.Start(t.Context(), sandbox.Options{Dir: dir, Binary: binary, AWS: localaws.Config{
+	w.boot, err = bootTime()
+	must(t, err)
+	binary, launcher := filepath.Join(dir, "fargate-kubelet"), filepath.Join(dir, "fargate-launcher")
+	w.Stack, err = sandbox.Start(t.Context(), sandbox.Options{Dir: dir, Binary: binary, Containers: true, Launcher: launcher, AWS: localaws.Config{
 		Seed: seed,
 		// Slow enough for a fault to land inside each step.
 		Latency:  20 * time.Millisecond,
@@ -132,7 +168,7 @@ func (w *world) awaitCalm() (v *verdict, settledAt time.Time) {
 		w.createDue()
 		// Tasks are read last, so that they are never older than what is said of them.
 		history := w.watch.History()
-		v = judge(history, w.AWS.Tasks(), w.forced)
+		v = judge(history, w.truth(history), w.forced)
 		if v.restless || settledAt.IsZero() {
 			settledAt = time.Now()
 		}
@@ -152,6 +188,19 @@ func report(t *testing.T, what string, found findings) {
 		lines = append(lines, fmt.Sprintf("%s: %s", subject, found[subject]))
 	}
 	t.Errorf("%s: %d\n%s", what, len(found), strings.Join(lines[:min(len(lines), 30)], "\n"))
+}
+
+// keepEvidence writes what the judge saw beside the nodes' logs.
+func (w *world) keepEvidence(tasks truth) {
+	var lines bytes.Buffer
+	encoder := json.NewEncoder(&lines)
+	for _, v := range w.watch.History() {
+		must(w.t, encoder.Encode(v))
+	}
+	for _, t := range tasks {
+		must(w.t, encoder.Encode(map[string]any{"arn": t.ARN, "group": t.Group, "history": t.History, "log": w.Logs(t.TaskInfo, "main")}))
+	}
+	must(w.t, os.WriteFile(filepath.Join(filepath.Dir(w.Nodes()[0].LogPath()), "pods-and-tasks.jsonl"), lines.Bytes(), 0o600))
 }
 
 var crash = regexp.MustCompile(`(?m)^panic: |^fatal error: |Observed a panic|^Error: |^fargate-kubelet: `)

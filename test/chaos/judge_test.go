@@ -7,12 +7,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
 )
 
@@ -28,15 +26,12 @@ func (f findings) add(subject, fault string) {
 type verdict struct {
 	wrong, doubled, leaked findings
 	// restless means that some of the findings may yet pass by themselves.
-	restless              bool
-	pods, versions, tasks int
+	restless       bool
+	pods, versions int
 }
 
-// truth is every task that one pod has had, oldest first.
-type truth []localaws.TaskInfo
-
-func judge(history podwatch.History, tasks []localaws.TaskInfo, forced map[types.UID]bool) *verdict {
-	v := &verdict{wrong: findings{}, doubled: findings{}, leaked: findings{}, versions: len(history), tasks: len(tasks)}
+func judge(history podwatch.History, tasks truth, forced map[types.UID]bool) *verdict {
+	v := &verdict{wrong: findings{}, doubled: findings{}, leaked: findings{}, versions: len(history)}
 	passing := func(into findings, subject, fault string) {
 		into.add(subject, fault)
 		v.restless = v.restless || fault != ""
@@ -45,6 +40,9 @@ func judge(history podwatch.History, tasks []localaws.TaskInfo, forced map[types
 	for _, t := range tasks {
 		uid := types.UID(strings.Split(t.Group, "_")[1])
 		truths[uid] = append(truths[uid], t)
+		if t.starts > 1 {
+			v.doubled.add(path.Base(t.ARN), fmt.Sprintf("started its program %d times", t.starts))
+		}
 	}
 
 	latest := map[types.UID]podwatch.Version{}
@@ -69,7 +67,7 @@ func judge(history podwatch.History, tasks []localaws.TaskInfo, forced map[types
 			continue
 		}
 		byName[pod.Name] = append(byName[pod.Name], own...)
-		if ran := len(own.ran()); ran > 1 && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		if ran := len(own.mayHaveRun()); ran > 1 && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			v.doubled.add(pod.Name, fmt.Sprintf("a run-once container started %d times", ran))
 		}
 	}
@@ -87,7 +85,7 @@ func judge(history podwatch.History, tasks []localaws.TaskInfo, forced map[types
 			arrived[kind]++
 		}
 	}
-	for kind, want := range map[string]int{"web": deployments * deploymentSize, "store": statefulSetSize, "job": jobs * jobSize, "once": barePods} {
+	for kind, want := range map[string]int{"web": deployments * deploymentSize, "store": statefulSets * statefulSetSize, "job": jobs * jobSize, "once": barePods} {
 		if arrived[kind] < want {
 			passing(v.wrong, kind, fmt.Sprintf("%d pods of %d got where they should", arrived[kind], want))
 		}
@@ -108,49 +106,16 @@ func statusOf(pod *corev1.Pod) (status corev1.ContainerStatus) {
 	return status
 }
 
-func mainOf(t localaws.TaskInfo) localaws.ContainerState { return t.Container("main") }
-
-func (own truth) ran() truth {
-	return slices.DeleteFunc(slices.Clone(own), func(t localaws.TaskInfo) bool { return mainOf(t).StartedAt.IsZero() })
-}
-
-func (own truth) container(id string) localaws.ContainerState {
-	for _, t := range own {
-		if strings.Contains(id, path.Base(t.ARN)) {
-			return mainOf(t)
-		}
-	}
-	return localaws.ContainerState{}
-}
-
-// liveAt reports whether a task that had been launched could still run a container at that time.
-func liveAt(t localaws.TaskInfo, at time.Time) bool {
-	return !slices.ContainsFunc(t.History, func(s localaws.TaskState) bool {
-		return !s.UpdatedAt.After(at) && s.DesiredStatus == "STOPPED" && s.Container("main").LastStatus != "RUNNING"
-	})
-}
-
-func (own truth) overlap() string {
-	for _, first := range own {
-		for _, second := range own {
-			if first.CreatedAt.Before(second.CreatedAt) && liveAt(first, second.CreatedAt) {
-				return fmt.Sprintf("%s was launched at %s, while %s was live", second.Group, second.CreatedAt.Format(time.TimeOnly), first.Group)
-			}
-		}
-	}
-	return ""
-}
-
 // contradicts says what is untrue in one version of a pod. A status may be late, but never early or made up.
 func (own truth) contradicts(v podwatch.Version, forced bool) string {
-	status, ran, deleted := statusOf(v.Pod), own.ran(), v.DeletionTimestamp != nil
-	if started := own.container(status.ContainerID).StartedAt; status.State.Running != nil && (started.IsZero() || started.After(v.SeenAt)) {
+	status, ran, deleted := statusOf(v.Pod), own.mayHaveRun(), v.DeletionTimestamp != nil
+	if started := own.withContainer(status.ContainerID).program.StartedAt; status.State.Running != nil && (started.IsZero() || started.After(v.SeenAt)) {
 		return "was running before its container started"
 	}
 	if podwatch.Ready(v.Pod) && status.State.Running == nil {
 		return "was Ready with no running container"
 	}
-	if ip := v.Status.PodIP; ip != "" && !slices.ContainsFunc(own, func(t localaws.TaskInfo) bool { return t.IP == ip }) {
+	if ip := v.Status.PodIP; ip != "" && !slices.ContainsFunc(own, func(t task) bool { return t.IP == ip }) {
 		return "had the address " + ip + ", which none of its tasks had"
 	}
 	if int(status.RestartCount) > max(len(ran)-1, 0) {
@@ -160,14 +125,17 @@ func (own truth) contradicts(v podwatch.Version, forced bool) string {
 		if end == nil || (deleted && len(ran) == 0 && end.Reason == "ContainerStatusUnknown") {
 			continue
 		}
-		switch c := own.container(end.ContainerID); {
+		t := own.withContainer(end.ContainerID)
+		switch c := t.program; {
 		case c.ExitCode == nil || c.StoppedAt.After(v.SeenAt):
 			return fmt.Sprintf("showed the exit %s %d of container %q, which had not exited", end.Reason, end.ExitCode, end.ContainerID)
 		case *c.ExitCode != int(end.ExitCode):
 			return fmt.Sprintf("showed the exit %s %d, and the true code is %d", end.Reason, end.ExitCode, *c.ExitCode)
+		case end.ExitCode == 0 && t.starts == 0:
+			return "showed the exit code 0 of a program that never started"
 		}
 	}
-	if (terminal(v.Pod) || v.Gone) && !forced && slices.ContainsFunc(own, func(t localaws.TaskInfo) bool { return liveAt(t, v.SeenAt) }) {
+	if (terminal(v.Pod) || v.Gone) && !forced && slices.ContainsFunc(own, func(t task) bool { return t.worksAt(v.SeenAt) }) {
 		return "had ended or gone while a task of its own was live"
 	}
 	end := status.State.Terminated
@@ -200,7 +168,7 @@ func wentBack(before, now *corev1.Pod) string {
 
 // unsettled says how a pod that still exists differs from its state of rest.
 func (own truth) unsettled(pod *corev1.Pod) string {
-	status, ran := statusOf(pod), own.ran()
+	status, ran := statusOf(pod), own.mayHaveRun()
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return "is still terminating"
@@ -213,7 +181,7 @@ func (own truth) unsettled(pod *corev1.Pod) string {
 		return fmt.Sprintf("is still %s, and its task is %s", pod.Status.Phase, last.LastStatus)
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && (!podwatch.Ready(pod) || last.DesiredStatus != "RUNNING" || pod.Status.PodIP != last.IP):
 		return fmt.Sprintf("has Ready %t at %q, and its task is %s at %q", podwatch.Ready(pod), pod.Status.PodIP, last.LastStatus, last.IP)
-	case !strings.Contains(status.ContainerID, path.Base(last.ARN)) || int(status.RestartCount) != len(ran)-1:
+	case !strings.Contains(status.ContainerID, path.Base(last.ARN)) || int(status.RestartCount) < len(own.ran())-1:
 		return fmt.Sprintf("shows %s after %d restarts, and run %d was in %s", status.ContainerID, status.RestartCount, len(ran), path.Base(last.ARN))
 	}
 	return ""

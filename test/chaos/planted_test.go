@@ -9,23 +9,36 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
 )
 
 // A count of 0 means something only if the judge can count higher.
 func TestJudgeFindsPlantedFaults(t *testing.T) {
-	taskOf := func(uid, id string, from, to int64) localaws.TaskInfo {
+	plainTask := func(uid, id string, from, to int64) localaws.TaskInfo {
 		state := localaws.TaskState{
 			LastStatus: "STOPPED", DesiredStatus: "STOPPED", CreatedAt: time.Unix(from, 0), UpdatedAt: time.Unix(to, 0),
 			Containers: []localaws.ContainerState{{Name: "main", ExitCode: new(3), StartedAt: time.Unix(from, 0), StoppedAt: time.Unix(to, 0)}},
 		}
 		return localaws.TaskInfo{TaskState: state, History: []localaws.TaskState{state}, ARN: "task/" + id, Group: "fk1_" + uid + "_1_key"}
 	}
-	own, orphan := taskOf("uid", "aaa", 10, 20), taskOf("gone", "ccc", 10, 20)
+	plain := func(uid, id string, from, to int64) task {
+		return taskOf(plainTask(uid, id, from, to), nil, time.Time{}, false)
+	}
+	// The launcher runs for 10 s, and exits with the code.
+	wrapped := func(id string, from int64, code int, released bool, log ...string) task {
+		info := plainTask("uid", id, from, from+10)
+		info.Containers[0].ExitCode = &code
+		info.Containers = append(info.Containers, localaws.ContainerState{Name: channel.AgentContainer})
+		return taskOf(info, log, time.Unix(0, 0), released)
+	}
+	own, orphan, neverRan := plain("uid", "aaa", 10, 20), plain("gone", "ccc", 10, 20), plain("uid", "bbb", 15, 16)
 	orphan.LastStatus = "RUNNING"
-	neverRan := taskOf("uid", "bbb", 15, 16)
-	neverRan.Containers[0].StartedAt = time.Time{}
+	neverRan.program.StartedAt = time.Time{}
+	ownWrapped := wrapped("aaa", 10, 3, true, "start 1500", "end 3")
+	agentLeft := ownWrapped
+	agentLeft.LastStatus = "RUNNING"
 
 	for name, c := range map[string]struct {
 		code   int32
@@ -36,9 +49,20 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		"nothing":         {3, 50, truth{own}, [3]int{}},
 		"wrong exit code": {4, 50, truth{own}, [3]int{1, 0, 0}},
 		"ended too soon":  {3, 15, truth{own}, [3]int{1, 0, 0}},
-		"ran twice":       {3, 50, truth{own, taskOf("uid", "bbb", 30, 40)}, [3]int{1, 1, 0}},
+		"ran twice":       {3, 50, truth{own, plain("uid", "bbb", 30, 40)}, [3]int{1, 1, 0}},
 		"two live tasks":  {3, 50, truth{own, neverRan}, [3]int{0, 1, 0}},
 		"orphan":          {3, 50, truth{own, orphan}, [3]int{0, 0, 1}},
+
+		"wrapped, nothing":                        {3, 50, truth{ownWrapped}, [3]int{}},
+		"wrapped, an earlier task never released": {3, 50, truth{wrapped("bbb", 0, 143, false), ownWrapped}, [3]int{}},
+		"wrapped, stopped in its first instant":   {143, 50, truth{wrapped("aaa", 10, 143, true)}, [3]int{}},
+		"wrapped, the launcher's code":            {1, 50, truth{wrapped("aaa", 10, 1, true, "start 1500", "end 3")}, [3]int{1, 0, 0}},
+		"wrapped, an exit with no release":        {143, 50, truth{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
+		"wrapped, a success with no start":        {0, 50, truth{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
+		"wrapped, ran twice in one task":          {3, 50, truth{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{0, 1, 0}},
+		"wrapped, ran before its release":         {3, 50, truth{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
+		"wrapped, released twice":                 {3, 50, truth{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
+		"wrapped, its agent left running":         {3, 50, truth{agentLeft}, [3]int{0, 0, 1}},
 	} {
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "once-0", UID: "uid"},
@@ -52,6 +76,15 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		const absentWorkloads = 4
 		if got := [3]int{len(v.wrong) - absentWorkloads, len(v.doubled), len(v.leaked)}; got != c.want {
 			t.Errorf("%s: got %v, want %v: %+v", name, got, c.want, v)
+		}
+	}
+
+	running := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+		ContainerID: "ecs://aaa/main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+	}}}}
+	for seenAt, want := range map[int64]string{12: "was running before its container started", 16: ""} {
+		if got := (truth{ownWrapped}).contradicts(podwatch.Version{Pod: running, SeenAt: time.Unix(seenAt, 0)}, false); got != want {
+			t.Errorf("a launcher from 10 s and its program from 15 s, running at %d s: got %q, want %q", seenAt, got, want)
 		}
 	}
 }

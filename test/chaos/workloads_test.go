@@ -16,13 +16,22 @@ import (
 
 // 200 pods, before any is replaced.
 const (
-	deployments, deploymentSize = 7, 10
-	statefulSetSize             = 10
-	jobs, jobSize               = 10, 4
-	barePods                    = 80
+	deployments, deploymentSize   = 7, 10
+	statefulSets, statefulSetSize = 2, 5
+	jobs, jobSize                 = 10, 4
+	barePods                      = 80
 )
 
-const serve = `trap 'sleep 2; exit 0' TERM; sleep 86400 & wait`
+const serve = defineEnd + `trap 'sleep 2; end 0' TERM; ` + logStart + `sleep 86400 & wait`
+
+// work is a script that ends by itself. Half of them ignore a stop signal, and finish within their grace.
+func work(random *rand.Rand, seconds, code int) string {
+	onStop := choose(random.Int(), "", "end 143")
+	return fmt.Sprintf("%strap '%s' TERM; %ssleep %d & wait; end %d", defineEnd, onStop, logStart, seconds, code)
+}
+
+// plain picks the third of each kind of workload that runs without the launcher.
+func plain(i int) bool { return i%3 == 1 }
 
 // A workload creates one object.
 type workload func(context.Context) error
@@ -31,7 +40,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	var create metav1.CreateOptions
 	add := func(w workload) { all = append(all, w) }
 	for i := range deployments {
-		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, serve)
+		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, plain(i), serve)
 		add(func(ctx context.Context) error {
 			_, err := w.client.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: named(pod), Spec: appsv1.DeploymentSpec{
 				Replicas: new(int32(deploymentSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
@@ -39,17 +48,19 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 			return err
 		})
 	}
-	add(func(ctx context.Context) error {
-		pod := template("store", corev1.RestartPolicyAlways, serve)
-		_, err := w.client.AppsV1().StatefulSets(namespace).Create(ctx, &appsv1.StatefulSet{ObjectMeta: named(pod), Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(statefulSetSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
-			PodManagementPolicy: appsv1.ParallelPodManagement,
-		}}, create)
-		return err
-	})
+	for i := range statefulSets {
+		pod := template(fmt.Sprint("store-", i), corev1.RestartPolicyAlways, plain(i), serve)
+		add(func(ctx context.Context) error {
+			_, err := w.client.AppsV1().StatefulSets(namespace).Create(ctx, &appsv1.StatefulSet{ObjectMeta: named(pod), Spec: appsv1.StatefulSetSpec{
+				Replicas: new(int32(statefulSetSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
+				PodManagementPolicy: appsv1.ParallelPodManagement,
+			}}, create)
+			return err
+		})
+	}
 	for i := range jobs {
 		policy := []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure}[i%2]
-		pod := template(fmt.Sprint("job-", i), policy, fmt.Sprint("sleep ", 1+random.IntN(15)))
+		pod := template(fmt.Sprint("job-", i), policy, plain(i), work(random, 1+random.IntN(15), 0))
 		add(func(ctx context.Context) error {
 			_, err := w.client.BatchV1().Jobs(namespace).Create(ctx, &batchv1.Job{ObjectMeta: named(pod), Spec: batchv1.JobSpec{
 				Completions: new(int32(jobSize)), Parallelism: new(int32(jobSize)), BackoffLimit: new(int32(1000)), Template: pod,
@@ -59,7 +70,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	}
 	for i := range barePods {
 		code := random.IntN(2) * (1 + random.IntN(100))
-		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, fmt.Sprintf("sleep %d; exit %d", random.IntN(20), code))
+		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, plain(i), work(random, random.IntN(20), code))
 		add(func(ctx context.Context) error {
 			_, err := w.client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: named(pod), Spec: pod.Spec}, create)
 			return err
@@ -68,9 +79,12 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	return all
 }
 
-func template(app string, policy corev1.RestartPolicy, script string) corev1.PodTemplateSpec {
+func template(app string, policy corev1.RestartPolicy, plain bool, script string) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": app}},
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:      map[string]string{"app": app},
+			Annotations: map[string]string{"fargate-kubelet.io/launcher": fmt.Sprint(!plain)},
+		},
 		Spec: corev1.PodSpec{
 			RestartPolicy: policy,
 			Tolerations:   []corev1.Toleration{{Key: "virtual-kubelet.io/provider", Operator: corev1.TolerationOpExists}},
@@ -80,7 +94,7 @@ func template(app string, policy corev1.RestartPolicy, script string) corev1.Pod
 }
 
 func named(pod corev1.PodTemplateSpec) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: pod.Labels["app"], Labels: pod.Labels}
+	return metav1.ObjectMeta{Name: pod.Labels["app"], Labels: pod.Labels, Annotations: pod.Annotations}
 }
 
 // createDue leaves what it cannot create for the next call.

@@ -1,0 +1,129 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+)
+
+// In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
+// is the kernel's, in hundredths of a second since boot: the line itself may come after the status.
+const (
+	defineEnd = `end() { trap '' TERM; echo "end $1"; exit $1; }; `
+	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22}"; `
+)
+
+// task is what really happened in one task.
+type task struct {
+	localaws.TaskInfo
+	// program is the pod's own process. Its StartedAt is zero if it cannot have run.
+	program localaws.ContainerState
+	// starts counts the starts that the program logged.
+	starts int
+}
+
+// truth is every task that one pod has had, oldest first.
+type truth []task
+
+func (w *world) truth(history podwatch.History) (all truth) {
+	released := map[string]bool{}
+	for _, v := range history {
+		if state, err := podstate.Parse(v.Annotations[podstate.Annotation], v.UID); err == nil && state.Released {
+			released[state.Task] = true
+		}
+	}
+	for _, info := range w.AWS.Tasks() {
+		all = append(all, taskOf(info, w.Logs(info, "main"), w.boot, released[info.ARN]))
+	}
+	return all
+}
+
+// taskOf joins ECS's account to the program's log. A program that is stopped in its first instant
+// logs nothing, so one whose launcher the node had released may have run.
+func taskOf(info localaws.TaskInfo, log []string, boot time.Time, released bool) task {
+	t := task{TaskInfo: info, program: info.Container("main")}
+	const killed = 137
+	for _, line := range log {
+		var n int
+		if _, err := fmt.Sscanf(line, "start %d", &n); err == nil {
+			t.starts++
+			t.program.StartedAt = boot.Add(time.Duration(n) * 10 * time.Millisecond)
+		} else if _, err := fmt.Sscanf(line, "end %d", &n); err == nil && t.program.ExitCode != nil && *t.program.ExitCode != killed {
+			t.program.ExitCode = &n
+		}
+	}
+	if t.wrapped() && t.starts == 0 && !released {
+		t.program = localaws.ContainerState{}
+	}
+	return t
+}
+
+// bootTime errs early, as /proc/uptime is cut to hundredths.
+func bootTime() (time.Time, error) {
+	now := time.Now()
+	text, err := os.ReadFile("/proc/uptime")
+	if err != nil {
+		return now, err
+	}
+	seconds, _, _ := strings.Cut(string(text), " ")
+	uptime, err := time.ParseDuration(seconds + "s")
+	return now.Add(-uptime - 10*time.Millisecond), err
+}
+
+func (t task) wrapped() bool { return t.Container(channel.AgentContainer).Name != "" }
+
+func (own truth) where(match func(task) bool) truth {
+	return slices.DeleteFunc(slices.Clone(own), func(t task) bool { return !match(t) })
+}
+
+// mayHaveRun holds the tasks that a status may count as runs.
+func (own truth) mayHaveRun() truth {
+	return own.where(func(t task) bool { return !t.program.StartedAt.IsZero() })
+}
+
+// ran holds those that it must count.
+func (own truth) ran() truth {
+	return own.mayHaveRun().where(func(t task) bool { return t.starts > 0 || !t.wrapped() })
+}
+
+func (own truth) withContainer(id string) task {
+	for _, t := range own {
+		if strings.Contains(id, path.Base(t.ARN)) {
+			return t
+		}
+	}
+	return task{}
+}
+
+// liveAt reports whether a task that had been launched could still run a container at that time.
+func (t task) liveAt(at time.Time) bool {
+	return !slices.ContainsFunc(t.History, func(s localaws.TaskState) bool {
+		return !s.UpdatedAt.After(at) && s.DesiredStatus == "STOPPED" && s.Container("main").LastStatus != "RUNNING"
+	})
+}
+
+// worksAt leaves out the moment for which a wrapped task's agent outlives a finished program.
+func (t task) worksAt(at time.Time) bool {
+	return t.liveAt(at) && (t.program.ExitCode == nil || t.program.StoppedAt.After(at))
+}
+
+func (own truth) overlap() string {
+	for _, first := range own {
+		for _, second := range own {
+			if first.CreatedAt.Before(second.CreatedAt) && first.liveAt(second.CreatedAt) {
+				return fmt.Sprintf("%s was launched at %s, while %s was live", second.Group, second.CreatedAt.Format(time.TimeOnly), first.Group)
+			}
+		}
+	}
+	return ""
+}
