@@ -42,6 +42,8 @@ type container struct {
 	report     report
 	// mounts keeps the mount namespace, by which the container's processes are known, from being reused.
 	mounts *os.File
+	// cgroup is nil under the watchdog.
+	cgroup *cgroup
 
 	oom, exited atomic.Bool
 	exitCode    atomic.Int32
@@ -98,12 +100,29 @@ func (h *host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.P
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	served.Store(h.containerID(name), c)
-	if err := c.start(h.plan(spec, image)); err != nil {
+	if err := c.startWithinLimit(h.plan(spec, image)); err != nil {
 		return nil, fmt.Errorf("ResourceInitializationError: failed to create new container runtime task: %w", err)
 	}
 	c.startedAt, h.containers[name] = time.Now(), c
-	go c.watchMemory()
 	return c, nil
+}
+
+func (c *container) startWithinLimit(p plan) (err error) {
+	if c.host.cgroups == nil {
+		if err = c.start(p); err == nil {
+			go c.watchMemory()
+		}
+		return err
+	}
+	if c.cgroup, err = c.host.cgroups.create(c.memoryLimit()); err != nil {
+		return err
+	}
+	p.CgroupProcs = c.cgroup.file("cgroup.procs")
+	p.Binds = append(p.Binds, bind{c.cgroup.dir.Name(), c.cgroup.mount, true})
+	if err = c.start(p); err != nil {
+		c.cgroup.remove()
+	}
+	return err
 }
 
 func signalNamed(name string) syscall.Signal {
@@ -232,7 +251,12 @@ func (c *container) Wait() localaws.Exit {
 	if status := c.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		exit.Code = 128 + int(status.Signal())
 	}
-	if c.oom.Load() || c.peakedOverLimit() {
+	if c.cgroup != nil {
+		// The kernel kills one process, so the first may outlive it and exit with any code.
+		kills, _ := c.cgroup.oomKills()
+		exit.OOM = kills > 0
+		c.cgroup.remove()
+	} else if c.oom.Load() || c.peakedOverLimit() {
 		exit = localaws.Exit{Code: 128 + int(syscall.SIGKILL), OOM: true}
 	}
 	c.exitCode.Store(int32(exit.Code))

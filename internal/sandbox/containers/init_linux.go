@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type plan struct {
 	Add, Drop            []string
 	Argv                 []string
 	Env                  map[string]string
+	// CgroupProcs, if set, is the file through which to join a cgroup.
+	CgroupProcs string
 }
 
 type bind struct {
@@ -74,8 +77,16 @@ func become(socket *os.File) error {
 		return errors.New("no command specified")
 	}
 	unix.Umask(0o022)
+	procs, err := os.OpenFile(cmp.Or(p.CgroupProcs, os.DevNull), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
 	if err := errors.Join(unix.Sethostname([]byte(p.Hostname)), enterRoot(p)); err != nil {
 		return err
+	}
+	// Only now, so that the set-up's memory is not the container's.
+	if _, err := procs.WriteString("0"); err != nil {
+		return fmt.Errorf("join the cgroup: %w", err)
 	}
 	// The inherited input is the host's /dev/null, whose mode root could change.
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)

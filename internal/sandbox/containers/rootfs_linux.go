@@ -134,7 +134,8 @@ func mountKernel() error {
 	}
 	// Where the host hides parts of /sys the kernel refuses, and it stays empty.
 	_ = mount("sysfs", "/sys", inert|unix.MS_RDONLY, "")
-	return nil
+	// The container's own cgroup is mounted at or below this.
+	return mount("tmpfs", cgroupMount, inert, "mode=755,size=4k")
 }
 
 func mountDevices(oldRoot string) error {

@@ -27,6 +27,8 @@ const pullTimeout = 2 * time.Minute
 type engine struct {
 	dir    string
 	images *registry.Registry
+	// cgroups is nil where a watchdog must enforce memory limits.
+	cgroups *cgroups
 }
 
 // New returns a runtime that keeps its files in dir, an absolute path. The program must have called
@@ -38,7 +40,11 @@ func New(dir string, images *registry.Registry) (localaws.Runtime, error) {
 	if err := serveMetadata(); err != nil {
 		return nil, fmt.Errorf("serve task metadata: %w", err)
 	}
-	return &engine{dir, images}, os.MkdirAll(dir, 0o700)
+	e := &engine{dir, images, findCgroups()}
+	if e.cgroups != nil {
+		e.cgroups.removeAbandoned(time.Now().Add(-time.Minute))
+	}
+	return e, os.MkdirAll(dir, 0o700)
 }
 
 // host is what one task's containers share.

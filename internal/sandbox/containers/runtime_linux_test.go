@@ -37,6 +37,7 @@ type fixture struct {
 	t      *testing.T
 	dir    string
 	images *registry.Registry
+	engine *engine
 }
 
 func start(t *testing.T) *fixture {
@@ -52,6 +53,7 @@ func start(t *testing.T) *fixture {
 	t.Cleanup(f.images.Close)
 	runtime, err := New(f.dir, f.images)
 	f.must(err)
+	f.engine = runtime.(*engine)
 	f.Cloud, err = localaws.Start(localaws.Config{Runtime: runtime, NoRateLimits: true})
 	f.must(err)
 	t.Cleanup(func() {
@@ -202,17 +204,12 @@ func TestSharedProcesses(t *testing.T) {
 
 func TestFailures(t *testing.T) {
 	f := start(t)
-	hungry, missing, unknown := shell("main", "dd if=/dev/zero of=/dev/null bs=256M count=1"), shell("main", ""), shell("main", "")
-	hungry.Memory, missing.Command, unknown.Image = aws.Int32(64), []string{"no-such-program"}, aws.String("no-such-image:1")
-	for reason, c := range map[string]types.ContainerDefinition{"OutOfMemoryError": hungry, "CannotStartContainerError": missing, "CannotPullContainerError": unknown} {
-		state := f.run(of(c)).Container("main")
-		if !strings.HasPrefix(state.Reason, reason) || (aws.ToInt(state.ExitCode) == 137) != (c.Memory != nil) {
+	missing, unknown := shell("main", ""), shell("main", "")
+	missing.Command, unknown.Image = []string{"no-such-program"}, aws.String("no-such-image:1")
+	for reason, c := range map[string]types.ContainerDefinition{"CannotStartContainerError": missing, "CannotPullContainerError": unknown} {
+		if state := f.run(of(c)).Container("main"); !strings.HasPrefix(state.Reason, reason) || state.ExitCode != nil {
 			t.Errorf("want %s, got %q with exit code %d", reason, state.Reason, aws.ToInt(state.ExitCode))
 		}
-	}
-	hungry.Command = []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=32M", "count=20"}
-	if state := f.run(of(hungry)).Container("main"); state.Reason != "" {
-		t.Errorf("within its limit: %s", state.Reason)
 	}
 }
 

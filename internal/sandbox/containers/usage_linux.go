@@ -88,7 +88,7 @@ func (c *container) memoryLimit() int64 {
 	return int64(c.host.spec.MemoryMiB) << 20
 }
 
-// watchMemory stands in for a cgroup, which would have to be made among the host's. It looks again
+// watchMemory stands in for a cgroup where none can be made. It looks again
 // before the fastest program could have used what is left.
 func (c *container) watchMemory() {
 	const bytesPerMillisecond = 4 << 20
