@@ -1,6 +1,7 @@
 package infra
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type ECS struct {
 	client  *ecs.Client
 	cluster string
 	region  string
+	// identity is the cluster's ARN once Check has learnt it, and until then cluster.
+	identity atomic.Pointer[string]
 
 	// One bucket for each of AWS's.
 	taskReads, taskWrites, definitionReads, definitionWrites, definitionDeletes, clusterReads *rate.Limiter
@@ -28,7 +31,7 @@ type ECS struct {
 
 // NewECS returns a client of the cluster with this name or ARN.
 func NewECS(cfg aws.Config, cluster string) *ECS {
-	return &ECS{
+	e := &ECS{
 		client:            ecs.NewFromConfig(cfg, func(o *ecs.Options) { o.Retryer = newRetryer() }),
 		cluster:           cluster,
 		region:            cfg.Region,
@@ -39,6 +42,8 @@ func NewECS(cfg aws.Config, cluster string) *ECS {
 		definitionDeletes: bucketUnder(1, 5),
 		clusterReads:      bucketUnder(20, 50),
 	}
+	e.identity.Store(&cluster)
+	return e
 }
 
 // bucketUnder leaves a tenth of AWS's bucket for retries and the account's other callers.
@@ -77,7 +82,9 @@ func (e *ECS) Check(ctx context.Context) (clusterARN string, err error) {
 	if status := aws.ToString(out.Clusters[0].Status); status == "INACTIVE" || status == "DEPROVISIONING" {
 		return "", settingError(what + " has been deleted: " + fix)
 	}
-	return aws.ToString(out.Clusters[0].ClusterArn), nil
+	clusterARN = cmp.Or(aws.ToString(out.Clusters[0].ClusterArn), e.cluster)
+	e.identity.Store(&clusterARN)
+	return clusterARN, nil
 }
 
 // List returns every page of task ARNs, or an error. It lists the tasks that
@@ -114,42 +121,6 @@ func (e *ECS) List(ctx context.Context, startedBy string, stopped bool) ([]strin
 		return nil, err
 	}
 	return arns, nil
-}
-
-// Describe reads at most 100 tasks. Missing names those that ECS does not know,
-// which for a task just launched proves nothing.
-func (e *ECS) Describe(ctx context.Context, arns []string) (found []task.Snapshot, missing []string, err error) {
-	if len(arns) == 0 {
-		return nil, nil, nil
-	}
-	if len(arns) > pageSize {
-		return nil, nil, fmt.Errorf("describe tasks: %d asked for, and ECS allows %d", len(arns), pageSize)
-	}
-	out, err := paced(ctx, e.taskReads, e.client.DescribeTasks, &ecs.DescribeTasksInput{Cluster: &e.cluster, Tasks: arns})
-	if err != nil {
-		return nil, nil, failed("describe tasks", err)
-	}
-	for _, failure := range out.Failures {
-		if !isMissing(failure) {
-			return nil, nil, fmt.Errorf("describe task %s: %s", aws.ToString(failure.Arn), failureWords(failure))
-		}
-		missing = append(missing, asAsked(arns, aws.ToString(failure.Arn)))
-	}
-	found = make([]task.Snapshot, len(out.Tasks))
-	for i := range out.Tasks {
-		found[i] = SnapshotOf(&out.Tasks[i])
-	}
-	return found, missing, nil
-}
-
-// asAsked returns the caller's spelling of an ARN, since tasks have two ARN formats.
-func asAsked(asked []string, arn string) string {
-	for _, candidate := range asked {
-		if task.ID(candidate) == task.ID(arn) {
-			return candidate
-		}
-	}
-	return arn
 }
 
 // Stop asks ECS to stop a task. It returns nil, nil if ECS does not know the task.

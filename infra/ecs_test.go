@@ -73,15 +73,15 @@ func TestListGivesEveryPageOrAnError(t *testing.T) {
 }
 
 func TestDescribe(t *testing.T) {
+	arns := []string{accountPrefix + "task/pods/" + someID, accountPrefix + "task/pods/" + unusedID}
 	client, server := scriptedECS(t,
-		reply(200, `{"failures":[{"arn":"task/b","reason":"MISSING"}],"tasks":[{
-			"taskArn":"task/pods/a","version":4,"lastStatus":"STOPPED","startedAt":1739454830.705,"capacityProviderName":"FARGATE_SPOT",
+		reply(200, `{"failures":[{"arn":"`+accountPrefix+"task/"+unusedID+`","reason":"MISSING"}],"tasks":[{
+			"taskArn":"`+arns[0]+`","version":4,"lastStatus":"STOPPED","startedAt":1739454830.705,"capacityProviderName":"FARGATE_SPOT",
 			"attachments":[
 				{"type":"ServiceConnect","details":[{"name":"subnetId","value":"other"}]},
 				{"type":"ElasticNetworkInterface","details":[{"name":"subnetId","value":"subnet-1"},{"name":"privateIPv4Address","value":"10.0.0.7"}]}],
 			"containers":[{"name":"ran","exitCode":0,"networkInterfaces":[{"ipv6Address":"2001:DB8:0::1"}]},{"name":"never"}]}]}`),
 		reply(200, `{"failures":[{"arn":"task/b","reason":"INTERNAL"}]}`))
-	arns := []string{"task/pods/a", "task/pods/b"}
 	found, missing, err := client.Describe(t.Context(), arns)
 	if err != nil || !slices.Equal(missing, arns[1:]) {
 		t.Fatalf("missing = %v, error = %v", missing, err)

@@ -56,6 +56,9 @@ type Config struct {
 type Timings struct {
 	// Provision, Pull and Deprovision are the lengths of lifecycle steps; 30 ms each by default.
 	Provision, Pull, Deprovision time.Duration
+	// StopNotice is the time from an essential container's exit, which is executionStoppedAt, to the version
+	// that tells of it, which has stoppingAt. It is none by default, and up to 41 s in captured events.
+	StopNotice time.Duration
 	// Register is how long a registration keeps others out of its family; 10 ms by default.
 	Register time.Duration
 	// EventDelivery is the time from a change to its message; none by default.

@@ -70,7 +70,7 @@ func (t *task) collectExits() (changed bool) {
 			continue
 		}
 		exit := valueOr(container.forced, *container.exit)
-		state.LastStatus, state.ExitCode, state.StoppedAt, changed = stopped, &exit.Code, time.Now(), true
+		state.LastStatus, state.ExitCode, state.StoppedAt, changed = stopped, &exit.Code, container.exitedAt, true
 		if exit.OOM {
 			state.Reason = oomReason
 		}
@@ -124,6 +124,10 @@ func (c *Cloud) startContainer(t *task, i int, host TaskHost, fault StartFault) 
 		exit := process.Wait()
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		container.exitedAt = time.Now()
+		if notice := c.config.Timings.StopNotice; notice > 0 && t.DesiredStatus == running && isEssential(container.spec.Definition) {
+			c.unlocked(func() { sleep(c.ctx, notice) })
+		}
 		container.exit = &exit
 		nudge(t.wake)
 	})

@@ -72,6 +72,29 @@ func (c *Cloud) describeClusters(in *struct{ Clusters []string }) (any, *apiErro
 	return object{"clusters": clusters, "failures": failures}, nil
 }
 
+// checkTaskName refuses what is neither a task's ID nor the ARN of a task in this cluster.
+func checkTaskName(name string) *apiError {
+	id := name
+	if strings.HasPrefix(name, "arn:") {
+		resource, ours := strings.CutPrefix(name, ecsARNPrefix+"task/")
+		parts := strings.Split(resource, "/")
+		switch {
+		case !ours || len(parts) > 2:
+			return invalidParameter("Task Identifier is invalid")
+		case len(parts) == 2 && parts[0] != Cluster:
+			return invalidParameter("Invalid identifier: Identifier is for cluster %s. Your cluster is %s", parts[0], Cluster)
+		}
+		id = parts[len(parts)-1]
+	}
+	switch {
+	case len(id) != 32 && len(id) != 36:
+		return invalidParameter("taskId length should be one of [32,36]")
+	case strings.Trim(id, "0123456789abcdef-") != "":
+		return invalidParameter("Task Identifier is invalid")
+	}
+	return nil
+}
+
 // findTask returns the task with an ID or ARN, unless ECS has forgotten it.
 func (c *Cloud) findTask(name string) *task {
 	t := c.tasksByID[path.Base(name)]
@@ -118,6 +141,9 @@ func (c *Cloud) describeTasks(in *describeTasksInput) (any, *apiError) {
 	}
 	tasks, failures, read := []taskView{}, []object{}, c.reader()
 	for _, name := range in.Tasks {
+		if err := checkTaskName(name); err != nil {
+			return nil, err
+		}
 		t := c.findTask(name)
 		if state := read(t); state != nil {
 			tasks = append(tasks, t.view(*state, slices.Contains(in.Include, "TAGS")))
@@ -162,7 +188,7 @@ func (c *Cloud) listTasks(in *listTasksInput) (any, *apiError) {
 }
 
 func (c *Cloud) stopTask(in *struct{ Cluster, Task, Reason string }) (any, *apiError) {
-	if err := checkCluster(in.Cluster); err != nil {
+	if err := cmp.Or(checkCluster(in.Cluster), checkTaskName(in.Task)); err != nil {
 		return nil, err
 	}
 	t := c.findTask(in.Task)

@@ -228,3 +228,30 @@ func TestFaults(t *testing.T) {
 	equal(t, f.OOMContainer(arn, "app"), nil)
 	equal(t, strings.HasPrefix(f.reaches(arn, "STOPPED").Container("app").Reason, "OutOfMemoryError"), true)
 }
+
+func TestOneBadNameRefusesTheWholeCall(t *testing.T) {
+	f := start(t, localaws.Config{})
+	arn := f.run(f.launchOf(server))
+	for name, text := range map[string]string{
+		arn + "0": "taskId length", "": "taskId length", strings.Repeat("z", 32): "Identifier is invalid",
+		strings.Replace(arn, "/"+localaws.Cluster+"/", "/other/", 1): "is for cluster other",
+		strings.Replace(arn, localaws.Account, "444455556666", 1):    "Identifier is invalid",
+	} {
+		_, err := f.ecs.DescribeTasks(t.Context(), &ecs.DescribeTasksInput{Cluster: aws.String(localaws.Cluster), Tasks: []string{arn, name}})
+		refused(t, err, "InvalidParameterException", text)
+		_, err = f.ecs.StopTask(t.Context(), &ecs.StopTaskInput{Cluster: aws.String(localaws.Cluster), Task: &name})
+		refused(t, err, "InvalidParameterException", text)
+	}
+}
+
+func TestAnExitIsToldLate(t *testing.T) {
+	const notice = 50 * time.Millisecond
+	f := start(t, localaws.Config{Timings: localaws.Timings{StopNotice: notice}})
+	info := f.reaches(f.run(f.launchOf(shell("app", "exit 0"))), "STOPPED")
+	for _, version := range info.History {
+		if version.Container("app").ExitCode != nil && version.StoppingAt.Sub(version.ExecutionStoppedAt) < notice {
+			t.Errorf("version %d tells at %s of an exit at %s", version.Version, version.StoppingAt, version.ExecutionStoppedAt)
+		}
+	}
+	equal(t, info.Container("app").ExitCode, new(0))
+}

@@ -111,6 +111,7 @@ type container struct {
 	process  Process
 	// exit is set once the process has ended; forced replaces what the runtime says.
 	exit, forced *Exit
+	exitedAt     time.Time
 	// killAt is set when SIGTERM is sent.
 	killAt time.Time
 }
