@@ -12,9 +12,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/strangers"
 )
 
-const serveShutdownTimeout = time.Second
+const (
+	serveShutdownTimeout = time.Second
+	// Nobody is authenticated here, so all connections share this many bytes of requests.
+	serveBudget = 2 << 20
+)
 
 // Serve answers /metrics, /healthz and /readyz until ctx ends, then closes the
 // listener and returns nil. /readyz gives 503 and the error while ready returns one.
@@ -42,10 +47,15 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateIdle {
+				strangers.Renew(conn)
+			}
+		},
 	}
 
 	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(listener) }()
+	go func() { ended <- server.Serve(strangers.Limit(listener, serveBudget)) }()
 	select {
 	case err := <-ended:
 		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)

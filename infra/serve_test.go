@@ -1,6 +1,7 @@
 package infra
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/strangers"
 )
 
 func TestServe(t *testing.T) {
@@ -49,6 +51,39 @@ func TestServe(t *testing.T) {
 	expect("/metrics", 200, `fargate_kubelet_events_total{outcome="applied"} 0`)
 
 	expect("/debug/pprof/heap", 404, "not found")
+
+	// Callers that stall make room for those that do not.
+	var stalled []net.Conn
+	for range 2 * serveBudget / strangers.ConnectionCost {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = conn.Close() }()
+		stalled = append(stalled, conn)
+	}
+	http.DefaultClient.CloseIdleConnections()
+	expect("/healthz", 200, "ok")
+	_, _ = io.WriteString(stalled[0], "GET /healthz HTTP/1.0\r\n\r\n")
+	if answer, _ := io.ReadAll(stalled[0]); len(answer) > 0 {
+		t.Errorf("the oldest of %d idle connections was kept", len(stalled))
+	}
+
+	// A scraper's connection outlasts any number of requests.
+	scraper, err := new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = scraper.Close() }()
+	replies := bufio.NewReader(scraper)
+	for range 2 * serveBudget / (32 << 10) {
+		_, _ = io.WriteString(scraper, "HEAD /healthz HTTP/1.1\r\nHost: node\r\nFiller: "+strings.Repeat("x", 32<<10)+"\r\n\r\n")
+		resp, err := http.ReadResponse(replies, &http.Request{Method: http.MethodHead})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = resp.Body.Close()
+	}
 
 	cancel()
 	if err := <-ended; err != nil {

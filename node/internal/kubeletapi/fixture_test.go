@@ -32,6 +32,7 @@ func TestServer(t *testing.T) {
 	c := cluster{controlplanetest.APIServer(t)}
 	for name, test := range map[string]func(*testing.T){
 		"every route refuses all but the authorised":  c.testEveryRoute,
+		"unfinished requests are bounded":             c.testUnfinishedRequests,
 		"plain HTTP is refused":                       c.testPlainHTTP,
 		"a node that may not ask admits nobody":       c.testPowerlessNode,
 		"streams are bounded and end with the term":   c.testStreams,

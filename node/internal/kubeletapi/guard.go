@@ -31,6 +31,8 @@ const (
 	// The rate spares the API server a flood of bad tokens, and bounds the token cache,
 	// which has no size of its own, at about reviewRate * tokenTTL entries.
 	reviewRate = 50
+	// A review holds its token even after the caller has gone. Real tokens are a few KiB.
+	maxCredentialBytes = 64 << 10
 )
 
 // guard asks the cluster who a caller is and what it may do. Nobody is anonymous.
@@ -74,6 +76,10 @@ func newGuard(cfg Config, ca *clientCA) (*guard, error) {
 func (g *guard) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		setDeadline(w, time.Now().Add(replyTimeout))
+		if len(req.Header.Get("Authorization")) > maxCredentialBytes {
+			reply.Refuse(w, req, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the Authorization header is over %d bytes: use a shorter token", maxCredentialBytes))
+			return
+		}
 		caller, ok, err := g.authenticator.AuthenticateRequest(req)
 		if err != nil || !ok || caller.User.GetName() == user.Anonymous {
 			g.log.Debug("refused an unknown caller of the kubelet API", "from", req.RemoteAddr, "error", err)

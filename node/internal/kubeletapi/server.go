@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/strangers"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
 )
 
@@ -26,6 +27,8 @@ const (
 	maxConnections = 4096
 	// A command's arguments travel in the URL.
 	maxHeaderBytes = 1 << 20
+	// strangerBudget is what all callers together may have sent before they are authorised.
+	strangerBudget = 8 * maxHeaderBytes
 	// headerTimeout bounds the TLS handshake too.
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 90 * time.Second
@@ -108,6 +111,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		Handler:           s.guard.authenticate(s.router),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
+		ConnContext:                  strangers.ConnContext,
 		// Anyone who reaches the port can cause a failed handshake.
 		ErrorLog: slog.NewLogLogger(s.cfg.Log.Handler(), slog.LevelDebug),
 	}
@@ -116,7 +120,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		defer close(drained)
 		s.drain(server)
 	})
-	err := server.Serve(tls.NewListener(netutil.LimitListener(listener, maxConnections), &tls.Config{
+	listener = strangers.Limit(netutil.LimitListener(listener, maxConnections), strangerBudget)
+	err := server.Serve(tls.NewListener(listener, &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		// Upgrades need HTTP/1.1, and with it a bound on connections is one on calls.
 		NextProtos: []string{"http/1.1"},
@@ -157,6 +162,8 @@ func (s *Server) serveRoute(r route) http.Handler {
 		if !s.guard.authorize(w, req, r) {
 			return
 		}
+		// Not at authentication, which any pod's token passes.
+		strangers.Admit(req.Context())
 		t := s.term.Load()
 		if t == nil {
 			reply.Refuse(w, req, http.StatusServiceUnavailable, "this replica is not leading node "+s.cfg.NodeName+": try again, the Node's address follows the leader")
