@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 const conditionEventPathBroken corev1.NodeConditionType = "EventPathBroken"
@@ -58,6 +59,11 @@ func nodeObject(cfg Config) *corev1.Node {
 // showsAddress reports whether a Node sends callers where the desired one does.
 func showsAddress(node, desired *corev1.Node) bool {
 	return slices.Equal(node.Status.Addresses, desired.Status.Addresses) && node.Status.DaemonEndpoints == desired.Status.DaemonEndpoints
+}
+
+// showsLabels reports whether a Node has every label of the desired one.
+func showsLabels(node, desired *corev1.Node) bool {
+	return labels.SelectorFromValidatedSet(desired.Labels).Matches(labels.Set(node.Labels))
 }
 
 // nodeConditions keeps the transition times of the conditions that have not changed.

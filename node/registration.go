@@ -42,6 +42,7 @@ func (r *registration) run(ctx context.Context) error {
 	if !cache.WaitForCacheSync(ctx.Done(), r.watch.HasSynced) {
 		return nil
 	}
+	go r.keepTaint(ctx)
 	for {
 		err := r.register(ctx)
 		if ctx.Err() != nil {
@@ -107,11 +108,12 @@ func (r *registration) recreate(ctx context.Context, cause error) error {
 func (r *registration) Ping(ctx context.Context) error { return ctx.Err() }
 
 // NotifyNodeStatus pushes the status whenever the Node is missing or says something else.
+// The library writes the labels with it, and leaves those of other writers.
 func (r *registration) NotifyNodeStatus(ctx context.Context, push func(*corev1.Node)) {
 	go func() {
 		for gap := nodePushGap; pause.For(ctx, gap) == nil; {
 			gap = nodeCheckEvery
-			if live, desired := r.live(), r.desired(); live == nil || !showsConditions(live, desired.Status.Conditions) || !showsAddress(live, desired) {
+			if live, desired := r.live(), r.desired(); live == nil || !showsConditions(live, desired.Status.Conditions) || !showsAddress(live, desired) || !showsLabels(live, desired) {
 				push(desired)
 				gap = nodePushGap
 			}

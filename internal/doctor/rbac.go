@@ -29,7 +29,7 @@ func grants(cfg Config) []grant {
 	return []grant{
 		{verbs: "get", resource: "namespaces", name: metav1.NamespaceSystem},
 		{verbs: "create", resource: "nodes"},
-		{verbs: "get list watch", resource: "nodes", name: cfg.NodeName},
+		{verbs: "get list watch patch", resource: "nodes", name: cfg.NodeName},
 		{verbs: "patch", resource: "nodes/status", name: cfg.NodeName},
 		{verbs: "create", resource: leases, namespace: corev1.NamespaceNodeLease},
 		{verbs: "get update", resource: leases, namespace: corev1.NamespaceNodeLease, name: cfg.NodeName},

@@ -72,11 +72,14 @@ spec:
 		t.Fatal("the Node was never deleted")
 	}
 	in.waitLeaseRenewal()
+	in.kubectl("taint", "node", in.nodeName, providerTaint+"-")
+	in.waitTaint()
 	in.waitLogsCall("app", "")
 
 	for action, want := range map[string]bool{
 		"patch nodes/" + in.nodeName + " --subresource=status": true,
 		"patch nodes/other --subresource=status":               false,
+		"patch nodes/other":                                    false,
 		"delete nodes/" + in.nodeName:                          false,
 		"update leases/other --namespace=kube-node-lease":      false,
 		"approve signers.certificates.k8s.io/other":            false,

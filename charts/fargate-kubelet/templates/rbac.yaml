@@ -21,7 +21,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     resourceNames: [{{ $node | quote }}]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [nodes/status]
     resourceNames: [{{ $node | quote }}]

@@ -1,0 +1,82 @@
+package e2e
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const providerTaint = "virtual-kubelet.io/provider=aws:NoSchedule"
+
+func (e *env) taints() (all []string) {
+	for _, taint := range e.nodeObject().Spec.Taints {
+		// Those of the node controller come and go.
+		if !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
+			all = append(all, taint.ToString())
+		}
+	}
+	return all
+}
+
+func (e *env) waitTaint() {
+	e.t.Helper()
+	e.eventually("the Node's taint", func() bool { return slices.Contains(e.taints(), providerTaint) })
+}
+
+func TestTaintAndLabelsComeBack(t *testing.T) {
+	e := start(t, options{flags: []string{restartAtOnce}})
+	e.kubectl("taint", "node", e.nodeName, "team=a:PreferNoSchedule")
+	e.kubectl("label", "node", e.nodeName, "team=a")
+	labels := e.nodeObject().Labels
+
+	e.kubectl("taint", "node", e.nodeName, providerTaint+"-")
+	e.kubectl("label", "--overwrite", "node", e.nodeName, "eks.amazonaws.com/compute-type=ec2", corev1.LabelNodeExcludeBalancers+"-")
+	e.waitTaint()
+	e.eventually("the Node's labels", func() bool { return maps.Equal(e.nodeObject().Labels, labels) })
+
+	e.node.Kill()
+	e.kubectl("taint", "node", e.nodeName, providerTaint+"-")
+	e.restartNode()
+	e.waitTaint()
+	expect(t, "taints", e.taints(), []string{"team=a:PreferNoSchedule", providerTaint})
+}
+
+func TestAnotherProvidersUntaintedNodeStaysSo(t *testing.T) {
+	e := start(t, options{noNode: true})
+	_, err := e.client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: e.nodeName}}, metav1.CreateOptions{})
+	must(t, err)
+	e.startNode()
+	e.run("web", corev1.RestartPolicyAlways, forever)
+	e.waitPod("web", ready)
+	expect(t, "taints", e.taints(), nil)
+}
+
+func TestTheTaintWaitsForItsPermission(t *testing.T) {
+	e := start(t, options{noNode: true, flags: []string{restartAtOnce}})
+	user := "user-" + e.nodeName
+	kubeconfig := t.TempDir() + "/kubeconfig"
+	must(t, e.Plane.WriteKubeconfig(kubeconfig, user))
+	e.apply(`
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ` + user + `}, rules: [
+  {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, create, update]},
+  {apiGroups: [""], resources: [nodes/status, pods/status, events], verbs: [patch]}]}`)
+	e.kubectl("create", "clusterrolebinding", user, "--clusterrole="+user, "--user="+user)
+	t.Cleanup(func() {
+		_ = e.client.RbacV1().ClusterRoleBindings().Delete(context.Background(), user, metav1.DeleteOptions{})
+	})
+	e.eventually("the binding to hold", func() bool {
+		_, err := e.tryKubectl("", "auth", "can-i", "create", "nodes", "--as="+user)
+		return err == nil
+	})
+	e.startNode("--kubeconfig=" + kubeconfig)
+
+	e.kubectl("taint", "node", e.nodeName, providerTaint+"-")
+	e.eventually("the log to name the permission", func() bool { return len(e.logged("the Node has lost its taint")) > 0 })
+	e.run("web", corev1.RestartPolicyAlways, forever)
+	e.waitPod("web", ready)
+}
