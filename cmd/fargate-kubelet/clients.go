@@ -1,15 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	kubeversion "k8s.io/apimachinery/pkg/version"
@@ -24,6 +25,7 @@ import (
 const (
 	startCheckTimeout = 8 * time.Second
 	startRetryGap     = 2 * time.Second
+	awsRecheckGap     = 5 * time.Second
 )
 
 type clients struct {
@@ -51,26 +53,28 @@ func newClients(ctx context.Context, o *options, m *metrics.Set) (*clients, erro
 	return &clients{awsConfig, infra.NewECS(awsConfig, o.cluster), infra.NewQueue(awsConfig, o.queueURL), kube, kubeConfig.Host, kubeConfig}, nil
 }
 
-// checkAWSAtStart fails on a wrong setting, but not on an outage: a node that
-// stayed away would have its running pods evicted.
-func (c *clients) checkAWSAtStart(ctx context.Context, log *slog.Logger) error {
+// askAWS tells a wrong setting, credential or permission from an outage.
+func (c *clients) askAWS(ctx context.Context) (fault, outage error) {
 	ctx, cancel := context.WithTimeout(ctx, startCheckTimeout)
 	defer cancel()
 	queueChecked := make(chan error, 1)
 	go func() { queueChecked <- c.queue.Check(ctx) }()
 	_, clusterErr := c.ecs.Check(ctx)
-	results := []error{clusterErr, <-queueChecked}
-	for _, err := range results {
-		if infra.Permanent(err) || errors.Is(err, context.Canceled) {
-			return err
+	for _, err := range []error{clusterErr, <-queueChecked} {
+		if infra.Permanent(err) {
+			return err, nil
 		}
+		outage = cmp.Or(outage, err)
 	}
-	for _, err := range results {
-		if err != nil {
-			log.Warn("AWS does not answer; starting all the same", "error", err)
-		}
-	}
-	return nil
+	return nil, outage
+}
+
+// nodeExists is false too if the node may not ask.
+func (c *clients) nodeExists(ctx context.Context, log *slog.Logger, name string) bool {
+	_, err := awaitKube(ctx, log, func(ctx context.Context) (*corev1.Node, error) {
+		return c.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	})
+	return err == nil
 }
 
 // kubeCluster identifies a Kubernetes cluster.
@@ -81,22 +85,23 @@ type kubeCluster struct {
 	version string
 }
 
-func (c *clients) awaitKubeCluster(ctx context.Context, log *slog.Logger) (kubeCluster, error) {
+// awaitKube repeats a read for as long as the API server is away.
+func awaitKube[T any](ctx context.Context, log *slog.Logger, read func(context.Context) (T, error)) (T, error) {
 	for {
-		cluster, err := c.readKubeCluster(ctx)
+		try, cancel := context.WithTimeout(ctx, startCheckTimeout)
+		result, err := read(try)
+		cancel()
 		if err == nil || infra.Permanent(err) || ctx.Err() != nil {
-			return cluster, err
+			return result, err
 		}
 		log.Warn("the API server does not answer; trying again", "error", err)
 		if err := pause.For(ctx, startRetryGap); err != nil {
-			return cluster, err
+			return result, err
 		}
 	}
 }
 
 func (c *clients) readKubeCluster(ctx context.Context) (kubeCluster, error) {
-	ctx, cancel := context.WithTimeout(ctx, startCheckTimeout)
-	defer cancel()
 	namespace, err := c.kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return kubeCluster{}, fmt.Errorf("cannot read namespace kube-system, whose UID names the cluster: %w: check --kubeconfig and its RBAC", err)

@@ -16,6 +16,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/events"
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
@@ -56,6 +57,10 @@ type process struct {
 	api         *node.API
 	// A standby is ready too, or a rollout would wait for it for ever.
 	ready atomic.Bool
+	// leading is set while a term is fully started.
+	leading atomic.Bool
+	// awsFault is what the check of AWS found wrong at the start, until it is mended.
+	awsFault atomic.Pointer[error]
 }
 
 func run(ctx context.Context, o *options) error {
@@ -100,19 +105,46 @@ func run(ctx context.Context, o *options) error {
 	return group.Wait()
 }
 
+// readiness fails for a standby with a fault, so that a rollout of a wrong setting keeps the replicas that work.
 func (p *process) readiness() error {
 	if !p.ready.Load() {
 		return errors.New("starting")
 	}
+	if fault := p.awsFault.Load(); fault != nil && !p.leading.Load() {
+		return *fault
+	}
 	return nil
 }
 
+// checkAtStart lets AWS stop only a first installation. Once there is a Node, a node that
+// stayed away would have its running pods evicted.
 func (p *process) checkAtStart(ctx context.Context) (err error) {
-	if err := p.checkAWSAtStart(ctx, p.log); err != nil {
-		return err
+	switch fault, outage := p.askAWS(ctx); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case fault != nil && !p.nodeExists(ctx, p.log, p.nodeName):
+		return fault
+	case fault != nil:
+		p.log.Error("AWS refuses the node; starting all the same, to keep its pods", "error", fault)
+		p.awsFault.Store(&fault)
+		go p.awaitAWS(ctx)
+	case outage != nil:
+		p.log.Warn("AWS does not answer; starting all the same", "error", outage)
 	}
-	p.kubeCluster, err = p.awaitKubeCluster(ctx, p.log)
+	p.kubeCluster, err = awaitKube(ctx, p.log, p.readKubeCluster)
 	return err
+}
+
+func (p *process) awaitAWS(ctx context.Context) {
+	for pause.For(ctx, awsRecheckGap) == nil {
+		if fault, outage := p.askAWS(ctx); fault != nil {
+			p.awsFault.Store(&fault)
+		} else if outage == nil {
+			p.awsFault.Store(nil)
+			p.log.Info("AWS accepts the node again")
+			return
+		}
+	}
 }
 
 func (p *process) serve(ctx context.Context, metricsAddress string) error {
@@ -137,6 +169,7 @@ func (p *process) startedBy() string { return task.StartedBy(p.nodeName, p.kubeC
 func (p *process) term(ctx context.Context) error {
 	p.metrics.Leader.Set(1)
 	defer p.metrics.Leader.Set(0)
+	defer p.leading.Store(false)
 
 	sync := syncer.New(syncer.Config{
 		Kube: p.kube, ECS: p.ecs, Metrics: p.metrics, Log: p.log,
@@ -159,6 +192,7 @@ func (p *process) term(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return node.Run(ctx, cfg, func() {
+			p.leading.Store(true)
 			p.ready.Store(true)
 			group.Go(func() error {
 				return events.Run(ctx, events.Config{Queue: p.queue, Sink: sync, Metrics: p.metrics, Log: p.log})
