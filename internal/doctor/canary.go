@@ -25,6 +25,7 @@ import (
 const (
 	// An event takes about a second; a lag above this suggests that a reconcile did its work.
 	slowLag        = 10 * time.Second
+	clockSlack     = time.Second
 	cleanupTimeout = time.Minute
 	pollGap        = 500 * time.Millisecond
 	nobody         = int64(65534)
@@ -194,9 +195,13 @@ func ending(pod *corev1.Pod) string {
 	return pod.Status.Reason + " " + pod.Status.Message
 }
 
-// measureLag compares the time at which the pod was seen to end with ECS's time for the change that ended it.
+// measureLag compares the time at which the pod was seen to end with the time at which its end could first be known.
 func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time) finding {
 	state := stateOf(pod)
+	// A launcher tells of the exit itself, long before ECS does.
+	if statuses := pod.Status.ContainerStatuses; state.Released && len(statuses) > 0 && statuses[0].State.Terminated != nil {
+		return judgeLag(seen.Sub(statuses[0].State.Terminated.FinishedAt.Time), "the container's exit", "check the node's route to the launcher's port")
+	}
 	if c.cfg.AWSErr != nil {
 		return notChecked("credentials")
 	}
@@ -213,21 +218,29 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 	if err != nil {
 		return unread(levelWarn, "the task, to measure the lag", &callError{"ecs:DescribeTasks", err})
 	}
-	changed := found[0].ChangedAt()
-	if found[0].Version > state.TaskVersion && !found[0].ExecutionStoppedAt.IsZero() {
-		changed = found[0].ExecutionStoppedAt // the task has moved on since
-	}
-	return judgeLag(seen.Sub(changed))
+	return judgeLag(seen.Sub(toldAt(found[0], state.TaskVersion, seen)), "the task's end in ECS", "check the queue and rule lines above")
 }
 
-func judgeLag(lag time.Duration) finding {
+// toldAt is when ECS made the version that ended the pod, from a read of that version or a later one.
+// ECS may tell of an exit only at stoppingAt, half a minute after executionStoppedAt.
+func toldAt(read task.Snapshot, version int64, seen time.Time) time.Time {
+	if read.Version > version {
+		read.StoppedAt = time.Time{}
+		if read.StoppingAt.After(seen.Add(clockSlack)) {
+			read.StoppingAt = time.Time{}
+		}
+	}
+	return read.ChangedAt()
+}
+
+func judgeLag(lag time.Duration, from, fix string) finding {
 	switch lag = lag.Round(time.Millisecond); {
-	case lag < -time.Second:
+	case lag < -clockSlack:
 		return warn("cannot measure the lag: this machine's clock is at least %s behind AWS's", -lag).fixBy("set the clock")
 	case lag > slowLag:
-		return warn("lag %s from the task's end in ECS to the pod's status", lag).fixBy("check the queue and rule lines above, and this machine's clock")
+		return warn("lag %s from %s to the pod's status", lag, from).fixBy("%s, and this machine's clock", fix)
 	default:
-		return ok("lag %s from the task's end in ECS to the pod's status", max(lag, 0))
+		return ok("lag %s from %s to the pod's status", max(lag, 0), from)
 	}
 }
 

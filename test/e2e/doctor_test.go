@@ -189,19 +189,27 @@ func (e *env) expectCanaryGone() {
 }
 
 func TestDoctorCanaryReportsTheLag(t *testing.T) {
-	const delay = 2 * time.Second
+	const delay, notice = 2 * time.Second, 3 * time.Second
 	for name, real := range map[string]bool{"plain": false, "wrapped": true} {
 		t.Run(name, func(t *testing.T) {
-			e := start(t, options{real: real, flags: []string{eventsOnly}, aws: localaws.Config{Timings: localaws.Timings{EventDelivery: delay}}})
+			e := start(t, options{real: real, flags: []string{eventsOnly}, aws: localaws.Config{Timings: localaws.Timings{EventDelivery: delay, StopNotice: notice}}})
 			e.waitMetric(1, "reconcile_duration_seconds_count")
 			out := e.doctor(e.canaryFlags()...)
+			ended := e.waitSeen("app.kubernetes.io/name=fargate-kubelet-canary", ended)
 			t.Log("\n" + out)
 			e.expectLines(out, "ok canary created pod", "ok canary succeeded", "(ok|warn) canary lag", "ok canary deleted")
 			_, rest, _ := strings.Cut(out, "canary lag ")
 			text, _, _ := strings.Cut(rest, " ")
-			// Under the launcher the node hears of the end early, and may read the task at once.
-			if lag, err := time.ParseDuration(text); err != nil || lag > patience || !real && lag < delay-50*time.Millisecond {
-				t.Errorf("lag %q with events delayed by %s", text, delay)
+			lag, err := time.ParseDuration(text)
+			must(t, err)
+			// The doctor deletes the pod after it has seen the end, which bounds the true lag on any machine.
+			gone := e.waitGone(ended.Pod).SeenAt
+			from, least := e.waitTask(ended.Pod, "STOPPED").StoppingAt, delay-50*time.Millisecond
+			if real {
+				from, least = ended.Status.ContainerStatuses[0].State.Terminated.FinishedAt.Time, 0
+			}
+			if most := gone.Sub(from) + 2*time.Millisecond; lag < least || lag > most {
+				t.Errorf("lag %s, want %s to %s", lag, least, most)
 			}
 			e.expectCanaryGone()
 		})
@@ -211,8 +219,15 @@ func TestDoctorCanaryReportsTheLag(t *testing.T) {
 func TestDoctorCanarySaysWhyItWaitsAndCleansUp(t *testing.T) {
 	e := start(t, options{})
 	mend := e.AWS.RefuseLaunches(localaws.VCPUQuotaReached, localaws.UntilCleared)
-	e.expectLines(e.doctor(e.canaryFlags("--canary-timeout=15s")...),
-		"warn canary .*waiting: .*vCPUs", "fail canary not finished after 15s: .* Fix: ", "ok canary deleted")
+	// The timeout grows until it outlasts this machine's first launch.
+	var out string
+	timeout := 2 * time.Second
+	e.eventually("the canary to see its pod wait", func() bool {
+		timeout *= 2
+		out = e.doctor(e.canaryFlags("--canary-timeout=" + timeout.String())...)
+		return regexp.MustCompile("warn canary .*waiting: ").MatchString(out)
+	})
+	e.expectLines(out, "warn canary .*waiting: .*vCPUs", "fail canary not finished after "+timeout.String()+": .* Fix: ", "ok canary deleted")
 	e.expectCanaryGone()
 	mend()
 
