@@ -68,7 +68,7 @@ spec:
 }
 
 func TestUnreachableLauncherIsReplacedWithoutADoubleRun(t *testing.T) {
-	e := start(t, options{real: true})
+	e := start(t, options{real: true, flags: []string{restartAtOnce}})
 	release := e.AWS.HoldPending(nil)
 	e.apply(cuedPod("once", " {restartPolicy: Never, containers: [{name: main, BOX, command: [echo, run]}]}"))
 	pod := e.waitPod("once", exists)
@@ -81,8 +81,12 @@ func TestUnreachableLauncherIsReplacedWithoutADoubleRun(t *testing.T) {
 		t.Errorf("the message does not name the port: %s", message)
 	}
 
-	// The first task is by now older than this.
-	e.restartNode(deadPort, "--start-timeout=5s")
+	// No later task starts while the short timeout holds, so none has to beat it.
+	release = e.AWS.HoldPending(nil)
+	e.restartNode(deadPort, "--start-timeout=1s")
+	e.waitTaskByARN(e.tasks(pod)[0].ARN, "STOPPED")
+	e.restartNode(deadPort)
+	release()
 	pod = e.waitPod("once", ended)
 	expect(t, "end", outcome(pod), "Succeeded Completed 0")
 	expect(t, "restarts", pod.Status.ContainerStatuses[0].RestartCount, 0)

@@ -48,11 +48,11 @@ spec:
     env: [{name: GREETING, value: "grüß\ndich"}]
     securityContext: {runAsUser: 1234, runAsGroup: 5678}
     volumeMounts: [{name: work, mountPath: /work}]
-    readinessProbe: {exec: {command: [test, "!", -e, /work/unready]}, periodSeconds: 1, failureThreshold: 1}
+    readinessProbe: {exec: {command: [test, "!", -e, /work/unready]}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 20}
   - name: server
     image: busybox:1.36
     command: [sh, -c, "touch /only-in-server; exec nc -ll -p 9000 -e sha256sum"]
-    readinessProbe: {tcpSocket: {port: 9000}, periodSeconds: 1}
+    readinessProbe: {tcpSocket: {port: 9000}, periodSeconds: 1, timeoutSeconds: 20}
   volumes: [{name: work, emptyDir: {}}]
 ---
 apiVersion: v1

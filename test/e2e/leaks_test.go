@@ -61,9 +61,8 @@ func TestLeakedTasksAreStoppedAndOthersAreNot(t *testing.T) {
 	}
 
 	e.restartNode()
-	e.waitMetric(2, "reconcile_duration_seconds_count")
-	e.expectDesiredStatus("the orphan", orphan.ARN, "STOPPED")
-	e.expectDesiredStatus("the duplicate", duplicate, "STOPPED")
+	e.waitTaskByARN(orphan.ARN, "STOPPED")
+	e.waitTaskByARN(duplicate, "STOPPED")
 
 	e.AWS.DropEvents(nil)
 	duplicate = e.cloneTask(own, own.StartedBy, own.Group)

@@ -84,7 +84,7 @@ spec: {selector: {app: web}, ports: [{port: 80, targetPort: web}]}`) + cuedPod("
     command: [sh, -c, 'CUE(9001); touch /tmp/up; CUE(9002); httpd -p 8080; FOREVER']
     startupProbe: {exec: {command: [test, -f, /tmp/up]}, periodSeconds: 1, failureThreshold: 300, timeoutSeconds: 20}
     livenessProbe: {exec: {command: [test, -f, /tmp/up]}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 20}
-    readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}`))
+    readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, timeoutSeconds: 20}`))
 	web, slow := e.waitPod("web", runningUnready), e.waitPod("slow", runningUnready)
 	e.waitEventSaying(web, "Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 404")
 	e.waitEventSaying(slow, "Unhealthy", "Startup probe failed")

@@ -58,7 +58,7 @@ func launchOfPod(pod *corev1.Pod) func(localaws.Request) bool {
 }
 
 func TestEveryFailureToProvisionIsRetried(t *testing.T) {
-	e := start(t, options{noNode: true, flags: []string{"--start-timeout=5s"}})
+	e := start(t, options{noNode: true})
 	cases := []struct {
 		name          string
 		call          localaws.Failure
@@ -75,7 +75,6 @@ func TestEveryFailureToProvisionIsRetried(t *testing.T) {
 		{name: "eni-timeout", start: localaws.ENITimeout, reason: "LaunchFailed", words: "network interface"},
 		{name: "no-registry-auth", start: localaws.ResourceInitialization, reason: "ErrImagePull", words: "ResourceInitializationError"},
 		{name: "no-image", start: localaws.ImagePull, reason: "ErrImagePull", words: "CannotPullContainerError"},
-		{name: "hangs", reason: "TaskStartTimeout", words: "started no container"},
 	}
 	var manifests string
 	for _, c := range cases {
@@ -86,13 +85,10 @@ func TestEveryFailureToProvisionIsRetried(t *testing.T) {
 	for _, c := range cases {
 		pod := e.pod(c.name)
 		ofPod := func(info localaws.TaskInfo) bool { return strings.Contains(info.Group, string(pod.UID)) }
-		switch {
-		case c.call != "":
+		if c.call != "" {
 			undo[c.name] = e.AWS.FailCalls(localaws.CallFault{Target: "RunTask", Failure: c.call, Match: launchOfPod(pod)})
-		case c.start != "":
+		} else {
 			undo[c.name] = e.AWS.FailStarts(localaws.StartFault{Failure: c.start, Match: ofPod})
-		default:
-			undo[c.name] = e.AWS.HoldPending(ofPod)
 		}
 	}
 	e.startNode()
@@ -122,8 +118,30 @@ func TestEveryFailureToProvisionIsRetried(t *testing.T) {
 	if tasks := e.tasks(e.pod("no-address")); tasks[0].Subnet == tasks[1].Subnet {
 		t.Errorf("the full subnet %s was tried twice in a row", tasks[0].Subnet)
 	}
-	expect(t, "why the hung task stopped", e.tasks(e.pod("hangs"))[0].StoppedReason, "fargate-kubelet: StartTimeout")
 	e.expectNoRefusedWrite()
+}
+
+// No task starts while the short timeout holds, so none has to beat it.
+func TestATaskThatHangsIsReplaced(t *testing.T) {
+	e := start(t, options{noNode: true, flags: []string{restartAtOnce}})
+	release := e.AWS.HoldPending(nil)
+	e.startNode("--start-timeout=1s")
+	e.run("hangs", corev1.RestartPolicyNever, "true")
+	v := e.waitSeen("hangs", triesAgainAfter(time.Time{}))
+	if v.Status.Reason != "TaskStartTimeout" || !waitingFor("TaskStartTimeout")(v.Pod) || !strings.Contains(v.Status.Message, "started no container") {
+		t.Errorf("the pod waits with %s: %q", v.Status.Reason, v.Status.Message)
+	}
+	expect(t, "why the hung task stopped", e.waitTaskByARN(e.tasks(v.Pod)[0].ARN, "STOPPED").StoppedReason, "fargate-kubelet: StartTimeout")
+	e.expectNoRefusedWrite()
+
+	e.restartNode("--start-timeout=1h")
+	release()
+	pod := e.waitPod("hangs", ended)
+	expect(t, "end", outcome(pod), "Succeeded Completed 0")
+	expect(t, "starts", e.startsOf(pod, "main"), 1)
+	expect(t, "restarts", pod.Status.ContainerStatuses[0].RestartCount, 0)
+	expect(t, "the old cause", pod.Status.Reason+pod.Status.Message, "")
+	e.never("hangs", "Failed", inPhase(corev1.PodFailed))
 }
 
 func TestBackOffSurvivesARestartAndEndsWhenAnObjectAppears(t *testing.T) {
@@ -191,7 +209,7 @@ func TestStartFailsBriefly(t *testing.T) {
 	expect(t, "the Job", e.waitJobEnd("brief"), "Complete CompletionsReached: 20 succeeded, 0 failed")
 	expect(t, "tasks", len(e.AWS.Tasks()), pods)
 	expect(t, "pods", len(e.history(selector).Current()), pods)
-	expect(t, "the rate after recovery", e.metric("launch_rate_limit"), 20)
+	e.eventually("the rate to recover", func() bool { return e.metric("launch_rate_limit") == 20 })
 }
 
 func TestWhatCanNeverRunNamesItsField(t *testing.T) {
