@@ -20,6 +20,13 @@ spec:
         - key: virtual-kubelet.io/provider
           value: aws
           effect: NoSchedule
+        # The task runs on while the node is away. Without these, Kubernetes evicts it.
+        - key: node.kubernetes.io/unreachable
+          operator: Exists
+          effect: NoExecute
+        - key: node.kubernetes.io/not-ready
+          operator: Exists
+          effect: NoExecute
       containers:
         - name: nginx
           image: nginx:1.29

@@ -19,6 +19,13 @@ spec:
       tolerations:
         - key: virtual-kubelet.io/provider
           operator: Exists
+        # The task runs on while the node is away. Without these, Kubernetes evicts it.
+        - key: node.kubernetes.io/unreachable
+          operator: Exists
+          effect: NoExecute
+        - key: node.kubernetes.io/not-ready
+          operator: Exists
+          effect: NoExecute
       containers:
         - name: main
           image: busybox:1.36

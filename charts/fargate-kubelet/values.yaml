@@ -99,7 +99,8 @@ metrics:
   serviceMonitor:
     enabled: false
     labels: {}
-    interval: 30s
+    # At 15s or more, a node without a leader pages two minutes later.
+    interval: 10s
   prometheusRule:
     enabled: false
     labels: {}

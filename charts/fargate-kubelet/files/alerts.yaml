@@ -1,5 +1,5 @@
 # A plain Prometheus rule file, and the source of the chart's PrometheusRule.
-# Series need the labels job and node, and a scrape at least once a minute.
+# Series need the labels job and node, and a scrape at least once a minute. One every 10 s pages soonest.
 # The chart narrows the rules to one node by extending each job matcher, so every selector has one.
 # critical pages: pod status is wrong now. warning can wait for office hours.
 groups:
@@ -18,14 +18,14 @@ groups:
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletsynclaghigh
 
       # The histogram counts only what was written, so a stall is read from three other signs:
-      # a change is held; writes are tried and none is taken (a change that is refused outright
-      # is not held); or the node has live pods and neither reconciles nor events tell it of them.
+      # a change is held; writes are tried and none is taken; or the node has live pods and neither
+      # reconciles nor events tell it of them. A refused write may be one pod's fault, and never pages.
       - alert: FargateKubeletSyncStalled
         expr: |
           max by (node) (fargate_kubelet_oldest_unapplied_change_age_seconds{job="fargate-kubelet"}) > 60
           or
           max by (node) (
-            sum by (node, verb) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result!="ok"}[2m])) > 0
+            sum by (node, verb) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result!~"ok|refused"}[2m])) > 0
             unless
             sum by (node, verb) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result="ok"}[2m])) > 0
           )
@@ -36,7 +36,7 @@ groups:
             and
             sum by (node) (fargate_kubelet_pods{job="fargate-kubelet",phase=~"Pending|Running"}) > 0
             unless
-            sum by (node) (rate(fargate_kubelet_events_total{job="fargate-kubelet",outcome=~"applied|stale"}[2m])) > 0
+            sum by (node) (rate(fargate_kubelet_events_total{job="fargate-kubelet",outcome=~"applied|refused|stale"}[2m])) > 0
           )
         for: 3m
         labels:
@@ -45,6 +45,51 @@ groups:
           summary: Pod status is not being updated.
           description: Node {{ $labels.node }} cannot write to its pods, or hears nothing of their tasks. Their status may be wrong.
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletsyncstalled
+
+      # The second half sees the refusal with which a series begins.
+      - alert: FargateKubeletPodWritesRefused
+        expr: |
+          sum by (node) (increase(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result="refused"}[15m])) > 0
+          or
+          sum by (node) (
+            fargate_kubelet_pod_writes_total{job="fargate-kubelet",result="refused"}
+            unless
+            fargate_kubelet_pod_writes_total{job="fargate-kubelet",result="refused"} offset 15m
+          ) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server refuses a pod's status.
+          description: Node {{ $labels.node }} has had a write rejected as invalid or too large. That pod's status may be incomplete or wrong.
+          runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletpodwritesrefused
+
+      # The window bridges a failover. A pod can cut its own channel, so this does not page.
+      - alert: FargateKubeletChannelLost
+        expr: |
+          max by (node) (max_over_time(fargate_kubelet_channels_lost{job="fargate-kubelet"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The readiness of some pods is frozen.
+          description: Node {{ $labels.node }} cannot hear the launchers of {{ $value }} started pods.
+          runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletchannellost
+
+      # So many point to the network or the node, not to a pod.
+      - alert: FargateKubeletMostChannelsLost
+        expr: |
+          max by (node) (fargate_kubelet_channels_lost{job="fargate-kubelet"}) >= 5
+          and
+          max by (node) (fargate_kubelet_channels_lost{job="fargate-kubelet"})
+            > max by (node) (fargate_kubelet_pods{job="fargate-kubelet",phase="Running"}) / 2
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: The readiness of most pods is frozen.
+          description: Node {{ $labels.node }} cannot hear the launchers of {{ $value }} started pods, over half of those that run.
+          runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletmostchannelslost
 
       # The window bridges a failover, after which the new leader has to notice again.
       - alert: FargateKubeletEventPathBroken
@@ -116,20 +161,45 @@ groups:
           description: A replica of node {{ $labels.node }} has no certificate that lasts 3 more days. Without one, kubectl logs, exec, port-forward and top fail.
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletcertificateexpiring
 
-      # Replicas answer and none leads. The window bridges the scrapes that a crash loop misses.
+  # Kubernetes marks a silent node's pods unready at 50 s, and evicts them at about 350 s.
+  # A failover of 15 s shows for up to one scrape interval longer, so a wait of 30 s is safe only where
+  # scrapes are under 15 s apart. Five in a minute show that. Other targets get a longer wait.
+  - name: fargate-kubelet-presence
+    interval: 5s
+    rules:
+      # Replicas answer and none leads. The window also bridges the scrapes that a crash loop misses.
       - alert: FargateKubeletNoLeader
         expr: |
+          max by (node) (fargate_kubelet_leader{job="fargate-kubelet"}) == 0
+          and
+          max by (node) (count_over_time(up{job="fargate-kubelet"}[1m])) >= 5
+          or
           max by (node) (max_over_time(fargate_kubelet_leader{job="fargate-kubelet"}[2m])) == 0
-        for: 1m
+        for: 30s
         labels:
           severity: critical
         annotations:
           summary: No replica runs the node.
-          description: Replicas of node {{ $labels.node }} are up and none holds the lease. No pod is launched, stopped or updated.
+          description: Replicas of node {{ $labels.node }} are up and none holds the lease. No pod is launched, stopped or updated, and Kubernetes will evict them.
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletnoleader
 
-      # No replica answers. A node whose targets are gone is remembered for a day. absent_over_time
-      # covers one that was never seen, and names it if the selector does.
+      # No replica answers, of a node that has answered frequent scrapes within a day.
+      - alert: FargateKubeletNodeAbsent
+        expr: |
+          group by (node) (max_over_time(sum_over_time(up{job="fargate-kubelet"}[1m])[1d:1m]) >= 5)
+          unless on (node)
+          up{job="fargate-kubelet"} == 1
+        for: 30s
+        labels:
+          severity: critical
+          scrapes: frequent
+        annotations:
+          summary: No replica can be scraped.
+          description: Prometheus reaches no replica of node {{ $labels.node }}. If none runs, Kubernetes will evict its pods. Its other alerts cannot fire.
+          runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletnodeabsent
+
+      # The same for any other node, with time for a first start. One whose targets are gone is remembered
+      # for a day. absent_over_time covers one that was never seen, and names it if the selector does.
       - alert: FargateKubeletNodeAbsent
         expr: |
           group by (node) (
@@ -139,6 +209,8 @@ groups:
           )
           unless on (node)
           up{job="fargate-kubelet"} == 1
+          unless on (node)
+          max_over_time(sum_over_time(up{job="fargate-kubelet"}[1m])[1d:1m]) >= 5
         for: 3m
         labels:
           severity: critical

@@ -26,8 +26,9 @@ const (
 
 type ruleFile struct {
 	Groups []struct {
-		Name  string  `json:"name"`
-		Rules []*rule `json:"rules"`
+		Name     string  `json:"name"`
+		Interval string  `json:"interval,omitempty"`
+		Rules    []*rule `json:"rules"`
 	} `json:"groups"`
 }
 

@@ -39,6 +39,9 @@ func hurried(t *testing.T) ruleFile {
 		return (d / speedUp).String()
 	}
 	file := shippedRules(t)
+	for i := range file.Groups {
+		file.Groups[i].Interval = ""
+	}
 	for _, r := range file.rules() {
 		r.For = scale(r.For)
 		r.Expr = regexp.MustCompile(`\[\w+\]`).ReplaceAllStringFunc(r.Expr, func(window string) string {
@@ -170,7 +173,7 @@ func TestPrometheusAlertsOnTheRealNode(t *testing.T) {
 	must(t, yaml.Unmarshal([]byte(`
 matchConstraints:
   resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}]
-validations: [{expression: "false"}]`), &policy.Spec))
+validations: [{expression: "false", reason: Forbidden}]`), &policy.Spec))
 	_, err = admission.ValidatingAdmissionPolicies().Create(ctx, policy, metav1.CreateOptions{})
 	must(t, err)
 	_, err = admission.ValidatingAdmissionPolicyBindings().Create(ctx, &admissionv1.ValidatingAdmissionPolicyBinding{

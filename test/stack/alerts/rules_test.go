@@ -29,6 +29,8 @@ const (
 	patched     = `pod_writes_total{verb="patch",result="ok"}`
 	patchErrors = `pod_writes_total{verb="patch",result="error"}`
 	conflicts   = `pod_writes_total{verb="patch",result="conflict"}`
+	refused     = `pod_writes_total{verb="patch",result="refused"}`
+	lost        = "channels_lost"
 	noQuota     = `pods_waiting{reason="FargateQuotaExceeded"}`
 	timeouts    = `tasks_stopped_total{cause="StartTimeout"}`
 	launches    = `aws_calls_total{service="ecs",operation="RunTask",result="ok"}`
@@ -102,11 +104,22 @@ var scenarios = []struct {
 	{"a change is held briefly", pair(idle.with(replica{oldest: "0 50 110 0x37"})), never()},
 	{"writes are forbidden", pair(idle.with(replica{patched: frozen, patchErrors: "0x10 20+20x29"})), firing{13: nil, 16: {"SyncStalled"}}},
 	{"no write was ever taken", pair(idle.with(replica{patchErrors: rising})), firing{5: {"SyncStalled"}}},
-	{"admission calls every write invalid", pair(idle.with(replica{conflicts: rising})), firing{5: {"SyncStalled"}}},
-	{"only deletions are refused", pair(busy.with(replica{`pod_writes_total{verb="delete",result="error"}`: rising})), firing{5: {"SyncStalled"}}},
+	{"every write conflicts", pair(idle.with(replica{conflicts: rising})), firing{5: {"SyncStalled"}}},
+	{"one pod is refused on a quiet node", pair(idle.with(replica{refused: "0+6x10 60x29"})), firing{1: nil, 2: {"PodWritesRefused"}, 10: {"PodWritesRefused"}, 26: nil}},
+	{"a series begins with its only refusal", pair(idle.with(replica{refused: "_x10 1x30"})), firing{10: nil, 11: {"PodWritesRefused"}, 26: nil}},
+	{"no write is refused", pair(busy.with(replica{refused: zero})), never()},
+	{"refusals hide no stall", pair(idle.with(replica{refused: rising, patchErrors: rising})), firing{5: {"PodWritesRefused", "SyncStalled"}}},
+	{"only deletions are forbidden", pair(busy.with(replica{`pod_writes_total{verb="delete",result="error"}`: rising})), firing{5: {"SyncStalled"}}},
 	{"some writes fail", pair(busy.with(replica{patchErrors: rising, conflicts: rising})), never()},
 	{"one write fails", pair(idle.with(replica{patchErrors: "0x9 1x30"})), never()},
 	{"neither events nor reads arrive", pair(idle.with(replica{applied: frozen, lastSuccess: frozen})), firing{16: nil, 17: {"SyncStalled"}, 20: {"SyncStalled", "ReconcileStale"}}},
+
+	{"a channel is lost and found", pair(busy.with(replica{lost: "1x19 0x20"})), firing{4: nil, 5: {"ChannelLost"}, 23: nil}},
+	{"a channel is lost across a failover", []replica{idle.with(replica{lost: one}).until10(), idle.with(replica{leader: "0x9 1x30", lost: "0x10 1x29"})}, firing{10: {"ChannelLost"}, 12: {"ChannelLost"}}},
+	{"every channel is lost briefly", pair(busy.with(replica{running: "100x40", lost: "0x9 100 100 0x28"})), never()},
+	{"a quiet node's few pods lose their channels", pair(idle.with(replica{lost: "3x40"})), firing{40: {"ChannelLost"}}},
+	{"a tenth of the channels are lost", pair(busy.with(replica{running: "100x40", lost: "10x40"})), firing{40: {"ChannelLost"}}},
+	{"most channels are lost", pair(busy.with(replica{running: "100x40", lost: "51x19 0x20"})), firing{2: nil, 3: {"MostChannelsLost"}, 5: {"ChannelLost", "MostChannelsLost"}, 23: nil}},
 
 	{"the event path breaks and mends", pair(idle.with(replica{pathBroken: "1x19 0x20"})), firing{4: nil, 5: {"EventPathBroken"}, 23: nil}},
 	{"the event path is broken across a failover", []replica{idle.with(replica{pathBroken: one}).until10(), idle.with(replica{leader: "0x9 1x30", pathBroken: "0x10 1x29"})}, firing{10: {"EventPathBroken"}, 12: {"EventPathBroken"}}},
