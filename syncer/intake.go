@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -17,8 +18,15 @@ const (
 )
 
 // deferNew reports whether a pod must wait for its turn to be taken in, and if so queues it.
-func (s *Syncer) deferNew(uid types.UID) (deferred bool) {
-	s.locked(func(time.Time) { deferred = s.ledger.AwaitsIntake(uid) })
+// One that can never run is told so at once.
+func (s *Syncer) deferNew(uid types.UID) bool {
+	var fresh *corev1.Pod
+	s.locked(func(time.Time) {
+		if s.ledger.AwaitsIntake(uid) {
+			fresh = s.ledger.PodByUID(uid)
+		}
+	})
+	deferred := fresh != nil && s.verdicts.of(fresh).Problem == nil
 	if deferred {
 		s.intake.Add(uid)
 	}

@@ -16,9 +16,9 @@ import (
 // built on this very version of the pod, which the patch names as its precondition.
 func statusPatch(pod *corev1.Pod, status *corev1.PodStatus, annotation string) ([]byte, error) {
 	type metadata struct {
-		UID             string            `json:"uid"`
-		ResourceVersion string            `json:"resourceVersion"`
-		Annotations     map[string]string `json:"annotations"`
+		UID             string             `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion"`
+		Annotations     map[string]*string `json:"annotations"`
 	}
 	// Nothing is omitted when empty: a null list or an empty text clears the field.
 	type ownedStatus struct {
@@ -36,11 +36,16 @@ func statusPatch(pod *corev1.Pod, status *corev1.PodStatus, annotation string) (
 		ContainerStatuses          []corev1.ContainerStatus `json:"containerStatuses"`
 		EphemeralContainerStatuses []corev1.ContainerStatus `json:"ephemeralContainerStatuses"`
 	}
+	// A null removes a copy that there is no longer room for.
+	annotations := map[string]*string{podstate.Annotation: nil}
+	if annotation != "" {
+		annotations[podstate.Annotation] = &annotation
+	}
 	patch, err := json.Marshal(struct {
 		Metadata metadata    `json:"metadata"`
 		Status   ownedStatus `json:"status"`
 	}{
-		metadata{string(pod.UID), pod.ResourceVersion, map[string]string{podstate.Annotation: annotation}},
+		metadata{string(pod.UID), pod.ResourceVersion, annotations},
 		ownedStatus{
 			status.Phase, status.Reason, status.Message, status.ObservedGeneration, status.StartTime,
 			status.HostIP, status.HostIPs, status.PodIP, status.PodIPs, status.Conditions,

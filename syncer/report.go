@@ -26,6 +26,7 @@ func (s *Syncer) reportForever(ctx context.Context) {
 			m.LaunchRate.Set(s.pace.Rate(now))
 		})
 		m.OldestUnapplied.Set(census.OldestChange.Seconds())
+		m.ChannelsLost.Set(float64(census.ChannelsLost))
 		for _, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed} {
 			m.Pods.WithLabelValues(string(phase)).Set(float64(census.Phases[phase]))
 		}
@@ -50,6 +51,7 @@ func (s *Syncer) reportForever(ctx context.Context) {
 	m.Pods.Reset()
 	m.PodsWaiting.Reset()
 	m.OldestUnapplied.Set(0)
+	m.ChannelsLost.Set(0)
 	m.EventPathBroken.Set(0)
 	m.LaunchRate.Set(0)
 }

@@ -71,6 +71,7 @@ type Syncer struct {
 	queue    workqueue.TypedRateLimitingInterface[types.UID]
 	// intake holds new pods, in order of arrival.
 	intake   workqueue.TypedInterface[types.UID]
+	verdicts verdicts
 	recorder *recorder
 	traffic  traffic
 	// turns hands out the right to send one RunTask, first come first served.
@@ -103,7 +104,7 @@ func New(cfg Config) *Syncer {
 			StartTimeout: cfg.StartTimeout,
 			RetryWindow:  cfg.RetryWindow,
 			Consistency:  cfg.ConsistencyWindow,
-			Check:        func(pod *corev1.Pod) task.Verdict { return s.launcher.Check(pod) },
+			Check:        s.verdicts.of,
 		},
 	})
 	return s
@@ -111,7 +112,7 @@ func New(cfg Config) *Syncer {
 
 // Run works until ctx ends. Every pod now on the node must have been given to PodChanged.
 func (s *Syncer) Run(ctx context.Context, launcher Launcher) {
-	s.launcher = launcher
+	s.launcher, s.verdicts.check = launcher, launcher.Check
 	s.recorder = newRecorder(ctx, s.cfg.Kube, s.cfg.NodeName, &s.traffic)
 	defer s.recorder.stop()
 
@@ -167,7 +168,7 @@ func (s *Syncer) Offer(snapshot task.Snapshot, done func(metrics.EventOutcome)) 
 
 // Report takes in the latest word of a pod's channel, which must not be changed afterwards.
 func (s *Syncer) Report(uid types.UID, report task.Report) {
-	s.locked(func(time.Time) { s.ledger.Reported(uid, report) })
+	s.locked(func(now time.Time) { s.ledger.Reported(uid, report, now) })
 }
 
 // LastReport returns what Report was last given for a pod. It must not be changed.

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -41,8 +40,7 @@ func (s *Syncer) sync(ctx context.Context, uid types.UID) error {
 	if s.deferNew(uid) {
 		return nil
 	}
-	var step *ledger.Step
-	s.locked(func(now time.Time) { step = s.ledger.Plan(uid, now) })
+	step := s.plan(uid)
 	if step == nil {
 		return nil
 	}
@@ -51,21 +49,24 @@ func (s *Syncer) sync(ctx context.Context, uid types.UID) error {
 	}
 	s.recorder.record(step.Pod, step.Notices)
 
-	var stored *corev1.Pod
-	if step.Write != nil {
-		var err error
-		if stored, err = s.write(ctx, step); err != nil {
-			if err = s.recoverWrite(ctx, step, err); infra.Permanent(err) {
-				s.locked(func(time.Time) { acknowledge(s.ledger.Refused(step)) })
-			}
+	stored, err := s.write(ctx, step)
+	if err == nil {
+		s.commit(ctx, step, stored)
+	} else {
+		result := s.explainFailure(ctx, step, err)
+		s.countWrite("patch", result)
+		switch {
+		case result == writeError:
 			return err
+		case result == writeConflict, !s.takeRefusal(step, err):
+			return nil
 		}
 	}
-	s.commit(ctx, step, stored)
 
 	s.launcher.Follow(uid, step.Link)
 	if step.Pod == nil || (stored != nil && decide.Terminal(stored.Status.Phase)) {
 		s.launcher.Forget(uid)
+		s.verdicts.forget(uid)
 	}
 	if !step.Wake.IsZero() {
 		s.queue.AddAfter(uid, time.Until(step.Wake))
@@ -76,7 +77,23 @@ func (s *Syncer) sync(ctx context.Context, uid types.UID) error {
 	return nil
 }
 
+// plan decides without the lock, since that takes longer the larger the pod.
+func (s *Syncer) plan(uid types.UID) (step *ledger.Step) {
+	var draft *ledger.Draft
+	s.locked(func(now time.Time) { draft = s.ledger.Draft(uid, now) })
+	if draft == nil {
+		return nil
+	}
+	draft.Decide()
+	s.locked(func(time.Time) { step = s.ledger.Plan(draft) })
+	return step
+}
+
+// write returns the pod as it was stored, or nil if the step has nothing to write.
 func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, error) {
+	if step.Write == nil {
+		return nil, nil
+	}
 	patch, err := statusPatch(step.Pod, step.Write.Status, step.Write.Annotation)
 	if err != nil {
 		return nil, err
@@ -88,10 +105,10 @@ func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, err
 	// The check would cost the API server a second parse, and an older one a warning for each new field.
 	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
 	stored, err := s.cfg.Kube.CoreV1().Pods(step.Pod.Namespace).Patch(ctx, step.Pod.Name, types.MergePatchType, patch, options, "status")
-	s.countWrite("patch", err)
 	if err != nil {
 		return nil, err
 	}
+	s.countWrite("patch", writeOK)
 	stored.ManagedFields = nil
 	return stored, nil
 }
@@ -114,38 +131,15 @@ func (s *Syncer) commit(ctx context.Context, step *ledger.Step, stored *corev1.P
 		s.logWrite(ctx, step.Pod, stored)
 		s.recorder.record(stored, step.Events)
 	}
-	acknowledge(changes)
+	acknowledge(changes, metrics.EventApplied)
 }
 
-func acknowledge(changes []ledger.Change) {
+func acknowledge(changes []ledger.Change, outcome metrics.EventOutcome) {
 	for _, change := range changes {
 		if change.Done != nil {
-			change.Done(metrics.EventApplied)
+			change.Done(outcome)
 		}
 	}
-}
-
-// recoverWrite handles a refused write. The usual cause is that the pod changed
-// first, and then the step is planned again on what the API server has.
-func (s *Syncer) recoverWrite(ctx context.Context, step *ledger.Step, err error) error {
-	if !infra.Outdated(err) {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
-	defer cancel()
-	live, readErr := s.cfg.Kube.CoreV1().Pods(step.Pod.Namespace).Get(ctx, step.Pod.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(readErr), readErr == nil && live.UID != step.UID:
-		s.PodGone(step.UID)
-		return nil
-	case readErr != nil:
-		return readErr
-	case live.ResourceVersion != step.Pod.ResourceVersion:
-		live.ManagedFields = nil
-		s.PodChanged(live)
-		return nil
-	}
-	return err
 }
 
 // remove deletes a pod that is already being deleted, and whose task has stopped.
@@ -161,10 +155,12 @@ func (s *Syncer) remove(ctx context.Context, pod *corev1.Pod) error {
 	err := s.cfg.Kube.CoreV1().RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		Body(&metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}).
 		Do(ctx).Into(left)
-	s.countWrite("delete", err)
 	switch {
 	case infra.Outdated(err):
+		s.countWrite("delete", writeConflict)
+		return nil
 	case err != nil:
+		s.countWrite("delete", writeError)
 		return err
 	case len(left.Finalizers) == 0:
 		s.PodGone(pod.UID)
@@ -172,15 +168,10 @@ func (s *Syncer) remove(ctx context.Context, pod *corev1.Pod) error {
 		left.ManagedFields = nil
 		s.PodChanged(left)
 	}
+	s.countWrite("delete", writeOK)
 	return nil
 }
 
-func (s *Syncer) countWrite(verb string, err error) {
-	result := "ok"
-	if infra.Outdated(err) {
-		result = "conflict"
-	} else if err != nil {
-		result = "error"
-	}
-	s.cfg.Metrics.PodWrites.WithLabelValues(verb, result).Inc()
+func (s *Syncer) countWrite(verb string, result writeResult) {
+	s.cfg.Metrics.PodWrites.WithLabelValues(verb, string(result)).Inc()
 }

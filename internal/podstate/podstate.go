@@ -1,6 +1,6 @@
-// Package podstate is the one annotation in which the node keeps what it must
-// remember of a pod. Users copy and edit annotations, so it names its pod and
-// carries a checksum; one that fails either test is rebuilt from ECS.
+// Package podstate is what the node must remember of a pod, and where on the pod it is
+// kept. The text names its pod and carries a checksum, so that a copied or mistyped one
+// is known for what it is. The checksum is no defence against forgery.
 package podstate
 
 import (
@@ -16,9 +16,6 @@ import (
 )
 
 const (
-	// Annotation is the key under which the state is stored.
-	Annotation = "fargate-kubelet.io/state"
-
 	// formatVersion rises only when a field changes its meaning. Added fields need no rise.
 	formatVersion = 1
 	maxSize       = 16 << 10
@@ -71,7 +68,7 @@ type stored struct {
 	State
 }
 
-// Time returns t as it will read back from the annotation.
+// Time returns t as it will read back.
 func Time(t time.Time) time.Time {
 	if t.IsZero() {
 		return time.Time{}
@@ -79,7 +76,7 @@ func Time(t time.Time) time.Time {
 	return time.UnixMilli(t.UnixMilli()).UTC()
 }
 
-// Encode returns the annotation's value: JSON whose last key sums the text before it.
+// Encode returns the state as it is stored: JSON whose last key sums the text before it.
 func (s State) Encode() string {
 	// Marshal fails only on years past 9999, which no clock here gives.
 	text, _ := json.Marshal(stored{formatVersion, s})
@@ -91,7 +88,7 @@ func seal(body string) string {
 	return fmt.Sprintf(`%s%08x"}`, sumKey, crc32.ChecksumIEEE([]byte(body)))
 }
 
-// Parse reads the annotation of the pod with the given UID.
+// Parse reads the state of the pod with the given UID.
 func Parse(text string, uid types.UID) (State, error) {
 	if len(text) > maxSize {
 		return State{}, fmt.Errorf("it is larger than %d bytes", maxSize)

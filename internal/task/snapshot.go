@@ -94,7 +94,7 @@ func (s *Snapshot) Container(name string) *Container {
 }
 
 // ChangedAt is when ECS made this version. A read has no such field, so its
-// latest timestamp stands in, which can only overstate lag.
+// latest timestamp stands in, which can be much earlier.
 func (s *Snapshot) ChangedAt() time.Time {
 	if !s.UpdatedAt.IsZero() {
 		return s.UpdatedAt

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +22,8 @@ type apiProxy struct {
 	flag   string
 	server *httptest.Server
 	down   atomic.Bool
+	// podWritesGet, unless zero, is the HTTP status with which pods' status writes are answered.
+	podWritesGet atomic.Int32
 
 	mu   sync.Mutex
 	seen []string
@@ -46,6 +49,10 @@ func (e *env) startAPIProxy() *apiProxy {
 		p.mu.Lock()
 		p.seen = append(p.seen, r.Method+" "+r.URL.RequestURI())
 		p.mu.Unlock()
+		if code := int(p.podWritesGet.Load()); code != 0 && r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/") {
+			w.WriteHeader(code)
+			return
+		}
 		forward.ServeHTTP(w, r)
 	}))
 	e.t.Cleanup(func() {

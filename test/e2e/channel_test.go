@@ -52,6 +52,8 @@ spec:
 	expect(t, "end with the node down", outcome(once), "Succeeded Completed 0")
 	e.waitReconcile()
 	expect(t, "status with no channel", e.pod("probed").Status, probed.Status)
+	e.waitEventSaying(probed, "LauncherUnreachable", "readiness stays as it was last heard")
+	e.waitMetric(4, "channels_lost")
 
 	must(t, e.AWS.ForgetTask(e.task(once).ARN))
 	e.restartNode()
@@ -59,6 +61,7 @@ spec:
 	e.waitEventSaying(probed, "Unhealthy", "Readiness probe failed")
 	e.cue(probed, 9002)
 	e.waitPod("probed", readyAfterRestarts(0))
+	e.eventually("no channel to count as lost", func() bool { return e.metric("channels_lost") == 0 })
 	e.waitReconcile()
 	for _, pod := range append(steady, once) {
 		expect(t, "status of "+pod.Name, e.pod(pod.Name).Status, pod.Status)

@@ -39,8 +39,8 @@ func TestBrokenEventPathIsNoticedAndCovered(t *testing.T) {
 
 			mend := breakPath(e.AWS)
 			e.run("unheard", corev1.RestartPolicyNever, forever)
-			e.waitEventPath(corev1.ConditionTrue)
 			e.exit(e.waitPod("unheard", ready), "main", 3)
+			e.waitEventPath(corev1.ConditionTrue)
 			expect(t, "with no events", outcome(e.waitPod("unheard", ended)), "Failed Error 3")
 			expect(t, "still broken", e.metric("event_path_broken"), 1)
 			expect(t, "throttled calls", e.AWS.Throttles(localaws.ECS), 0)

@@ -109,7 +109,7 @@ func TestTamperedStateDoesNoHarm(t *testing.T) {
 	unharmed := func(when string) {
 		e.waitReconcile()
 		for _, pod := range pods {
-			expect(t, pod.Name+"'s status "+when, e.pod(pod.Name).Status, pod.Status)
+			expect(t, pod.Name+"'s status "+when, statusWithoutState(e.pod(pod.Name)), statusWithoutState(pod))
 			expect(t, pod.Name+"'s task "+when, e.task(pod).DesiredStatus, "RUNNING")
 			e.eventually(pod.Name+"'s state to be put right "+when, func() bool {
 				state, err := podstate.Parse(e.pod(pod.Name).Annotations[podstate.Annotation], pod.UID)

@@ -181,7 +181,8 @@ const startSlack = 20 * time.Millisecond
 func streamNames(pod *corev1.Pod, id runID, cluster string) []string {
 	ours := taskspec.LogStream(id.task, id.container)
 	adopted := fmt.Sprintf("vk-podspec_%s_%s_%s_%s/%[4]s/%s", task.ID(cluster), pod.Namespace, pod.Name, id.container, id.task)
-	state, err := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
+	stored, _ := podstate.Stored(pod)
+	state, err := podstate.Parse(stored, pod.UID)
 	switch {
 	case err != nil || task.ID(state.Task) != id.task:
 		// The pod does not record who launched its earlier tasks.

@@ -38,6 +38,8 @@ type container struct {
 	corev1.ContainerStatus
 	spec *corev1.Container
 	kind kind
+	// after lists the plain init containers that come before this one.
+	after []*container
 }
 
 func (c *container) running() bool    { return c.State.Running != nil }
@@ -98,10 +100,20 @@ func containerID(t *Task, name string) string {
 
 // loadContainers lists the pod's containers in start order, with their previous statuses.
 func (p *plan) loadContainers() {
-	add := func(spec *corev1.Container, k kind, previous []corev1.ContainerStatus) {
-		c := &container{spec: spec, kind: k}
-		if i := slices.IndexFunc(previous, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
-			c.ContainerStatus = previous[i]
+	previous := map[string]*corev1.ContainerStatus{}
+	for _, list := range [][]corev1.ContainerStatus{p.Previous.InitContainerStatuses, p.Previous.ContainerStatuses} {
+		for i := range list {
+			previous[list[i].Name] = &list[i]
+		}
+	}
+	var plainInits []*container
+	add := func(spec *corev1.Container, k kind) {
+		c := &container{spec: spec, kind: k, after: plainInits}
+		if k == kindInit {
+			plainInits = append(plainInits, c)
+		}
+		if status := previous[spec.Name]; status != nil {
+			c.ContainerStatus = *status
 		}
 		c.Name = spec.Name
 		if p.current != nil && c.contradicts(p.current) {
@@ -122,10 +134,10 @@ func (p *plan) loadContainers() {
 		if alwaysRestarts(spec) {
 			k = kindSidecar
 		}
-		add(spec, k, p.Previous.InitContainerStatuses)
+		add(spec, k)
 	}
 	for i := range p.Pod.Spec.Containers {
-		add(&p.Pod.Spec.Containers[i], kindApp, p.Previous.ContainerStatuses)
+		add(&p.Pod.Spec.Containers[i], kindApp)
 	}
 }
 
@@ -159,12 +171,14 @@ func (p *plan) observe(c *container, t *Task) {
 		seen = &task.Container{}
 	}
 	switch exit := exitOf(seen); {
+	case exit != nil && p.awaitsAccount(c, t):
+		p.out.Partial = true
 	case exit != nil:
 		p.begin(c, t, seen)
 		p.end(c, t, exit)
 	case t.Over():
 		// In start order, a container can have run only if the init containers before it passed.
-		if c.running() || (c.exitIn(t) == nil && t.mayHaveRunUnseen() && p.wasNext(c) && (p.runOnce() || !t.StartedAt.IsZero())) {
+		if c.running() || (c.exitIn(t) == nil && t.mayHaveRunUnseen() && c.wasNext() && (p.runOnce() || !t.StartedAt.IsZero())) {
 			if !c.running() {
 				p.begin(c, t, seen)
 			}
@@ -177,13 +191,9 @@ func (p *plan) observe(c *container, t *Task) {
 	}
 }
 
-func (p *plan) wasNext(c *container) bool {
-	for _, earlier := range p.containers[:slices.Index(p.containers, c)] {
-		if earlier.kind == kindInit && !earlier.succeeded() {
-			return false
-		}
-	}
-	return true
+// wasNext reports whether every plain init container before this one has passed.
+func (c *container) wasNext() bool {
+	return !slices.ContainsFunc(c.after, func(earlier *container) bool { return !earlier.succeeded() })
 }
 
 // begin records that the container has an instance in this task.
@@ -312,7 +322,7 @@ func (p *plan) terminateRemaining() {
 		case c.terminated():
 		case c.waiting() && c.LastTerminationState.Terminated != nil:
 			c.State, c.LastTerminationState = c.LastTerminationState, corev1.ContainerState{}
-		case c.running() || p.wasNext(c):
+		case c.running() || c.wasNext():
 			c.State = corev1.ContainerState{Terminated: unknownExit("The container could not be located when the pod was terminated")}
 		default:
 			c.wait(reasonInitializing, "")

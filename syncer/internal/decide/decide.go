@@ -81,6 +81,7 @@ func (p *plan) follow() {
 	if Terminal(p.phase) {
 		p.state.Final = p.phase
 		p.clearBackOff()
+		p.dismissAgent()
 		p.windDown()
 	} else {
 		p.wake(p.deadline())
@@ -171,6 +172,8 @@ func (p *plan) stayFinal() {
 	p.disrupted = disruptedByUs(p.Previous)
 	p.terminateRemaining()
 	p.out.Status = p.status()
+	p.current = p.taskByARN(p.state.Task)
+	p.dismissAgent()
 	p.windDown()
 }
 

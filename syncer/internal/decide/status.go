@@ -12,6 +12,9 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
+// A pod that is refused for its thousands of containers must not repeat the cause in each.
+const maxExplained = 10
+
 func (p *plan) creatingReason() string {
 	if len(p.Pod.Spec.InitContainers) > 0 {
 		return reasonInitializing
@@ -21,14 +24,16 @@ func (p *plan) creatingReason() string {
 
 // showWaiting gives the waiting containers their reason, and the pod its phase.
 func (p *plan) showWaiting(problem task.Problem) {
-	for _, c := range p.containers {
+	for i, c := range p.containers {
 		switch {
 		case !c.waiting():
 			continue
-		case problem.Reason == "" || !p.wasNext(c):
+		case problem.Reason == "" || !c.wasNext():
 			c.wait(p.creatingReason(), "")
 		case problem.Reason == task.ReasonMountError:
 			c.wait(p.creatingReason(), problem.Message)
+		case i >= maxExplained:
+			c.wait(problem.Reason, "")
 		default:
 			c.wait(problem.Reason, problem.Message)
 		}
@@ -108,7 +113,7 @@ func (p *plan) conditions() []corev1.PodCondition {
 	conditions := slices.Clone(p.Pod.Status.Conditions)
 	set := func(kind corev1.PodConditionType, holds bool, reason, message string) {
 		next := corev1.PodCondition{
-			Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message,
+			Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: clip(message),
 			ObservedGeneration: p.Pod.Generation, LastTransitionTime: seconds(p.Now),
 		}
 		if holds {
@@ -195,34 +200,6 @@ func disruptedByUs(status *corev1.PodStatus) bool {
 	return slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Reason == corev1.PodReasonTerminationByKubelet
 	})
-}
-
-// Acceptable returns the nearest status that the API server lets follow the pod's.
-// It refuses to revive a container that another writer called terminated, so that
-// container is left out of one write, and comes back in the next.
-func Acceptable(pod *corev1.Pod, status *corev1.PodStatus) *corev1.PodStatus {
-	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
-		return status
-	}
-	allowed := func(next, live []corev1.ContainerStatus) []corev1.ContainerStatus {
-		return slices.DeleteFunc(slices.Clone(next), func(n corev1.ContainerStatus) bool {
-			return n.State.Terminated == nil && !isSidecar(pod, n.Name) && slices.ContainsFunc(live, func(l corev1.ContainerStatus) bool {
-				return l.Name == n.Name && l.State.Terminated != nil &&
-					(pod.Spec.RestartPolicy == corev1.RestartPolicyNever || l.State.Terminated.ExitCode == 0)
-			})
-		})
-	}
-	step := *status
-	step.ContainerStatuses = allowed(status.ContainerStatuses, pod.Status.ContainerStatuses)
-	step.InitContainerStatuses = allowed(status.InitContainerStatuses, pod.Status.InitContainerStatuses)
-	if len(step.ContainerStatuses) == len(status.ContainerStatuses) && len(step.InitContainerStatuses) == len(status.InitContainerStatuses) {
-		return status
-	}
-	return &step
-}
-
-func isSidecar(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name && alwaysRestarts(&c) })
 }
 
 func alwaysRestarts(c *corev1.Container) bool {

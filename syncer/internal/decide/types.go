@@ -19,7 +19,7 @@ type Policy struct {
 	RetryWindow time.Duration
 	// Consistency is how long ECS's reads may miss a new task.
 	Consistency time.Duration
-	// Check judges a pod's spec. It must be pure.
+	// Check judges a pod's spec. It must be pure, and safe for concurrent use.
 	Check func(*corev1.Pod) task.Verdict
 }
 
@@ -29,6 +29,8 @@ type Task struct {
 	Owner task.Owner
 	// ReadAt is when the last reconcile that found the task began.
 	ReadAt time.Time
+	// HeardAt is when this process learnt of this version.
+	HeardAt time.Time
 	// Lost means that ECS has forgotten the task, so its end is unknown.
 	Lost bool
 }
@@ -112,6 +114,10 @@ type Decision struct {
 	Notices []Event
 	// Waiting is the reason of a launch that failed or cannot be made.
 	Waiting string
+	// Partial says that the status leaves out something that ECS has told of, for now.
+	Partial bool
+	// Unheard says that a container runs whose readiness the node cannot learn.
+	Unheard bool
 	Read    Read
 	// Wake is when time alone will change the decision; zero if never.
 	Wake time.Time

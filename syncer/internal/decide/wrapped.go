@@ -20,6 +20,9 @@ import (
 // A sidecar's ID gains this and a count each time that it restarts inside its task.
 const restartMark = "#"
 
+// accountWait is how long an exit waits for a channel to the agent, which alone has its termination message.
+const accountWait = 10 * time.Second
+
 // report returns what has been heard from the current task; empty if nothing.
 func (p *plan) report() task.Report {
 	if p.Report == nil || p.current == nil || p.Report.ARN != p.current.ARN {
@@ -42,6 +45,51 @@ func (p *plan) held(t *Task) bool {
 	agent := p.report().Agent
 	return t.Wrapped() && !p.state.Released && (agent == nil || !agent.HasPod) &&
 		!p.anyContainer(func(c *container) bool { return c.inTask(t) })
+}
+
+// awaitsAccount reports whether an exit must wait to be shown. A new leader hears from ECS
+// before it has reached the agent, and whoever reads a termination message reads it once.
+func (p *plan) awaitsAccount(c *container, t *Task) bool {
+	report, told := p.report(), p.told(c)
+	if !t.agentRuns() || report.Connected || report.Problem.Reason == task.ReasonLauncherUnreachable || (told != nil && told.Exit != nil) {
+		return false
+	}
+	return c.exitIn(t) == nil && !p.reached(t.HeardAt.Add(accountWait))
+}
+
+// recorded returns the Seq of the agent's report if it has termination messages and the
+// status shows them all, and otherwise zero. An agent outstays its containers to hear that.
+func (p *plan) recorded(t *Task) (seq int64) {
+	for _, c := range p.containers {
+		if told := p.told(c); told != nil && told.Exit != nil && told.Exit.Message != "" {
+			if !p.done(c) && c.exitIn(t) == nil {
+				return 0
+			}
+			seq = p.report().Agent.Seq
+		}
+	}
+	return seq
+}
+
+// dismissAgent keeps the channel of an ended pod only to say that its messages are recorded.
+func (p *plan) dismissAgent() {
+	if t := p.current; t != nil && t.agentRuns() && len(p.addresses) > 0 {
+		if seq := p.recorded(t); seq > 0 {
+			p.out.Link = &task.Link{Pod: p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses, AgentRunning: true, Recorded: seq}
+		}
+	}
+}
+
+// noteSilence tells of a lost channel, which leaves the running containers' readiness as it was last heard.
+func (p *plan) noteSilence(t *Task) {
+	report := p.report()
+	p.out.Unheard = !report.Connected && !t.Stopping() && p.anyContainer(func(c *container) bool {
+		told := p.told(c)
+		return c.running() && (told == nil || told.Exit == nil)
+	})
+	if p.out.Unheard && report.Problem.Reason == task.ReasonLauncherUnreachable {
+		p.notice(nil, corev1.EventTypeWarning, report.Problem.Reason, clip(report.Problem.Message)+". The pod's readiness stays as it was last heard.")
+	}
 }
 
 // observeLaunched follows a container whose launcher ECS shows running.
@@ -132,11 +180,13 @@ func (p *plan) link(t *Task) {
 	}
 	p.out.Link = &task.Link{
 		Pod: p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses,
-		AgentRunning: t.Container(channel.AgentContainer).LastStatus == task.StatusRunning,
+		AgentRunning: t.agentRuns(),
 		Released:     p.state.Released,
 		KillAt:       p.killAt(),
 		Drain:        p.ending() && !stopAsked,
+		Recorded:     p.recorded(t),
 	}
+	p.noteSilence(t)
 	for _, c := range p.containers {
 		if c.kind == kindApp && t.Container(c.Name) == nil {
 			p.out.Link.Finished = append(p.out.Link.Finished, c.Name)
@@ -185,6 +235,11 @@ func (p *plan) stillborn(t *Task) bool {
 		seen := t.Container(c.Name)
 		return seen != nil && seen.LastStatus == task.StatusStopped && (p.held(t) || exitOf(seen) == nil)
 	})
+}
+
+func (t *Task) agentRuns() bool {
+	agent := t.Container(channel.AgentContainer)
+	return agent != nil && agent.LastStatus == task.StatusRunning && !t.Over()
 }
 
 // agentFailed reports whether the agent's own crash is what ended the task.

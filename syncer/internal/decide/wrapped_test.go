@@ -128,3 +128,48 @@ func TestTheLauncherAddsToAnExitAndNeverChangesItsCode(t *testing.T) {
 		equal(t, "exit", []any{exit.ExitCode, exit.Message, exit.StartedAt.Unix()}, []any{code, want, at(11).Unix()})
 	}
 }
+
+func TestANewLeaderWaitsBrieflyForTheAgentsAccountOfAnExit(t *testing.T) {
+	exitHeard := func(w *world) {
+		exits("app", 0)(w)
+		w.nextVersion().HeardAt = w.Now
+	}
+	failover := func(then step) []step {
+		return whenLaunched([]string{"app"}, step{20, on(nodeRestarts, exitHeard), "Running Ready; app running; release"}, then)
+	}
+	const unheard = "Succeeded; app Completed(0); stop t1 PodEnded"
+	tell(t, []story{
+		{"an agent that stays silent", never, "app", failover(step{30, nil, unheard})},
+		{"an agent that cannot be reached", never, "app", failover(step{25, on(unreachable), unheard})},
+		{"an agent that has gone", never, "app", failover(step{21, on(exits(channel.AgentContainer, 0)), unheard})},
+	})
+
+	report := up("app", false)
+	report.Exit = &channel.Exit{Message: "result", StartedAt: at(11), FinishedAt: at(15)}
+	account := heard(task.Report{Connected: true, Agent: &channel.Report{Seq: 7, HasPod: true, Containers: []channel.ContainerReport{report}}})
+	w := after(t, never, whenLaunched([]string{"app"}))
+	equal(t, "recorded before ECS tells", w.sync(15, account).Link.Recorded, 0)
+	waiting := w.sync(20, nodeRestarts, exitHeard)
+	equal(t, "while it waits", []any{waiting.Partial, waiting.Wake}, []any{true, at(30)})
+	link := w.sync(21, account).Link
+	equal(t, "once heard", []any{w.Pod.Status.ContainerStatuses[0].State.Terminated.Message, link.Recorded, link.Released}, []any{"result", int64(7), false})
+	equal(t, "link once the task has stopped", w.sync(22, stopped).Link, nil)
+}
+
+func TestAChannelIsLostOnlyWhileAContainerRuns(t *testing.T) {
+	exited := up("app", false)
+	exited.Exit = &channel.Exit{}
+	for name, c := range map[string]struct {
+		changes          []change
+		unheard, noticed bool
+	}{
+		"connected":             {},
+		"not yet dialled":       {on(nodeRestarts), true, false},
+		"unreachable":           {on(unreachable), true, true},
+		"the task is stopping":  {changes: on(unreachable, outsideStop)},
+		"the agent's work done": {changes: on(agentSays(exited), func(w *world) { w.Report.Connected = false })},
+	} {
+		d := after(t, never, whenLaunched([]string{"app"})).sync(20, c.changes...)
+		equal(t, name, []bool{d.Unheard, len(d.Notices) > 0}, []bool{c.unheard, c.noticed})
+	}
+}

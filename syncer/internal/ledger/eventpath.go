@@ -2,23 +2,40 @@ package ledger
 
 import "time"
 
-// eventGrace is how long an event may take before its absence counts.
-const eventGrace = 15 * time.Second
+const (
+	// eventGrace is how long an event may take before its absence counts.
+	eventGrace = 15 * time.Second
+	// On a quiet node no event comes to end a suspicion, so each lasts only this long
+	// after the last change that had none.
+	oneMissMemory = 2 * time.Minute
+	faultMemory   = 15 * time.Minute
+)
 
 // eventPath notices a broken rule, which looks like an idle queue: every change
 // learnt from a reply or a reconcile must be followed by an event.
 type eventPath struct {
-	owedSince    time.Time
-	queueFailing time.Time
+	// first, second and last are when changes were learnt of, since the last event.
+	first, second, last time.Time
+	queueFailing        time.Time
 }
 
 func (p *eventPath) expect(now time.Time) {
-	if p.owedSince.IsZero() {
-		p.owedSince = now
+	if p.first.IsZero() {
+		p.first = now
+	} else if p.second.IsZero() {
+		p.second = now
 	}
+	p.last = now
 }
 
-func (p *eventPath) heard() { p.owedSince = time.Time{} }
+func (p *eventPath) heard() { *p = eventPath{queueFailing: p.queueFailing} }
+
+func overdue(since, now time.Time) bool { return !since.IsZero() && now.Sub(since) >= eventGrace }
+
+// missedOne is reason enough to read ECS more often, but not to call the path broken.
+func (p *eventPath) missedOne(now time.Time) bool {
+	return overdue(p.first, now) && now.Sub(p.last) < oneMissMemory
+}
 
 // QueueReachable records whether receives work.
 func (l *Ledger) QueueReachable(ok bool, now time.Time) {
@@ -31,11 +48,10 @@ func (l *Ledger) QueueReachable(ok bool, now time.Time) {
 
 // EventPathFault says why events are taken to be missing; empty if they are not.
 func (l *Ledger) EventPathFault(now time.Time) string {
-	overdue := func(since time.Time) bool { return !since.IsZero() && now.Sub(since) >= eventGrace }
 	switch {
-	case overdue(l.path.queueFailing):
+	case overdue(l.path.queueFailing, now):
 		return "The node cannot receive from its SQS queue"
-	case overdue(l.path.owedSince):
+	case overdue(l.path.second, now) && now.Sub(l.path.last) < faultMemory:
 		return "Tasks have changed and no event has arrived: check the EventBridge rule, its target and the queue's policy"
 	}
 	return ""

@@ -6,11 +6,11 @@ import (
 )
 
 // AwaitsIntake reports whether a pod is so new that its first step can wait:
-// it is Pending, has no task or state, is not being deleted, and can be launched.
+// it is Pending, has no task or state, and is not being deleted.
 func (l *Ledger) AwaitsIntake(uid types.UID) bool {
 	e := l.entries[uid]
 	return e != nil && !e.takenIn && e.pod != nil && e.state.Seq == 0 && len(e.tasks) == 0 &&
-		e.pod.Status.Phase == corev1.PodPending && e.pod.DeletionTimestamp == nil && l.cfg.Policy.Check(e.pod).Problem == nil
+		e.pod.Status.Phase == corev1.PodPending && e.pod.DeletionTimestamp == nil
 }
 
 // TakeIn ends a pod's wait, and reports whether it was still waiting.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 func TestOnlyANewPodAwaitsIntake(t *testing.T) {
@@ -17,22 +16,15 @@ func TestOnlyANewPodAwaitsIntake(t *testing.T) {
 		hasTask bool
 		want    bool
 	}{
-		"new":           {edit: func(*corev1.Pod) {}, want: true},
-		"has a task":    {edit: func(*corev1.Pod) {}, hasTask: true},
-		"deleted":       {edit: func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: at(1)} }},
-		"can never run": {edit: func(p *corev1.Pod) { p.Spec.HostNetwork = true }},
-		"failed":        {edit: func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }},
+		"new":        {edit: func(*corev1.Pod) {}, want: true},
+		"has a task": {edit: func(*corev1.Pod) {}, hasTask: true},
+		"deleted":    {edit: func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: at(1)} }},
+		"failed":     {edit: func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }},
 		"has a state": {edit: func(p *corev1.Pod) {
 			p.Annotations = map[string]string{podstate.Annotation: podstate.State{UID: "uid", Seq: 1}.Encode()}
 		}},
 	} {
 		l := surveyed()
-		l.cfg.Policy.Check = func(p *corev1.Pod) (v task.Verdict) {
-			if p.Spec.HostNetwork {
-				v.Problem = &task.Problem{Reason: task.ReasonUnsupported}
-			}
-			return v
-		}
 		pod := l.PodByUID("uid").DeepCopy()
 		pod.ResourceVersion, pod.Status.Phase = "2", corev1.PodPending
 		c.edit(pod)

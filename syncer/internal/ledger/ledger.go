@@ -50,13 +50,17 @@ type entry struct {
 	takenIn   bool
 
 	// The last write that is known to have landed.
-	state      podstate.State
-	annotation string
-	written    *corev1.PodStatus
-	writtenAs  string
+	state     podstate.State
+	stateText string
+	written   *corev1.PodStatus
+	writtenAs string
 	// proved says that a write has landed on this state. One that was inherited may come
 	// from a stale cache, and until then is no ground to launch or stop a task.
 	proved bool
+	// unverified says that the state comes from the annotation alone, and is no ground for anything yet.
+	unverified bool
+	// brief says that the API server has refused the pod's whole status.
+	brief bool
 	// sending is a write that may have landed.
 	sending *Write
 
@@ -68,6 +72,8 @@ type entry struct {
 	noticed []decide.Event
 	waiting string
 	read    decide.Read
+	// unheardSince is zero unless a container runs whose readiness the node cannot learn.
+	unheardSince time.Time
 }
 
 // New returns an empty ledger.
@@ -96,14 +102,9 @@ func (l *Ledger) PodChanged(pod *corev1.Pod, now time.Time) {
 	if e == nil {
 		e = l.add(pod.UID, task.NameKey(pod.Namespace, pod.Name))
 	}
-	if !e.takePod(pod, now) {
-		return
+	if e.takePod(pod, now) {
+		l.cfg.Wake(e.uid)
 	}
-	if !e.proved && pod.Annotations[podstate.Annotation] != e.annotation {
-		// The state may have come from a cache that was behind, and what followed it is lost.
-		e.state, e.annotation = podstate.State{}, ""
-	}
-	l.cfg.Wake(e.uid)
 }
 
 // takePod reports whether the pod is news.
@@ -126,20 +127,7 @@ func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 		e.podSeenAt = now
 	}
 	e.pod = pod
-
-	switch text := pod.Annotations[podstate.Annotation]; {
-	case text == e.annotation:
-	case e.sending != nil && text == e.sending.Annotation:
-		// Tries of one write share their annotation, so the pod says which status landed.
-		e.landed(e.sending)
-		e.written = &pod.Status
-	default:
-		// One that does not parse, or is older, is written over at the next sync.
-		if state, err := podstate.Parse(text, e.uid); err == nil && state.Seq > e.state.Seq {
-			e.state, e.annotation, e.written, e.proved = state, text, nil, false
-			e.launch.inherit(state, now)
-		}
-	}
+	e.takeState(now)
 	return true
 }
 
@@ -156,11 +144,16 @@ func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 }
 
 // Reported takes in the latest word of a pod's channel.
-func (l *Ledger) Reported(uid types.UID, report task.Report) {
-	if e := l.entries[uid]; e != nil && e.pod != nil {
-		e.report = &report
-		l.cfg.Wake(uid)
+func (l *Ledger) Reported(uid types.UID, report task.Report, now time.Time) {
+	e := l.entries[uid]
+	if e == nil || e.pod == nil {
+		return
 	}
+	if !report.ChangedAt.IsZero() && (e.report == nil || e.report.Agent != report.Agent) {
+		e.owe(Change{Source: task.SourceAgent, At: report.ChangedAt}, now)
+	}
+	e.report = &report
+	l.cfg.Wake(uid)
 }
 
 // LastReport returns the latest word of a pod's channel, which is empty before the first.
@@ -227,7 +220,11 @@ type Census struct {
 	Waiting map[string]int
 	// OldestChange is how long the oldest unapplied change has been held.
 	OldestChange time.Duration
+	// ChannelsLost counts the pods whose readiness has not been heard for longer than a new leader takes to dial.
+	ChannelsLost int
 }
+
+const channelGrace = 15 * time.Second
 
 // Census counts the pods.
 func (l *Ledger) Census(now time.Time) Census {
@@ -238,6 +235,9 @@ func (l *Ledger) Census(now time.Time) Census {
 		}
 		if e.waiting != "" {
 			c.Waiting[e.waiting]++
+		}
+		if !e.unheardSince.IsZero() && now.Sub(e.unheardSince) >= channelGrace {
+			c.ChannelsLost++
 		}
 		if len(e.changes) > 0 {
 			c.OldestChange = max(c.OldestChange, now.Sub(e.changes[0].heldSince))

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -73,39 +75,127 @@ func TestOfferAnswersAtOnceOnlyWhenNothingIsOwed(t *testing.T) {
 	}
 }
 
-func TestARefusedWriteFreesItsMessagesAndStaysOwed(t *testing.T) {
+func plan(l *Ledger, now time.Time) *Step {
+	draft := l.Draft("uid", now)
+	draft.Decide()
+	return l.Plan(draft)
+}
+
+func TestARefusedWriteIsShortenedAndThenGivenUp(t *testing.T) {
 	l := surveyed()
-	l.Offer(snapshot(1), at(1), func(metrics.EventOutcome) {})
-	if changes := l.Refused(l.Plan("uid", at(2))); len(changes) != 1 || changes[0].Done == nil {
-		t.Fatalf("first refusal handed back %v", changes)
+	sweep(l, at(1), []task.Snapshot{snapshot(1)})
+	l.Offer(snapshot(2), at(1), func(metrics.EventOutcome) {})
+	whole := plan(l, at(2))
+	if changes, goOn := l.Refused(whole, at(2)); len(changes) != 0 || goOn || whole.Write.Annotation == "" {
+		t.Fatalf("the first refusal, of a write with annotation %q, handed back %v and goes on: %t", whole.Write.Annotation, changes, goOn)
 	}
-	if changes := l.Refused(l.Plan("uid", at(3))); changes[0].Done != nil {
-		t.Error("a message was handed back twice")
+	brief := plan(l, at(3))
+	if changes, goOn := l.Refused(brief, at(3)); len(changes) != 2 || changes[1].Done == nil || !goOn || brief.Write.Annotation != "" {
+		t.Fatalf("the second refusal, of a write with annotation %q, handed back %v and goes on: %t", brief.Write.Annotation, changes, goOn)
 	}
-	if got := l.Census(at(31)).OldestChange; got != 30*time.Second {
-		t.Errorf("oldest change is %s, want 30s", got)
+	if held := l.Census(at(4)).OldestChange; held != 0 {
+		t.Errorf("a change is held for %s", held)
+	}
+	// The refusal has shown that the state is current, which a stop needs.
+	next := plan(l, at(4))
+	if l.Refused(next, at(4)); len(brief.Stops) != 0 || len(next.Stops) != 1 || !next.Wake.Equal(at(64)) {
+		t.Errorf("stops %v and then %v, with the next try at %s", brief.Stops, next.Stops, next.Wake)
 	}
 }
 
-func TestDriftWithNoEventBreaksThePathUntilOneComes(t *testing.T) {
+func TestADraftIsDroppedIfItsLaunchMovesOn(t *testing.T) {
 	l := surveyed()
-	if drift := sweep(l, at(60), []task.Snapshot{snapshot(1)}).Drift; drift != 1 {
+	first := plan(l, at(1))
+	stored := first.Pod.DeepCopy()
+	stored.ResourceVersion, stored.Status = "2", *first.Write.Status
+	_, ticket := l.Commit(first, stored, at(1))
+
+	draft := l.Draft("uid", at(2))
+	if !l.BeginSend(ticket) {
+		t.Fatal("the launch was not allowed")
+	}
+	if draft.Decide(); l.Plan(draft) != nil || plan(l, at(2)) == nil {
+		t.Error("want no step from the draft that missed the RunTask, and one from the next")
+	}
+}
+
+// changedAt is a version of the task whose latest timestamp is the given second.
+func changedAt(version int64, second float64) []task.Snapshot {
+	s := snapshot(version)
+	s.PullStartedAt = at(second)
+	return []task.Snapshot{s}
+}
+
+func expectPath(t *testing.T, l *Ledger, seconds float64, broken, hurried bool) {
+	t.Helper()
+	if gotBroken, gotHurried := l.EventPathFault(at(seconds)) != "", l.hurried(at(seconds)); gotBroken != broken || gotHurried != hurried {
+		t.Errorf("at %v s: broken %v and hurried %v, want %v and %v", seconds, gotBroken, gotHurried, broken, hurried)
+	}
+}
+
+func TestTwoChangesWithNoEventBreakThePathUntilOneComes(t *testing.T) {
+	l := surveyed()
+	if drift := sweep(l, at(60), changedAt(1, 50)).Drift; drift != 1 {
 		t.Fatalf("drift is %d, want 1", drift)
 	}
-	check := func(seconds float64, broken, due bool) {
-		t.Helper()
-		if gotBroken, gotDue := l.EventPathFault(at(seconds)) != "", l.SweepDue(at(seconds)); gotBroken != broken || gotDue != due {
-			t.Errorf("at %v s: broken %v and due %v, want %v and %v", seconds, gotBroken, gotDue, broken, due)
-		}
+	expectPath(t, l, 74, false, false)
+	expectPath(t, l, 75, false, true)
+	sweep(l, at(75), changedAt(2, 70))
+	if l.SweepDue(at(77)) || !l.SweepDue(at(78)) {
+		t.Error("hurried reconciles must be 3 s apart")
 	}
-	check(74, false, false)
-	check(75, true, true)
-	sweep(l, at(75), nil)
-	check(77, true, false)
-	check(78, true, true)
-	l.Offer(snapshot(1), at(78), func(metrics.EventOutcome) {})
-	check(79, false, false)
-	check(135, false, true)
+	expectPath(t, l, 89, false, true)
+	expectPath(t, l, 90, true, true)
+	l.Offer(snapshot(1), at(91), func(metrics.EventOutcome) {})
+	expectPath(t, l, 91, false, false)
+}
+
+func TestSuspicionOfThePathEndsOnAQuietNode(t *testing.T) {
+	l := surveyed()
+	sweep(l, at(60), changedAt(1, 50))
+	expectPath(t, l, 179, false, true)
+	expectPath(t, l, 180, false, false)
+
+	sweep(l, at(1000), changedAt(2, 990))
+	expectPath(t, l, 1899, true, true)
+	expectPath(t, l, 1900, false, false)
+	// Still no event has come, so the next change needs no second.
+	sweep(l, at(5000), changedAt(3, 4990))
+	expectPath(t, l, 5000, true, true)
+}
+
+func TestStaleReadsAfterAFailoverOweNoEvent(t *testing.T) {
+	l := surveyed()
+	for version := range int64(4) {
+		found := changedAt(1+version, float64(version-10))
+		found[0].CreatedAt = at(-60)
+		sweep(l, at(float64(3+version)), found)
+	}
+	expectPath(t, l, 60, false, false)
+}
+
+func TestAChangeIsDatedNoEarlierThanTheLookThatMissedIt(t *testing.T) {
+	l := surveyed()
+	sweep(l, at(10), changedAt(1, 8))
+	sweep(l, at(30), changedAt(1, 8))
+	sweep(l, at(33), changedAt(2, 8))
+	sweep(l, at(60), changedAt(3, 55))
+	l.StopAnswered("uid", "task/1", &changedAt(4, 55)[0], at(70))
+	event := changedAt(5, 55)[0]
+	event.UpdatedAt = at(65)
+	l.Offer(event, at(80), func(metrics.EventOutcome) {})
+	report := task.Report{Agent: &channel.Report{}, ChangedAt: at(81)}
+	l.Reported("uid", report, at(82))
+	report.Connected = true
+	l.Reported("uid", report, at(83))
+
+	var got []string
+	for _, change := range l.entries["uid"].changes {
+		got = append(got, fmt.Sprint(change.Source, " ", change.At.Sub(at(0))))
+	}
+	if want := []string{"reconcile 8s", "reconcile 30s", "reconcile 55s", "reply 1m10s", "event 1m5s", "agent 1m21s"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func TestAHurriedReconcileKeepsToTenReadsASecond(t *testing.T) {

@@ -21,7 +21,8 @@ const (
 // Change is a task's change that has not yet reached its pod's status.
 type Change struct {
 	Source task.Source
-	At     time.Time
+	// At is zero for one that is not to be timed.
+	At time.Time
 	// Done, if set, acknowledges the message that told of it.
 	Done      func(metrics.EventOutcome)
 	heldSince time.Time
@@ -59,19 +60,39 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 	case !supersedes(&s, t, change.Source):
 		return t, metrics.EventStale
 	}
-	t.Snapshot, t.Lost = s, t.Lost && change.Source == task.SourceEvent
-	e.trimTasks()
-
-	if change.Source != task.SourceEvent && !owner.Legacy() && l.Surveyed() {
+	// The last leader may have had the event of a change from before this one's time.
+	if change.Source != task.SourceEvent && s.Version > t.Version && !owner.Legacy() && l.Surveyed() && !s.ChangedAt().Before(l.sweeps.firstStart) {
 		l.path.expect(now)
 	}
-	if change.Done != nil || len(e.changes) < keptChanges {
-		change.At, change.heldSince = s.ChangedAt(), now
-		e.changes = append(e.changes, change)
+	if s.ARN != e.state.Task || s.Version > e.state.TaskVersion || change.Source != task.SourceReconcile {
+		change.At = dateOf(&s, t, change.Source, now)
 	}
+	e.owe(change, now)
+	t.Snapshot, t.HeardAt, t.Lost = s, now, t.Lost && change.Source == task.SourceEvent
+	e.trimTasks()
 	e.touchedAt, e.busy = now, e.busy || (e.pod == nil && !t.Over())
 	l.cfg.Wake(e.uid)
 	return t, metrics.EventApplied
+}
+
+// dateOf returns the earliest time at which a change can have happened. Only an event
+// says when. A read's timestamps may all be older than the last look that missed the change.
+func dateOf(s *task.Snapshot, held *decide.Task, source task.Source, now time.Time) time.Time {
+	switch source {
+	case task.SourceEvent:
+		return s.ChangedAt()
+	case task.SourceReply:
+		return now
+	}
+	return slices.MaxFunc([]time.Time{s.ChangedAt(), held.ReadAt, held.HeardAt}, time.Time.Compare)
+}
+
+// owe holds a change until a step has included it.
+func (e *entry) owe(change Change, now time.Time) {
+	if change.Done != nil || len(e.changes) < keptChanges {
+		change.heldSince = now
+		e.changes = append(e.changes, change)
+	}
 }
 
 // supersedes is the version check. ECS does not promise that StopTask's reply
@@ -109,7 +130,7 @@ func (e *entry) unseenTask() (arn string, since time.Time) {
 	arn, since = e.state.Task, e.state.Since
 	if result := e.launch.pendingResult(e.state); result != nil && result.Outcome == task.Launched {
 		arn, since = result.ARN, e.launch.answeredAt
-	} else if e.state.Ended || (e.pod != nil && decide.Terminal(e.pod.Status.Phase) && e.read == decide.ReadNothing) {
+	} else if e.unverified || e.state.Ended || (e.pod != nil && decide.Terminal(e.pod.Status.Phase) && e.read == decide.ReadNothing) {
 		return "", since
 	}
 	if e.task(arn) != nil {

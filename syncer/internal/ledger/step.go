@@ -5,15 +5,17 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
-const keptNotices = 32
+const (
+	keptNotices = 32
+	// A refused write can be as large as a pod can be, and is seldom taken later unless the pod changes.
+	refusedRetry = time.Minute
+)
 
 // Step is one sync of one pod. Its stops may start at once. Its write, if it has
 // one, must land before Commit is called, and only then may the pod be deleted.
@@ -35,43 +37,28 @@ type Step struct {
 	changes  int
 }
 
-// Write is valid only on the very version of the pod that the step holds.
-type Write struct {
-	Status     *corev1.PodStatus
-	Annotation string
-
-	state podstate.State
-	// meant is the status decided on, which Status may be only a step toward.
-	meant *corev1.PodStatus
-}
-
-// Plan decides the next step of a pod. It returns nil for an unknown UID.
-func (l *Ledger) Plan(uid types.UID, now time.Time) *Step {
-	e := l.entries[uid]
+// Plan makes a decided draft the pod's next step. If a launch or the state has moved
+// on since the draft was begun, it returns nil and asks for another.
+func (l *Ledger) Plan(draft *Draft) *Step {
+	known, now := &draft.known, draft.in.Now
+	e := l.entries[known.uid]
 	if e == nil {
 		return nil
 	}
-	in := decide.Input{
-		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Tasks: e.tasks, Launch: e.progress(), Report: e.report,
-		SurveyedAt: l.sweeps.surveyedAt, SurveyProblem: l.sweeps.surveyProblem,
+	if e.launch != known.launch || e.state != known.state || e.proved != known.proved || (e.pod == nil) != (known.pod == nil) {
+		l.cfg.Wake(e.uid)
+		return nil
 	}
-	// A survey keeps no ended task of a pod that is not yet known.
-	if !l.sweeps.confirmedAt.Before(e.podSeenAt) {
-		in.ConfirmedAt = l.sweeps.confirmedAt
-	}
-	step := &Step{UID: uid, Pod: e.pod, changes: len(e.changes)}
+	step := &Step{UID: e.uid, Pod: known.pod, Write: draft.write, decision: draft.decision}
 	if e.pod == nil {
-		step.decision = l.planWithoutPod(e, in)
-	} else {
-		in.Previous, in.NameBusy = e.written, l.nameBusy(e)
-		if in.Previous == nil {
-			in.Previous = &e.pod.Status
-		}
-		step.decision = decide.Decide(in)
-		step.Write = e.writeFor(&step.decision)
+		draft.in.Tasks = e.tasks
+		step.decision = l.planWithoutPod(e, draft.in)
 	}
 
 	d := &step.decision
+	if !d.Partial {
+		step.changes = len(known.changes)
+	}
 	step.Delete, step.Link, step.Wake, step.Notices = d.Delete, d.Link, d.Wake, e.unnoticed(d.Notices)
 	if step.Write != nil {
 		step.Events, e.sending = d.Events, step.Write
@@ -83,6 +70,11 @@ func (l *Ledger) Plan(uid types.UID, now time.Time) *Step {
 	}
 	e.launch.revokeUnless(d)
 	e.waiting, e.read = d.Waiting, d.Read
+	if !d.Unheard {
+		e.unheardSince = time.Time{}
+	} else if e.unheardSince.IsZero() {
+		e.unheardSince = now
+	}
 	l.sweeps.wanted = max(l.sweeps.wanted, d.Read)
 	return step
 }
@@ -107,37 +99,9 @@ func (l *Ledger) planWithoutPod(e *entry, in decide.Input) decide.Decision {
 	return d
 }
 
-// writeFor returns the write that a decision needs, or nil if the pod already says it all.
-func (e *entry) writeFor(d *decide.Decision) *Write {
-	if d.Status == nil && e.state.Seq == 0 {
-		return nil
-	}
-	// The task's version rides along with a write, but is no reason for one.
-	bare := d.State
-	bare.TaskVersion = e.state.TaskVersion
-	stateHolds := bare == e.state && e.pod.Annotations[podstate.Annotation] == e.annotation
-	unproved := !e.proved && (d.Launch != nil || len(d.Stops) > 0)
-	if stateHolds && !unproved && (d.Status == nil || e.shows(d.Status)) {
-		return nil
-	}
-	w := &Write{Status: &e.pod.Status, state: d.State, meant: e.written}
-	if d.Status != nil {
-		w.Status, w.meant = decide.Acceptable(e.pod, d.Status), d.Status
-	}
-	w.state.Seq++
-	w.Annotation = w.state.Encode()
-	return w
-}
-
-// shows reports whether the pod has the status, or all of it that this API server stores.
-func (e *entry) shows(status *corev1.PodStatus) bool {
-	return equality.Semantic.DeepEqual(status, &e.pod.Status) ||
-		(e.pod.ResourceVersion == e.writtenAs && equality.Semantic.DeepEqual(status, e.written))
-}
-
 func (e *entry) landed(w *Write) {
-	e.state, e.annotation, e.written, e.writtenAs, e.sending = w.state, w.Annotation, w.meant, "", nil
-	e.proved = true
+	e.state, e.stateText, e.written, e.writtenAs, e.sending = w.state, w.stateText, w.meant, "", nil
+	e.proved, e.unverified = true, false
 	e.launch.follow(w.state)
 }
 
@@ -160,24 +124,39 @@ func (l *Ledger) Commit(step *Step, stored *corev1.Pod, now time.Time) ([]Change
 			l.cfg.Wake(e.uid)
 		}
 	}
-	included := e.changes[:step.changes]
-	e.changes = append([]Change(nil), e.changes[step.changes:]...)
-	return included, e.issueTicket(&step.decision)
+	return e.settle(step), e.issueTicket(&step.decision)
 }
 
-// Refused ends a step whose write the API server will not take. It hands back the
-// messages, so that one such pod cannot fill the consumer; the changes stay owed.
-func (l *Ledger) Refused(step *Step) []Change {
+// settle hands back the changes that a step included.
+func (e *entry) settle(step *Step) []Change {
+	included := e.changes[:step.changes]
+	e.changes = append([]Change(nil), e.changes[step.changes:]...)
+	return included
+}
+
+// Refused ends a step whose write the API server will not take, although it was made
+// on the pod's latest version. The first time, it asks for a step with a brief status.
+// After that it hands back the changes, so that one such pod cannot fill the consumer,
+// and reports that the step goes on as far as it needs no write.
+func (l *Ledger) Refused(step *Step, now time.Time) (changes []Change, goOn bool) {
 	e := l.entries[step.UID]
 	if e == nil {
-		return nil
+		return nil, false
 	}
-	included := slices.Clone(e.changes[:step.changes])
-	for i := range included {
-		e.changes[i].Done = nil
+	if !e.brief {
+		e.brief = true
+		l.cfg.Wake(e.uid)
+		return nil, false
 	}
-	e.changes = slices.Delete(e.changes, min(keptChanges, step.changes), step.changes)
-	return included
+	// The pod was current, and so is the state that was read from it.
+	e.proved = e.proved || (e.pod != nil && e.pod.ResourceVersion == step.Pod.ResourceVersion)
+	if step.Link != nil {
+		step.Link.Released = e.state.Released && e.state.Task == step.Link.ARN
+	}
+	if retry := now.Add(refusedRetry); step.Wake.IsZero() || retry.Before(step.Wake) {
+		step.Wake = retry
+	}
+	return e.settle(step), true
 }
 
 func (e *entry) unnoticed(notices []decide.Event) (fresh []decide.Event) {

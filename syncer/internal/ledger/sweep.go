@@ -27,6 +27,7 @@ const (
 )
 
 type sweepHistory struct {
+	firstStart   time.Time
 	lastStart    time.Time
 	lastReads    int
 	lastFailed   bool
@@ -56,7 +57,7 @@ func (l *Ledger) SweepDue(now time.Time) bool {
 
 func (l *Ledger) hurried(now time.Time) bool {
 	h := &l.sweeps
-	return h.lastFailed || now.Before(h.catchUpUntil) || h.wanted != decide.ReadNothing || l.EventPathFault(now) != ""
+	return h.lastFailed || now.Before(h.catchUpUntil) || h.wanted != decide.ReadNothing || l.path.missedOne(now) || l.EventPathFault(now) != ""
 }
 
 // Sweep is one reconcile. Its methods are called in the order in which they
@@ -82,7 +83,7 @@ type Sweep struct {
 	suspects []types.UID
 }
 
-// expectation is a task that a pod is thought to have. Edited annotations can give several pods one.
+// expectation is a task that a pod is thought to have. Edited states can give several pods one.
 type expectation struct {
 	entry *entry
 	arn   string
@@ -95,6 +96,9 @@ func (l *Ledger) BeginSweep(now time.Time) *Sweep {
 		Survey:  !l.Surveyed() || l.sweeps.wanted == decide.ReadSurvey,
 		Routine: l.Surveyed() && !l.hurried(now),
 		ledger:  l, start: now, listed: map[string]bool{}, expected: map[string][]expectation{}, settled: map[string]bool{},
+	}
+	if l.sweeps.firstStart.IsZero() {
+		l.sweeps.firstStart = now
 	}
 	l.sweeps.wanted, l.sweeps.lastStart = decide.ReadNothing, now
 	return s
@@ -155,7 +159,7 @@ func (s *Sweep) Described(found []task.Snapshot, missing []string, now time.Time
 		}
 		for _, want := range s.expected[snapshot.ARN] {
 			if want.entry.task(want.arn) == nil {
-				// The annotation names a task that is not the pod's.
+				// The state names a task that is not the pod's.
 				s.absent = append(s.absent, want)
 			}
 		}

@@ -29,6 +29,8 @@ type podRecord struct {
 	gone, forced bool
 	// tampered pods had their status or state overwritten, so their history may be lost.
 	tampered bool
+	// forged says that the annotation has held a resealed state of the author's making.
+	forged bool
 }
 
 type watchEvent struct {

@@ -51,7 +51,7 @@ func (p *process) look(uid types.UID, last task.Report, started int) {
 		}
 		hasPod := func(r task.Report) bool { return r.Agent != nil && r.Agent.HasPod }
 		if report.ARN != last.ARN || report.Connected != last.Connected || hasPod(report) != hasPod(last) || (report.Connected && len(t.ran) != started) {
-			p.ledger.Reported(uid, report)
+			p.ledger.Reported(uid, report, p.now)
 			last, started = report, len(t.ran)
 		}
 		p.look(uid, last, started)

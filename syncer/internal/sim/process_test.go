@@ -177,11 +177,24 @@ func (p *process) sync(uid types.UID) {
 			p.wakeAt(uid, p.now.Add(3*time.Second))
 		}
 	}
-	step := p.ledger.Plan(uid, p.now)
+	draft := p.ledger.Draft(uid, p.now)
+	if draft == nil {
+		finish(false)
+		return
+	}
+	// The ledger goes on changing while a worker decides.
+	p.then(p.upTo(200*time.Millisecond), func() {
+		draft.Decide()
+		p.carryOut(p.ledger.Plan(draft), finish)
+	})
+}
+
+func (p *process) carryOut(step *ledger.Step, finish func(failed bool)) {
 	if step == nil {
 		finish(false)
 		return
 	}
+	uid := step.UID
 	for _, stop := range step.Stops {
 		p.stop(uid, stop)
 	}

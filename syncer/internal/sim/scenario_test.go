@@ -135,7 +135,7 @@ func (w *world) disturbTask(r *podRecord) {
 }
 
 func (w *world) editPod(r *podRecord) {
-	edit := pick(w, "delete", "delete", "force", "label", "image", "not ready", "wipe status", "edit state")
+	edit := pick(w, "delete", "delete", "force", "label", "image", "not ready", "wipe status", "edit state", "forge state", "upgrade")
 	w.note("edit", "%s: %s", r.UID, edit)
 	switch edit {
 	case "delete":
@@ -154,19 +154,72 @@ func (w *world) editPod(r *podRecord) {
 		})
 	case "not ready":
 		w.kube.update(r, func(pod *corev1.Pod) {
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
+			pod.Status.Conditions = append(slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
+				return c.Type != podstate.Condition
+			}), corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
 		})
+	case "forge state":
+		if _, inStatus := podstate.Stored(r.Pod); inStatus && !r.tampered || w.settledIn(r) {
+			w.kube.update(r, w.forge)
+			r.forged = true
+			r.tampered = r.tampered || !inStatus
+		}
+	case "upgrade":
+		w.upgrade()
 	default:
 		w.tamper(r, edit == "wipe status")
 	}
 }
 
+// forge reseals the annotation with a higher count and some false claims.
+func (w *world) forge(pod *corev1.Pod) {
+	s, _ := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
+	s.UID, s.Seq = pod.UID, s.Seq+100
+	for range 1 + w.rand.IntN(3) {
+		pick(w,
+			func() { s.Final = pick(w, corev1.PodSucceeded, corev1.PodFailed) },
+			func() { s.Attempt += 1 + w.rand.IntN(3) },
+			func() { s.Ended = true },
+			func() { s.Open = true },
+			func() { s.Task = pick(w, "", "nonsense", pick(w, w.ecs.tasks...).ARN) },
+			func() { s.TaskVersion += 1000 },
+			func() { s.Images, s.InitImages = "other", "other" },
+			func() { s.Since = s.Since.Add(-2 * retention) },
+			func() { s.Released = !s.Released },
+		)()
+	}
+	w.note("forge", "%s", s.Encode())
+	pod.Annotations[podstate.Annotation] = s.Encode()
+}
+
+// upgrade stops the node, and leaves the pods as a release does that keeps their state in the annotation alone.
+func (w *world) upgrade() {
+	if w.node != nil {
+		w.node.crash()
+	}
+	for _, r := range w.kube.live() {
+		if (r.forged || r.tampered) && !w.settledIn(r) {
+			continue
+		}
+		w.note("upgrade", "%s", r.UID)
+		r.tampered = r.tampered || r.forged
+		w.kube.update(r, func(pod *corev1.Pod) {
+			pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == podstate.Condition })
+		})
+	}
+}
+
+// settledIn reports whether a pod has run for a while, and has lost none of its records.
+func (w *world) settledIn(r *podRecord) bool {
+	tasks := w.ecs.tasksOf(r.UID)
+	return !r.tampered && r.Status.Phase == corev1.PodRunning && r.Status.ContainerStatuses[0].State.Running != nil &&
+		w.now.Sub(tasks[len(tasks)-1].CreatedAt) >= 2*maxStale
+}
+
 // tamper destroys one of the node's two records of a pod that has run for a while.
 // With both gone, or the task too young for ECS to list, nothing would be left to go by.
 func (w *world) tamper(r *podRecord, status bool) {
-	tasks := w.ecs.tasksOf(r.UID)
-	if r.tampered || r.Status.Phase != corev1.PodRunning || r.Status.ContainerStatuses[0].State.Running == nil ||
-		w.now.Sub(tasks[len(tasks)-1].CreatedAt) < 2*maxStale {
+	if !w.settledIn(r) || r.forged {
 		return
 	}
 	r.tampered = true

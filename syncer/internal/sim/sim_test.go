@@ -58,7 +58,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	for _, what := range []string{
-		"crash", "outage", "conflict", "replay", "restart", "remove", "tamper", "pod sent", "ended Succeeded", "ended Failed",
+		"crash", "outage", "conflict", "replay", "restart", "remove", "tamper", "forge", "upgrade", "pod sent", "ended Succeeded", "ended Failed",
 		"event applied", "event stale", "event foreign",
 		"stop Orphan", "stop PodDeleted", "stop DeadlineExceeded", "stop ImageChanged", "stop StartTimeout", "stop InitContainerFailed",
 	} {

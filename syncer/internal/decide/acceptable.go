@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Acceptable returns the nearest status that the API server lets follow the pod's.
+// It refuses to revive a container that another writer called terminated, so that
+// container is left out of one write, and comes back in the next.
+func Acceptable(pod *corev1.Pod, status *corev1.PodStatus) *corev1.PodStatus {
+	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return status
+	}
+	final := map[string]bool{}
+	for _, live := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if exit := live.State.Terminated; exit != nil && (pod.Spec.RestartPolicy == corev1.RestartPolicyNever || exit.ExitCode == 0) {
+			final[live.Name] = true
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		if c := &pod.Spec.InitContainers[i]; alwaysRestarts(c) {
+			delete(final, c.Name)
+		}
+	}
+	revived := func(next corev1.ContainerStatus) bool { return next.State.Terminated == nil && final[next.Name] }
+	if !slices.ContainsFunc(status.ContainerStatuses, revived) && !slices.ContainsFunc(status.InitContainerStatuses, revived) {
+		return status
+	}
+	step := *status
+	step.ContainerStatuses = slices.DeleteFunc(slices.Clone(status.ContainerStatuses), revived)
+	step.InitContainerStatuses = slices.DeleteFunc(slices.Clone(status.InitContainerStatuses), revived)
+	return &step
+}
+
+// Brief returns a status for a pod that has no room for the whole of it. Without
+// messages and image IDs, an ended pod's status is smaller than a running one's was.
+func Brief(status *corev1.PodStatus) *corev1.PodStatus {
+	brief := status.DeepCopy()
+	brief.Message = ""
+	for i := range brief.Conditions {
+		if c := &brief.Conditions[i]; slices.Contains(ownConditions, c.Type) {
+			c.Message = ""
+		}
+	}
+	for _, list := range [][]corev1.ContainerStatus{brief.InitContainerStatuses, brief.ContainerStatuses, brief.EphemeralContainerStatuses} {
+		for i := range list {
+			c := &list[i]
+			c.ImageID = ""
+			for _, state := range []corev1.ContainerState{c.State, c.LastTerminationState} {
+				if state.Waiting != nil {
+					state.Waiting.Message = ""
+				}
+				if state.Terminated != nil {
+					state.Terminated.Message = ""
+				}
+			}
+		}
+	}
+	return brief
+}
+
+var ownConditions = []corev1.PodConditionType{corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady}

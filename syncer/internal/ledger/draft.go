@@ -1,0 +1,119 @@
+package ledger
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
+)
+
+// Draft is a copy of what is known of one pod. The work that grows with a pod's
+// size is done on it, and so holds up no other pod.
+type Draft struct {
+	known entry
+	in    decide.Input
+
+	decision decide.Decision
+	write    *Write
+}
+
+// Write is valid only on the very version of the pod that the step holds.
+type Write struct {
+	// Status carries the state.
+	Status *corev1.PodStatus
+	// Annotation is the state's copy, or empty if the pod has no room for one.
+	Annotation string
+
+	state     podstate.State
+	stateText string
+	// meant is the status decided on, which Status may be only a step toward.
+	meant *corev1.PodStatus
+}
+
+// Draft begins a step. It returns nil for an unknown UID.
+func (l *Ledger) Draft(uid types.UID, now time.Time) *Draft {
+	e := l.entries[uid]
+	if e == nil {
+		return nil
+	}
+	d := &Draft{}
+	if e.pod != nil && e.unverified && !l.verifyState(e, now) {
+		d.decision = decide.Decision{Partial: true}
+		if l.Surveyed() {
+			d.decision.Read = decide.ReadSurvey
+		}
+	}
+	d.known = *e
+	d.in = decide.Input{
+		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
+		SurveyedAt: l.sweeps.surveyedAt, SurveyProblem: l.sweeps.surveyProblem, NameBusy: l.nameBusy(e),
+	}
+	for _, t := range e.tasks {
+		d.in.Tasks = append(d.in.Tasks, new(*t))
+	}
+	// A survey keeps no ended task of a pod that is not yet known.
+	if !l.sweeps.confirmedAt.Before(e.podSeenAt) {
+		d.in.ConfirmedAt = l.sweeps.confirmedAt
+	}
+	return d
+}
+
+// Decide judges the pod. It does not touch the ledger, which may be in use meanwhile.
+func (d *Draft) Decide() {
+	e := &d.known
+	if e.pod == nil || e.unverified {
+		return
+	}
+	if d.in.Previous == nil {
+		d.in.Previous = &e.pod.Status
+	}
+	d.decision = decide.Decide(d.in)
+	if e.brief && d.decision.Status != nil {
+		d.decision.Status = decide.Brief(d.decision.Status)
+	}
+	d.write = e.writeFor(&d.decision)
+}
+
+// writeFor returns the write that a decision needs, or nil if the pod already says it all.
+func (e *entry) writeFor(d *decide.Decision) *Write {
+	if d.Status == nil && e.state.Seq == 0 {
+		return nil
+	}
+	// The task's version rides along with a write, but is no reason for one.
+	bare := d.State
+	bare.TaskVersion = e.state.TaskVersion
+	text, inStatus := podstate.Stored(e.pod)
+	stateHolds := bare == e.state && inStatus && text == e.stateText && e.pod.Annotations[podstate.Annotation] == e.annotationFor(text)
+	unproved := !e.proved && (d.Launch != nil || len(d.Stops) > 0)
+	if stateHolds && !unproved && (d.Status == nil || e.shows(d.Status)) {
+		return nil
+	}
+	w := &Write{state: d.State}
+	w.state.Seq++
+	w.stateText = w.state.Encode()
+	w.Annotation = e.annotationFor(w.stateText)
+	if d.Status == nil {
+		w.Status, w.meant = podstate.With(&e.pod.Status, w.stateText), e.written
+	} else {
+		w.meant = podstate.With(d.Status, w.stateText)
+		w.Status = decide.Acceptable(e.pod, w.meant)
+	}
+	return w
+}
+
+func (e *entry) annotationFor(stateText string) string {
+	if e.brief || !podstate.FitsAnnotations(e.pod, stateText) {
+		return ""
+	}
+	return stateText
+}
+
+// shows reports whether the pod has the status, or all of it that this API server stores.
+func (e *entry) shows(status *corev1.PodStatus) bool {
+	return equality.Semantic.DeepEqual(status, &e.pod.Status) ||
+		(e.pod.ResourceVersion == e.writtenAs && equality.Semantic.DeepEqual(status, e.written))
+}
