@@ -1,9 +1,9 @@
 package channel
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -14,6 +14,11 @@ const (
 	MaxToNode  = 256 << 10
 )
 
+// ErrTooLarge means that nothing of a message was written, so that its connection can go on.
+var ErrTooLarge = errors.New("over the limit of 32 MiB for one message to the task")
+
+func tooLarge(size int) error { return fmt.Errorf("%d bytes are %w", size, ErrTooLarge) }
+
 // Write sends one message: its length in four bytes, then its JSON. It makes a
 // single write, so goroutines may share a connection that is safe for that.
 func Write(w io.Writer, message any) error {
@@ -22,7 +27,7 @@ func Write(w io.Writer, message any) error {
 		return fmt.Errorf("encode message: %w", err)
 	}
 	if len(body) > MaxToAgent {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d", len(body), MaxToAgent)
+		return tooLarge(len(body))
 	}
 	_, err = w.Write(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...))
 	return err
@@ -49,17 +54,44 @@ func Read(r io.Reader, limit int, message any) error {
 	return nil
 }
 
-// WireSize is an upper bound on the bytes of a message that carries only this volume.
-// It encodes nothing, so that a volume can be refused before it costs memory.
-func (v Volume) WireSize() int {
-	// JSON can spell one byte of a name with six. The rest covers keys, numbers and the stamp.
-	const escaped, perFile, perVolume = 6, 96, 512
-	size := perVolume + escaped*len(v.Name)
-	for _, file := range v.Files {
-		size += perFile + escaped*len(file.Path) + base64.StdEncoding.EncodedLen(len(file.Data))
+// MaxEvents is the most Events in one message.
+const MaxEvents = 32
+
+// ReadFromAgent reads one message, and drops the entries of each list that are past its limit.
+// They are never decoded, since three bytes of JSON can make an entry of a hundred.
+func ReadFromAgent(r io.Reader) (ToNode, error) {
+	// These fields hide the embedded ones, and the decoder skips what an array has no room for.
+	var wire struct {
+		ToNode
+		Report *struct {
+			Report
+			Containers [MaxUsageContainers]*ContainerReport `json:"containers"`
+		} `json:"report"`
+		Events [MaxEvents]*Event `json:"events"`
+		Usage  *struct {
+			Containers [MaxUsageContainers]*ContainerUsage `json:"containers"`
+		} `json:"usage"`
 	}
-	for _, dir := range v.Dirs {
-		size += escaped * (len(dir) + 1)
+	if err := Read(r, MaxToNode, &wire); err != nil {
+		return ToNode{}, err
 	}
-	return size
+	message := wire.ToNode
+	message.Events = present(wire.Events[:])
+	if wire.Report != nil {
+		message.Report = new(wire.Report.Report)
+		message.Report.Containers = present(wire.Report.Containers[:])
+	}
+	if wire.Usage != nil {
+		message.Usage = &Usage{Containers: present(wire.Usage.Containers[:])}
+	}
+	return message, nil
+}
+
+func present[T any](entries []*T) (list []T) {
+	for _, entry := range entries {
+		if entry != nil {
+			list = append(list, *entry)
+		}
+	}
+	return list
 }

@@ -60,6 +60,11 @@ func (k *NodeKey) LaunchValue(clientToken string) string {
 	return base64.RawURLEncoding.EncodeToString(k.Digest("launch", []byte(clientToken)))
 }
 
+// ContainerProof is how one container of a launch shows the agent which it is. It gives away neither the launch's value nor another's proof.
+func ContainerProof(launchValue, container string) string {
+	return base64.RawURLEncoding.EncodeToString(sign([]byte(launchValue), []byte("container "+container)))
+}
+
 // Digest names secret content for one purpose, without letting anyone guess at it.
 func (k *NodeKey) Digest(purpose string, content []byte) []byte {
 	return sign(sign(k.seed, []byte(purpose)), content)

@@ -40,4 +40,10 @@ const (
 	// EnvLaunchValue differs for each launch. It is in the task's overrides.
 	EnvLaunchValue = "FARGATE_LAUNCH_VALUE"
 	EnvPort        = "FARGATE_AGENT_PORT"
+	// EnvProofsGiven is set, in the overrides too, when each of the pod's containers has an EnvProof.
+	// The agent then demands it.
+	EnvProofsGiven = "FARGATE_PROOFS_GIVEN"
 )
+
+// EnvProof is in the overrides of each of the pod's containers, and holds its ContainerProof.
+const EnvProof = "FARGATE_CONTAINER_PROOF"

@@ -1,6 +1,9 @@
 package channel
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // KindControl is the connection that carries ToAgent and ToNode messages. A new one replaces the last.
 const KindControl = "control"
@@ -22,6 +25,9 @@ type ToAgent struct {
 	Stop    *Stop    `json:"stop,omitempty"`
 	// Ack is the Seq of the last report that the node has taken in.
 	Ack int64 `json:"ack,omitempty"`
+	// Recorded is the Seq of the last report whose termination messages are in the pod's status.
+	// A node that tells this sets it with every Ack, if only to zero. No agent waits for one that does not.
+	Recorded *int64 `json:"recorded,omitempty"`
 }
 
 // ToNode is sent when the connection opens and at every change. One with only Usage, or nothing, is a heartbeat.
@@ -31,6 +37,10 @@ type ToNode struct {
 	Events []Event `json:"events,omitempty"`
 	// Usage is no part of the pod's state, and is not acknowledged.
 	Usage *Usage `json:"usage,omitempty"`
+	// Age is how long ago the oldest news of a container in Report happened. It is nil if there is none.
+	Age *time.Duration `json:"age,omitempty"`
+	// Redacted says that the agent has taken the pod's secrets out of every text but the termination messages.
+	Redacted bool `json:"redacted,omitempty"`
 }
 
 // Pod is all that the launcher needs to run a pod with the node down.
@@ -45,6 +55,10 @@ type Pod struct {
 	Containers []Container `json:"containers"`
 	// Hosts are lines to add to /etc/hosts.
 	Hosts []string `json:"hosts,omitempty"`
+	// Redact has the agent take secrets out of what it tells: those in Secrets, and each File that is marked.
+	Redact bool `json:"redact,omitempty"`
+	// Secrets are the Secrets' values that went into the containers' environments, and from there into their arguments.
+	Secrets [][]byte `json:"secrets,omitempty"`
 }
 
 // Role is a container's part in its pod.
@@ -160,6 +174,8 @@ type File struct {
 	Data  []byte `json:"data"`
 	Mode  uint32 `json:"mode"`
 	Owner *int64 `json:"owner,omitempty"`
+	// Secret marks a Secret's value or a token.
+	Secret bool `json:"secret,omitempty"`
 }
 
 // Stop says that the pod is ending. A later one can only shorten the time.
@@ -169,6 +185,8 @@ type Stop struct {
 	// Now has the launcher stop the containers and end the task by itself, for a grace
 	// period beyond ECS's limit. Otherwise ECS's stop signal is on its way.
 	Now bool `json:"now,omitempty"`
+	// Deleted says that the pod is being deleted, which no termination message may hold up.
+	Deleted bool `json:"deleted,omitempty"`
 }
 
 // Report is the whole state of the pod's containers.
@@ -219,6 +237,35 @@ type Event struct {
 	Warning   bool   `json:"warning,omitempty"`
 	Reason    string `json:"reason"`
 	Message   string `json:"message"`
+}
+
+// The lengths of texts, in bytes, as on a kubelet.
+const (
+	// MaxText is for an Event, a waiting container and a start error.
+	MaxText = 1 << 10
+	// MaxTerminationMessage is for one container, and MaxTerminationMessages for all of a pod's.
+	MaxTerminationMessage  = 4 << 10
+	MaxTerminationMessages = 12 << 10
+)
+
+// Clip returns valid text of at most limit bytes.
+func Clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}
+
+// ReasonStartError marks an Exit whose Message is the launcher's, and not the program's termination message.
+const ReasonStartError = "StartError"
+
+// WithTexts returns a copy with change applied to each text that the launcher wrote, and that may quote a secret.
+func (c ContainerReport) WithTexts(change func(string) string) ContainerReport {
+	c.Message = change(c.Message)
+	for _, exit := range []**Exit{&c.Exit, &c.LastExit} {
+		if *exit != nil && (*exit).Reason == ReasonStartError {
+			changed := **exit
+			changed.Message, *exit = change(changed.Message), &changed
+		}
+	}
+	return c
 }
 
 // Container returns the named container's report, or nil.

@@ -151,7 +151,7 @@ func TestAsTheFirstProcessOfANamespace(t *testing.T) {
 	}
 	k := startTask(t)
 	k.sendPod(false, app("a", "trap 'exit 9' TERM; echo $PPID; touch up; "+idle))
-	cmd := exec.Command(binary, "start", "a")
+	cmd := k.shim("a", "a")
 	cmd.SysProcAttr = attributes
 	a := k.run(cmd)
 	k.awaitFile("up")

@@ -53,8 +53,15 @@ type task struct {
 	agent   *process
 	address string
 	conn    net.Conn
+	// oldNode gives no proofs. agentEnv is added to the agent's environment.
+	oldNode  bool
+	agentEnv []string
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// recorded goes with each Ack.
+	recorded *int64
+	// last is the latest message with a report.
+	last   channel.ToNode
 	report channel.Report
 	events []channel.Event
 }
@@ -107,6 +114,9 @@ func (k *task) startAgent() {
 	k.Cleanup(func() { _ = log.Close() })
 	cmd := exec.Command(binary, "agent")
 	cmd.Env = []string{channel.EnvPort + "=0", channel.EnvNodeKey + "=" + k.key.Public(), channel.EnvLaunchValue + "=" + k.key.LaunchValue(clientToken)}
+	if cmd.Env = append(cmd.Env, k.agentEnv...); !k.oldNode {
+		cmd.Env = append(cmd.Env, channel.EnvProofsGiven+"=true")
+	}
 	cmd.Stderr = writer
 	k.agent = k.run(cmd)
 	_ = writer.Close()
@@ -131,8 +141,8 @@ func (k *task) connect() {
 			k.mu.Lock()
 			k.events = append(k.events, message.Events...)
 			if message.Report != nil {
-				k.report = *message.Report
-				_ = channel.Write(conn, channel.ToAgent{Ack: message.Report.Seq})
+				k.last, k.report = message, *message.Report
+				_ = channel.Write(conn, channel.ToAgent{Ack: message.Report.Seq, Recorded: k.recorded})
 			}
 			k.mu.Unlock()
 		}
@@ -164,9 +174,16 @@ func (k *task) run(cmd *exec.Cmd) *process {
 	return p
 }
 
-func (k *task) start(name string) *process {
-	return k.run(exec.Command(k.root.Path(channel.Binary), "start", name))
+// shim is a command that claims a name from inside the given container.
+func (k *task) shim(name, container string) *exec.Cmd {
+	cmd := exec.Command(k.root.Path(channel.Binary), "start", name)
+	if !k.oldNode {
+		cmd.Env = []string{channel.EnvProof + "=" + channel.ContainerProof(k.key.LaunchValue(clientToken), container)}
+	}
+	return cmd
 }
+
+func (k *task) start(name string) *process { return k.run(k.shim(name, name)) }
 
 func (p *process) signal(s syscall.Signal) { must(p, p.cmd.Process.Signal(s)) }
 

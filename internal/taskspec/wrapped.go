@@ -80,8 +80,11 @@ func (s *Spec) addWrapped(in Input, opts Options) error {
 	}
 	s.Definition.ContainerDefinitions = []ecstypes.ContainerDefinition{setup, agent}
 	s.Overrides.ContainerOverrides = []ecstypes.ContainerOverride{{
-		Name:        agent.Name,
-		Environment: []ecstypes.KeyValuePair{{Name: new(channel.EnvLaunchValue), Value: new(in.LaunchValue)}},
+		Name: agent.Name,
+		Environment: []ecstypes.KeyValuePair{
+			{Name: new(channel.EnvLaunchValue), Value: new(in.LaunchValue)},
+			{Name: new(channel.EnvProofsGiven), Value: new("true")},
+		},
 	}}
 
 	var previous []ecstypes.ContainerDependency
@@ -98,6 +101,10 @@ func (s *Spec) addWrapped(in Input, opts Options) error {
 			def.RepositoryCredentials = &ecstypes.RepositoryCredentials{CredentialsParameter: new(arn)}
 		}
 		s.Definition.ContainerDefinitions = append(s.Definition.ContainerDefinitions, def)
+		s.Overrides.ContainerOverrides = append(s.Overrides.ContainerOverrides, ecstypes.ContainerOverride{
+			Name:        def.Name,
+			Environment: []ecstypes.KeyValuePair{{Name: new(channel.EnvProof), Value: new(channel.ContainerProof(in.LaunchValue, c.Name))}},
+		})
 		if c.init {
 			condition := ecstypes.ContainerConditionSuccess
 			if isSidecar(c.Container) {

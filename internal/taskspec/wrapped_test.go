@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -70,7 +71,11 @@ func TestWrappedLayout(t *testing.T) {
 	if drop := spec.Definition.ContainerDefinitions[4].LinuxParameters.Capabilities.Drop; len(drop) != 12 || slices.Contains(drop, "SETUID") || slices.Contains(drop, "SETGID") {
 		t.Errorf("dropped %v", drop)
 	}
-	wantYAML(t, spec.Overrides, "ContainerOverrides: [{Name: fargate_agent, Environment: [{Name: FARGATE_LAUNCH_VALUE, Value: once}]}]")
+	overrides := "{Name: fargate_agent, Environment: [{Name: FARGATE_LAUNCH_VALUE, Value: once}, {Name: FARGATE_PROOFS_GIVEN, Value: 'true'}]}"
+	for _, name := range []string{"init", "side", "app", "other"} {
+		overrides += fmt.Sprintf(", {Name: %s, Environment: [{Name: FARGATE_CONTAINER_PROOF, Value: %q}]}", name, channel.ContainerProof("once", name))
+	}
+	wantYAML(t, spec.Overrides, "ContainerOverrides: ["+overrides+"]")
 	if text, _ := json.Marshal(spec.WireDefinition()); strings.Contains(string(text), "hidden") || !strings.Contains(string(text), `"essential":false`) {
 		t.Errorf("definition %s", text)
 	}

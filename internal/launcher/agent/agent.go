@@ -1,5 +1,5 @@
 // Package agent is the task's one link to the node. It writes the volumes, tells each
-// shim when to start and stop, and reports what they say. It never waits for the node.
+// shim when to start and stop, and reports what they say. No container ever waits for the node.
 package agent
 
 import (
@@ -16,13 +16,11 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )
 
-const (
-	maxEvents = 32
-	// overtime is how long past the grace period the agent waits for a shim that is stuck.
-	overtime = 15 * time.Second
-)
+// overtime is how long past the grace period the agent waits for a shim that is stuck.
+const overtime = 15 * time.Second
 
 type agent struct {
 	volumes *volumes
@@ -30,6 +28,9 @@ type agent struct {
 	port int
 	// calls holds each waiting call by its token.
 	calls sync.Map
+	// launchValue checks the shims' proofs. It is empty if the node gave them none.
+	launchValue string
+	secrets     redact.Set
 
 	mu sync.Mutex
 	state
@@ -37,7 +38,8 @@ type agent struct {
 	changed chan struct{}
 	node    net.Conn
 	acked   int64
-	events  []channel.Event
+	// events are not yet redacted.
+	events []channel.Event
 }
 
 // Run serves until the pod has ended and its shims have exited.
@@ -45,6 +47,9 @@ func Run(root local.Root) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	a := &agent{state: newState(), changed: make(chan struct{})}
+	if os.Getenv(channel.EnvProofsGiven) != "" {
+		a.launchValue = os.Getenv(channel.EnvLaunchValue)
+	}
 	a.volumes = newVolumes(root.Path(channel.VolumesDir), a.volumeWritten)
 	handlers := map[string]func(net.Conn){
 		channel.KindControl: a.serveControl,
@@ -73,17 +78,42 @@ func Run(root local.Root) error {
 	log.Printf("listening on %s", nodes.Addr())
 	go accept(shims, a.serveShims())
 	go accept(nodes, door.enter)
+	go a.watchForLostSignals(os.Getenv(envMetadata))
 	go func() {
 		<-signals
-		a.update(func() { a.beginStop(time.Now()) })
+		a.update(func() { a.takeSignal(time.Now()) })
 	}()
 
-	a.await(nil, func() bool { return a.stopping })
+	a.awaitStop()
 	var killAt time.Time
-	a.update(func() { killAt = a.killAt })
+	a.observe(func() { killAt = a.killAt })
 	a.await(time.After(time.Until(killAt.Add(overtime))), a.shimsGone)
+	var stay time.Duration
+	a.observe(func() { stay = a.stayLimit(time.Now()) })
+	a.await(time.After(stay), func() bool { return !a.awaitsRecord() })
 	a.await(time.After(local.AckWait), func() bool { return a.delivered(a.seq) })
 	return nil
+}
+
+// awaitStop returns once the stop has begun, and begins it when a signal is overdue.
+func (a *agent) awaitStop() {
+	for {
+		var stopping bool
+		var signalDue time.Time
+		changed := a.observe(func() { stopping, signalDue = a.stopping, a.signalDue })
+		if stopping {
+			return
+		}
+		var overdue <-chan time.Time
+		if !signalDue.IsZero() {
+			overdue = time.After(time.Until(signalDue))
+		}
+		select {
+		case <-changed:
+		case <-overdue:
+			a.update(func() { a.beginStop(time.Now()) })
+		}
+	}
 }
 
 // update makes a change and all that follows from it.
@@ -126,9 +156,9 @@ func (a *agent) delivered(seq int64) bool { return a.node == nil || a.acked >= s
 
 // record keeps the newest events.
 func (a *agent) record(event channel.Event) {
-	event.Reason, event.Message = local.Clip(event.Reason, 64), local.Clip(event.Message, local.MaxEventMessage)
+	event.Reason = channel.Clip(event.Reason, 64)
 	a.events = append(a.events, event)
-	a.events = a.events[max(0, len(a.events)-maxEvents):]
+	a.events = a.events[max(0, len(a.events)-channel.MaxEvents):]
 }
 
 func (a *agent) volumeWritten(v channel.Volume, err error) {

@@ -20,7 +20,9 @@ func TestTheLargestNewsFitsTheNodesLimit(t *testing.T) {
 	for range 10 {
 		report.Containers = append(report.Containers, channel.ContainerReport{Exit: exit, LastExit: exit})
 	}
-	for i, message := range pack(report, a.events) {
+	news := channel.ToNode{Report: report, Events: a.events}
+	a.redact(&news)
+	for i, message := range pack(news) {
 		if !fits(message) {
 			t.Errorf("message %d is too large", i)
 		}
@@ -39,6 +41,61 @@ func TestGraceIsOneBudgetFromTheFirstSignal(t *testing.T) {
 		s.beginStop(start.Add(later))
 		if got := s.killAt.Sub(start); got != want {
 			t.Errorf("a stop %s after the signal kills after %s, want %s", later, got, want)
+		}
+	}
+}
+
+func TestTheAgentStaysOnlyForAMessageThatANodeWillRecord(t *testing.T) {
+	now := time.Unix(1000, 0)
+	for name, c := range map[string]struct {
+		runOnce bool
+		role    channel.Role
+		message string
+		then    func(*state)
+		want    bool
+	}{
+		"a message":             {true, channel.RoleApp, "m", func(*state) {}, true},
+		"no message":            {true, channel.RoleApp, "", func(*state) {}, false},
+		"only acknowledged":     {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, new(s.seq-1)) }, true},
+		"recorded":              {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, new(s.seq)) }, false},
+		"an older node":         {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, nil) }, false},
+		"deleted":               {true, channel.RoleApp, "m", func(s *state) { s.applyStop(channel.Stop{Deleted: true}, now) }, false},
+		"past its deadline":     {true, channel.RoleApp, "m", func(s *state) { s.applyStop(channel.Stop{}, now) }, true},
+		"stopped while waiting": {true, channel.RoleApp, "m", func(s *state) { s.takeSignal(now) }, false},
+		"an essential exit":     {false, channel.RoleApp, "m", func(s *state) { s.takeSignal(now) }, true},
+		"a failed init":         {true, channel.RoleInit, "m", func(s *state) { s.takeSignal(now) }, true},
+	} {
+		s := newState()
+		s.pod = &channel.Pod{RunOnce: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}
+		s.claims["a"] = &claim{}
+		s.applyAck(1, new(int64(0)))
+		s.applyUpdate("a", local.Update{State: &channel.ContainerReport{Exit: &channel.Exit{Code: 1, Message: c.message}}}, now)
+		if s.shimGone("a", now); s.finished() {
+			s.beginStop(now)
+		}
+		if c.then(&s); s.awaitsRecord() != c.want {
+			t.Errorf("%s: the agent stays: %t", name, !c.want)
+		}
+	}
+}
+
+func TestTheStayEndsBeforeECSKills(t *testing.T) {
+	s, now := newState(), time.Unix(1000, 0)
+	unsignalled := s.stayLimit(now)
+	s.takeSignal(now)
+	if late := s.stayLimit(now.Add(100 * time.Second)); unsignalled != time.Minute || late != 10*time.Second {
+		t.Errorf("the agent stays %s, and %s when its signal was 100 s ago", unsignalled, late)
+	}
+}
+
+func TestAnEssentialExitMakesASignalDue(t *testing.T) {
+	now := time.Unix(1000, 0)
+	for runOnce, want := range map[bool]time.Time{false: now.Add(ecsStopLag), true: {}} {
+		s := newState()
+		s.pod = &channel.Pod{RunOnce: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}
+		s.claims["a"] = &claim{}
+		if s.shimGone("a", now); !s.signalDue.Equal(want) {
+			t.Errorf("run once %t: a signal is due at %v", runOnce, s.signalDue)
 		}
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 )
 
 const writeTimeout = 2 * channel.Heartbeat
@@ -21,6 +20,7 @@ func (a *agent) serveControl(conn net.Conn) {
 			go a.node.Close()
 		}
 		a.node, a.acked = conn, 0
+		a.unsentSince = a.unackedSince
 	})
 	defer a.update(func() {
 		if a.node == conn {
@@ -43,6 +43,13 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	if !current {
 		return
 	}
+	// A secret is known before any program can read it.
+	if message.Pod != nil {
+		a.secrets.Put("environment", message.Pod.Secrets)
+	}
+	for _, volume := range message.Volumes {
+		a.secrets.Put("volume "+volume.Name, volume.Secrets())
+	}
 	if len(message.Volumes) > 0 {
 		a.volumes.write(message.Volumes)
 		// The task pays for what the agent holds.
@@ -56,8 +63,9 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 		if message.Stop != nil {
 			a.applyStop(*message.Stop, time.Now())
 		}
-		if a.node == conn {
+		if a.node == conn && message.Ack != 0 {
 			a.acked = max(a.acked, message.Ack)
+			a.applyAck(message.Ack, message.Recorded)
 		}
 	})
 }
@@ -80,21 +88,25 @@ func (a *agent) sendReports(conn net.Conn) {
 	var sent int64
 	for {
 		var current bool
-		var report *channel.Report
-		var events []channel.Event
+		var news channel.ToNode
+		var since time.Time
 		changed := a.observe(func() {
 			if current = a.node == conn; !current {
 				return
 			}
-			events, a.events = a.events, nil
+			news.Events, a.events = a.events, nil
+			news.Redacted = a.pod != nil && a.pod.Redact
 			if sent != a.seq {
-				report, sent = a.report(), a.seq
+				news.Report, since, sent = a.report(), a.markSent(), a.seq
 			}
 		})
 		if !current {
 			return
 		}
-		for _, message := range pack(report, events) {
+		if a.redact(&news); !since.IsZero() {
+			news.Age = new(time.Since(since))
+		}
+		for _, message := range pack(news) {
 			if !send(message) {
 				return
 			}
@@ -113,21 +125,36 @@ func (a *agent) sendReports(conn net.Conn) {
 	}
 }
 
-// pack returns messages within MaxToNode. Events go no later than the report, whose Ack may let the task end.
-func pack(report *channel.Report, events []channel.Event) []channel.ToNode {
-	if report == nil && len(events) == 0 {
-		return nil
+// redact takes secrets out of the launcher's own texts, and only then cuts them to length.
+func (a *agent) redact(news *channel.ToNode) {
+	hide := func(text string) string { return channel.Clip(a.secrets.Hide(text), channel.MaxText) }
+	for i := range news.Events {
+		news.Events[i].Message = hide(news.Events[i].Message)
 	}
-	if whole := (channel.ToNode{Report: report, Events: events}); report == nil || fits(whole) {
-		return []channel.ToNode{whole}
-	}
-	for limit := 4096; limit > 0 && !fits(channel.ToNode{Report: report}); limit /= 2 {
-		for i := range report.Containers {
-			c := &report.Containers[i]
-			c.Message, c.Exit, c.LastExit = local.Clip(c.Message, limit), clipExit(c.Exit, limit), clipExit(c.LastExit, limit)
+	if news.Report != nil {
+		for i, c := range news.Report.Containers {
+			news.Report.Containers[i] = c.WithTexts(hide)
 		}
 	}
-	return []channel.ToNode{{Events: events}, {Report: report}}
+}
+
+// pack returns messages within MaxToNode. Events go no later than the report, whose Ack may let the task end.
+func pack(news channel.ToNode) []channel.ToNode {
+	if news.Report == nil && len(news.Events) == 0 {
+		return nil
+	}
+	if news.Report == nil || fits(news) {
+		return []channel.ToNode{news}
+	}
+	events := channel.ToNode{Events: news.Events, Redacted: news.Redacted}
+	news.Events = nil
+	for limit := channel.MaxTerminationMessage; limit > 0 && !fits(news); limit /= 2 {
+		for i := range news.Report.Containers {
+			c := &news.Report.Containers[i]
+			c.Message, c.Exit, c.LastExit = channel.Clip(c.Message, limit), clipExit(c.Exit, limit), clipExit(c.LastExit, limit)
+		}
+	}
+	return []channel.ToNode{events, news}
 }
 
 func fits(message channel.ToNode) bool {
@@ -140,6 +167,6 @@ func clipExit(exit *channel.Exit, limit int) *channel.Exit {
 		return nil
 	}
 	clipped := *exit
-	clipped.Message = local.Clip(exit.Message, limit)
+	clipped.Message = channel.Clip(exit.Message, limit)
 	return &clipped
 }

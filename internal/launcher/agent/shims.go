@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"crypto/hmac"
 	"fmt"
 	"net"
 	"os"
@@ -47,14 +48,21 @@ func (a *agent) serveShims() func(net.Conn) {
 			if conn.SetDeadline(time.Now().Add(helloTimeout)) != nil || channel.Read(conn, maxHello, &hello) != nil || conn.SetDeadline(time.Time{}) != nil {
 				return
 			}
-			switch hello.Kind {
-			case local.KindClaim:
+			switch {
+			case !a.proves(hello):
+				_ = channel.Write(conn, local.Order{Refusal: fmt.Sprintf("this is not container %q: its %s is missing or wrong", hello.Container, channel.EnvProof)})
+			case hello.Kind == local.KindClaim:
 				a.serveClaim(conn, hello.Container)
-			case local.KindExec:
-				a.answerCall(conn, hello.Token)
+			case hello.Kind == local.KindExec:
+				a.answerCall(conn, hello)
 			}
 		}()
 	}
+}
+
+// proves reports whether the caller is the container that it names, as far as the launch lets that be known.
+func (a *agent) proves(hello local.Hello) bool {
+	return a.launchValue == "" || hmac.Equal([]byte(hello.Proof), []byte(channel.ContainerProof(a.launchValue, hello.Container)))
 }
 
 func (a *agent) serveClaim(conn net.Conn, name string) {
@@ -66,14 +74,14 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 		case len(a.claims) >= maxClaims, a.pod != nil && a.index(name) < 0:
 			refusal = unknownContainer(name)
 		default:
-			a.claims[name] = &claim{conn: conn, report: channel.ContainerReport{Name: name}}
+			a.claims[name] = &claim{conn: conn, at: time.Now(), report: channel.ContainerReport{Name: name}}
 		}
 	})
 	if refusal != "" {
 		_ = channel.Write(conn, local.Order{Refusal: refusal})
 		return
 	}
-	defer a.update(func() { a.shimGone(name) })
+	defer a.update(func() { a.shimGone(name, time.Now()) })
 	go a.sendOrders(conn, name)
 	for {
 		var update local.Update
@@ -82,7 +90,7 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 		}
 		a.update(func() {
 			if update.Event != nil {
-				update.Event.Container = name
+				update.Event.Container, update.Event.Message = name, string(update.Message)
 				a.record(*update.Event)
 			}
 			a.applyUpdate(name, update, time.Now())

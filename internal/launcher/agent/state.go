@@ -24,11 +24,16 @@ type state struct {
 	stopping bool
 	// signalledAt is when ECS last began to stop containers.
 	signalledAt time.Time
+	// signalDue is set once ECS is known to be stopping the task. The stop begins then at the latest, since a signal can be lost.
+	signalDue time.Time
+
+	delivery
 }
 
 // claim is a container whose shim has connected.
 type claim struct {
 	conn   net.Conn
+	at     time.Time
 	report channel.ContainerReport
 	// everStarted outlasts a sidecar's restarts.
 	everStarted bool
@@ -87,10 +92,15 @@ func (s *state) maySignal(index int) bool {
 	})
 }
 
+// essential reports whether ECS stops the task when this container exits.
+func (s *state) essential(index int) bool {
+	return index >= 0 && !s.pod.RunOnce && s.pod.Containers[index].Role == channel.RoleApp
+}
+
 // mustLinger holds back an essential container's exit while others still stop:
 // ECS would end the task, and cut their grace period down to its own limit.
 func (s *state) mustLinger(index int) bool {
-	if !s.stopping || index < 0 || s.pod.RunOnce || s.pod.Containers[index].Role != channel.RoleApp {
+	if !s.stopping || !s.essential(index) {
 		return false
 	}
 	for name, c := range s.claims {
@@ -101,8 +111,12 @@ func (s *state) mustLinger(index int) bool {
 	return false
 }
 
-// finished reports whether the task must end although ECS, seeing no essential container exit, would not end it.
+// finished reports whether the stop must begin without a signal. Either ECS, seeing
+// no essential container exit, would not end the task, or nothing is left to signal.
 func (s *state) finished() bool {
+	if !s.killAt.IsZero() && !s.anyClaim(func(c *claim) bool { return !c.ended() }) {
+		return true
+	}
 	appsEnded := true
 	for _, container := range s.containers() {
 		c := s.claims[container.Name]
@@ -123,17 +137,23 @@ func (s *state) finished() bool {
 	return s.pod != nil && s.pod.RunOnce && appsEnded
 }
 
-func (s *state) shimsGone() bool {
+func (s *state) anyClaim(is func(*claim) bool) bool {
 	for _, c := range s.claims {
-		if !c.gone {
-			return false
+		if is(c) {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
-// ecsStopLag is how long after its grace period a signalled container can still be what ECS was waiting for.
-const ecsStopLag = 10 * time.Second
+func (s *state) shimsGone() bool { return !s.anyClaim(func(c *claim) bool { return !c.gone }) }
+
+const (
+	// ecsStopLag is how long ECS may take to signal a container whose turn has come.
+	ecsStopLag = 10 * time.Second
+	// leastSignalWait leaves ECS time to send the image's own stop signal, however short the grace period.
+	leastSignalWait = 2 * time.Second
+)
 
 // stopBegan is when the grace period started: ECS signals the app containers first, and the rest once those have exited.
 func (s *state) stopBegan(now time.Time) time.Time {
@@ -143,11 +163,38 @@ func (s *state) stopBegan(now time.Time) time.Time {
 	return now
 }
 
-func (s *state) beginStop(now time.Time) {
-	s.stopping = true
+func (s *state) beginGrace(now time.Time) {
 	if s.killAt.IsZero() {
 		s.killAt = s.stopBegan(now).Add(s.grace())
 	}
+}
+
+func (s *state) beginStop(now time.Time) {
+	s.stopping = true
+	s.beginGrace(now)
+}
+
+// expectSignal leaves the programs to ECS for a while, since only its signal follows the image's STOPSIGNAL.
+func (s *state) expectSignal(now time.Time) {
+	wait := ecsStopLag
+	if !s.killAt.IsZero() {
+		wait = min(wait, max(s.killAt.Sub(now), leastSignalWait))
+	}
+	if due := now.Add(wait); s.signalDue.IsZero() || due.Before(s.signalDue) {
+		s.signalDue = due
+	}
+}
+
+// taskStops takes in that ECS is stopping the task. A container that has yet to start then ends at once.
+func (s *state) taskStops(now time.Time) {
+	s.beginGrace(now)
+	s.expectSignal(now)
+}
+
+// takeSignal takes in the agent's own stop signal.
+func (s *state) takeSignal(now time.Time) {
+	s.ownSignalAt, s.dismissed = now, s.dismissed || s.stoppedByOthers()
+	s.beginStop(now)
 }
 
 func (s *state) applyStop(stop channel.Stop, now time.Time) {
@@ -156,13 +203,14 @@ func (s *state) applyStop(stop channel.Stop, now time.Time) {
 	if s.killAt.IsZero() || killAt.Before(s.killAt) {
 		s.killAt = killAt
 	}
-	s.stopping = s.stopping || stop.Now
+	s.stopping, s.dismissed = s.stopping || stop.Now, s.dismissed || stop.Deleted
+	s.expectSignal(now)
 }
 
 func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 	c := s.claims[name]
 	if update.State != nil && c.report.Exit == nil {
-		s.seq++
+		s.containerChanged(now)
 		c.report = *update.State
 		c.report.Name = name
 		c.everStarted = c.everStarted || c.report.Started
@@ -174,17 +222,22 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 		s.signalledAt = s.stopBegan(now)
 		if i := s.index(name); i >= 0 && s.pod.Containers[i].Role == channel.RoleSidecar {
 			s.beginStop(now)
+		} else if update.BeforeStart {
+			s.taskStops(now)
 		}
 	}
 }
 
 // shimGone invents no exit for a shim that was killed: ECS has its code.
-func (s *state) shimGone(name string) {
+func (s *state) shimGone(name string, now time.Time) {
 	c := s.claims[name]
 	c.gone = true
 	if c.report.Exit == nil {
-		s.seq++
+		s.containerChanged(now)
 		c.report.Started, c.report.Ready = false, false
+	}
+	if s.essential(s.index(name)) {
+		s.expectSignal(now)
 	}
 }
 

@@ -46,14 +46,15 @@ func serveStreams[Request any](limit int, what string, serve func(net.Conn, Requ
 
 // call is a command that waits for its shim to connect.
 type call struct {
-	answered chan net.Conn
-	ended    chan struct{}
+	container string
+	answered  chan net.Conn
+	ended     chan struct{}
 }
 
 // serveExec joins the node to the container's shim, and does not look at what passes.
 func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	// Any process in the pod can reach the socket. The token keeps it from posing as this shim.
-	token, c := rand.Text(), call{make(chan net.Conn), make(chan struct{})}
+	token, c := rand.Text(), call{request.Container, make(chan net.Conn), make(chan struct{})}
 	a.calls.Store(token, c)
 	defer a.calls.Delete(token)
 	defer close(c.ended)
@@ -80,8 +81,8 @@ func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	}
 }
 
-func (a *agent) answerCall(shim net.Conn, token string) {
-	if waiting, found := a.calls.LoadAndDelete(token); found {
+func (a *agent) answerCall(shim net.Conn, hello local.Hello) {
+	if waiting, found := a.calls.Load(hello.Token); found && waiting.(call).container == hello.Container && a.calls.CompareAndDelete(hello.Token, waiting) {
 		c := waiting.(call)
 		select {
 		case c.answered <- shim:

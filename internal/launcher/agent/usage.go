@@ -81,7 +81,8 @@ func (s *state) starts() (n int) {
 }
 
 type taskMetadata struct {
-	Containers []struct {
+	DesiredStatus string
+	Containers    []struct {
 		DockerID, Name string
 		StartedAt      string
 	}

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -51,12 +50,7 @@ func (w *volumes) write(list []channel.Volume) {
 
 // writeIfChanged spares programs that watch ..data a needless reload.
 func (w *volumes) writeIfChanged(v channel.Volume) error {
-	v.Stamp = ""
-	hash := sha256.New()
-	if err := json.NewEncoder(hash).Encode(v); err != nil {
-		return err
-	}
-	digest := [sha256.Size]byte(hash.Sum(nil))
+	digest := v.Digest()
 	if w.digests[v.Name] == digest {
 		return nil
 	}

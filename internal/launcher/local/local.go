@@ -8,7 +8,6 @@ package local
 
 import (
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
@@ -38,6 +37,8 @@ const KindClaim = "claim"
 type Hello struct {
 	Kind      string `json:"kind"`
 	Container string `json:"container"`
+	// Proof is the container's channel.EnvProof. Any process in the pod can reach the socket.
+	Proof string `json:"proof,omitempty"`
 	// Token is the ExecToken that a KindExec answers.
 	Token string `json:"token,omitempty"`
 }
@@ -69,24 +70,20 @@ type Run struct {
 	Hosts     []string          `json:"hosts,omitempty"`
 }
 
-// Update is a shim's news.
+// Update is a shim's news. Its texts are not yet redacted, since only the agent knows all of the pod's secrets.
 type Update struct {
 	State *channel.ContainerReport `json:"state,omitempty"`
 	Event *channel.Event           `json:"event,omitempty"`
+	// Message is the Event's. It is bytes, since JSON would alter a secret that is not UTF-8.
+	Message []byte `json:"message,omitempty"`
 	// Signalled says that the shim has had a stop signal.
 	Signalled bool `json:"signalled,omitempty"`
+	// BeforeStart says that the signal came before the container had a process, so it was ECS's.
+	BeforeStart bool `json:"beforeStart,omitempty"`
 }
 
 // Seconds converts a count from a pod's spec, which may be too large for a Duration.
 func Seconds(n int64) time.Duration {
 	const century = 100 * 365 * 24 * 60 * 60
 	return time.Duration(min(max(n, 0), century)) * time.Second
-}
-
-// MaxEventMessage is the length of an Event's message, in bytes.
-const MaxEventMessage = 1024
-
-// Clip returns valid text of at most limit bytes.
-func Clip(text string, limit int) string {
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }

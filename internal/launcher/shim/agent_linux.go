@@ -20,6 +20,9 @@ const (
 	socketTimeout = 5 * time.Second
 	// redial matters only where the folder cannot be watched.
 	redial = 200 * time.Millisecond
+	// agentWait is how long the agent may take to listen, and signalledWait the same once the shim has had a signal.
+	agentWait     = 30 * time.Second
+	signalledWait = 2 * time.Second
 )
 
 var errStopped = errors.New("stopped before its turn")
@@ -34,14 +37,16 @@ type agentLink struct {
 }
 
 // connect waits for the agent, which ECS has started but which may not be listening yet.
+// It leaves signals in their queue, so that the agent gets to hear of a stop.
 func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) {
 	var appeared <-chan struct{}
-	for watching := false; ; {
+	hello := local.Hello{Kind: local.KindClaim, Container: name, Proof: os.Getenv(channel.EnvProof)}
+	for began, watching := time.Now(), false; ; {
 		conn, err := net.DialTimeout("unix", socket, socketTimeout)
 		switch {
 		case err == nil:
-			link := &agentLink{conn: conn, orders: make(chan local.Order), commands: &commands{socket: socket, container: name}}
-			link.send(local.Hello{Kind: local.KindClaim, Container: name})
+			link := &agentLink{conn: conn, orders: make(chan local.Order), commands: &commands{socket: socket, hello: hello}}
+			link.send(hello)
 			go link.receive()
 			return link, nil
 		case errors.Is(err, syscall.ECONNREFUSED):
@@ -49,6 +54,12 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) 
 			return nil, errStopped
 		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EAGAIN):
 			return nil, fmt.Errorf("reach the task's agent: %w", err)
+		case time.Since(began) > signalledWait && len(signals) > 0:
+			if asksToStop((<-signals).(syscall.Signal)) {
+				return nil, errStopped
+			}
+		case time.Since(began) > agentWait:
+			return nil, fmt.Errorf("the task's agent did not listen within %s: see the log of container %s", agentWait, channel.AgentContainer)
 		case !watching:
 			var stop func()
 			appeared, stop = watchFolder(filepath.Dir(socket))
@@ -59,10 +70,6 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) 
 		select {
 		case <-appeared:
 		case <-time.After(redial):
-		case signal := <-signals:
-			if asksToStop(signal.(syscall.Signal)) {
-				return nil, errStopped
-			}
 		}
 	}
 }

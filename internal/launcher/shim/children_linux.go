@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )
 
 const (
@@ -127,18 +128,25 @@ func (c *children) fork(argv []string, attributes *syscall.ProcAttr) (*child, er
 	return c.running[pid], nil
 }
 
-// describe names a command, unless $(VAR) may have put a secret in it.
+// describe names a command, with $(VAR) for each variable's value in it. Quoting
+// would change a secret that $(VAR) had put there, and the agent would then miss it.
 func (c *children) describe(command string) string {
-	const shortestSecret = 4
-	// The longest first: a value inside another, as a host in a URL, would leave the rest of it showing.
-	for _, name := range slices.SortedFunc(maps.Keys(c.env), func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(c.env[b]), len(c.env[a])), cmp.Compare(a, b))
-	}) {
-		if value := c.env[name]; len(value) >= shortestSecret {
-			command = strings.ReplaceAll(command, value, "$("+name+")")
+	const maxShown = 256
+	names := slices.Sorted(maps.Keys(c.env))
+	var out strings.Builder
+	for at, hiddenTo := 0, 0; at < len(command) && at < maxShown && out.Len() < maxShown; at++ {
+		// Values can overlap, as a host does with a URL, so take the one that reaches furthest.
+		var variable string
+		for _, name := range names {
+			if value := c.env[name]; len(value) >= redact.Shortest && at+len(value) > hiddenTo && strings.HasPrefix(command[at:], value) {
+				variable, hiddenTo = "$("+name+")", at+len(value)
+			}
+		}
+		if out.WriteString(variable); at >= hiddenTo {
+			out.WriteByte(command[at])
 		}
 	}
-	return fmt.Sprintf("%.256q", command)
+	return fmt.Sprintf("%.*q", maxShown, out.String())
 }
 
 func lookPath(name, search string) (string, error) {
@@ -190,7 +198,7 @@ func (c *children) exec(ctx context.Context, argv []string) (int, string, error)
 	}
 	started, err := c.start(argv, input, writer, writer)
 	_ = writer.Close()
-	output, drained := &tail{limit: maxExecOutput}, make(chan struct{})
+	output, drained := &tail{limit: maxExecOutput + redact.Margin + 1}, make(chan struct{})
 	go func() {
 		defer close(drained)
 		defer reader.Close()
@@ -207,7 +215,11 @@ func (c *children) exec(ctx context.Context, argv []string) (int, string, error)
 			case <-time.After(outputWait):
 			}
 		}
-		return int(code), output.String(), nil
+		text := output.String()
+		if len(text) == output.limit {
+			text = redact.Gap + text[1:]
+		}
+		return int(code), text, nil
 	case <-ctx.Done():
 		c.signal(started, syscall.SIGKILL)
 		return 0, "", ctx.Err()

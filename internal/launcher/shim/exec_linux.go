@@ -25,7 +25,9 @@ const (
 
 // commands runs what kubectl exec asks for, while the container's process runs.
 type commands struct {
-	socket, container string
+	socket string
+	// hello is the one that claimed the container.
+	hello local.Hello
 
 	mu sync.Mutex
 	// current is nil while there is no process.
@@ -80,12 +82,14 @@ func (c *commands) answer(token string) {
 	}
 	defer conn.Close()
 	var request channel.Exec
-	if channel.Write(conn, local.Hello{Kind: local.KindExec, Token: token}) != nil || channel.Read(conn, channel.MaxRequest, &request) != nil {
+	hello := c.hello
+	hello.Kind, hello.Token = local.KindExec, token
+	if channel.Write(conn, hello) != nil || channel.Read(conn, channel.MaxRequest, &request) != nil {
 		return
 	}
 	group := c.join()
 	if group == nil {
-		local.Finish(conn, channel.End{Refusal: local.NotRunning(c.container).Error()})
+		local.Finish(conn, channel.End{Refusal: local.NotRunning(hello.Container).Error()})
 		return
 	}
 	defer group.active.Done()
@@ -106,7 +110,7 @@ func (g *commandGroup) run(conn net.Conn, request channel.Exec) {
 	started, err := g.children.startSession(argv, streams.child, request.Terminal != nil)
 	streams.closeChildEnds()
 	if err != nil {
-		end := channel.End{Code: codeCannotRun, Message: local.Clip(err.Error(), local.MaxEventMessage)}
+		end := channel.End{Code: codeCannotRun, Message: channel.Clip(err.Error(), channel.MaxText)}
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotInPath) {
 			end.Code = codeNotFound
 		}

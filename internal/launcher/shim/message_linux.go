@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	maxMessage   = 4096
 	maxTailBytes = 2048
 	maxTailLines = 80
 	logDrainWait = 2 * time.Second
@@ -100,12 +99,12 @@ func clearMessage(root local.Root, c *channel.Container) {
 func terminationMessage(root local.Root, c *channel.Container, code int32, logTail string) string {
 	var message string
 	if c.MessagePath != "" {
-		message = readEnd(root.Path(c.MessagePath), maxMessage)
+		message = readEnd(root.Path(c.MessagePath), channel.MaxTerminationMessage)
 	}
 	if message == "" && code != 0 {
 		message = logTail
 	}
-	return local.Clip(message, cmp.Or(max(c.MessageLimit, 0), maxMessage))
+	return channel.Clip(message, cmp.Or(max(c.MessageLimit, 0), channel.MaxTerminationMessage))
 }
 
 // readEnd returns the end of a regular file. A pipe in its place cannot hold it up.

@@ -68,7 +68,7 @@ func rootHint(err error) string {
 func environment(inherited []string, pod map[string]string, starterHome, home string) map[string]string {
 	env := map[string]string{"PATH": defaultPath}
 	for _, entry := range inherited {
-		if name, value, _ := strings.Cut(entry, "="); name != local.EnvRoot {
+		if name, value, _ := strings.Cut(entry, "="); name != local.EnvRoot && name != channel.EnvProof {
 			env[name] = value
 		}
 	}

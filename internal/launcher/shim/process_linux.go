@@ -65,7 +65,7 @@ func (s *shim) runProcess() channel.Exit {
 	if err != nil {
 		logs.finish()
 		s.warn("Failed", "Error: %v", err)
-		return channel.Exit{Code: codeStartError, Reason: "StartError", Message: err.Error(), FinishedAt: time.Now()}
+		return channel.Exit{Code: codeStartError, Reason: channel.ReasonStartError, Message: err.Error(), FinishedAt: time.Now()}
 	}
 	p.startedAt = time.Now()
 	endCommands := s.agent.commands.admit(s.children)

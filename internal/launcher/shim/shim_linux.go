@@ -9,6 +9,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )
 
 const (
@@ -54,7 +55,7 @@ func Run(root local.Root, name string) int {
 		return fail(err.Error())
 	}
 	s.orders = s.agent.orders
-	s.waitUntil(nil, func() bool { return s.run != nil || s.stopping || s.refusal != "" || s.orders == nil })
+	s.waitUntil(nil, func() bool { return s.run != nil || s.refusal != "" || s.cannotStart() })
 	if s.refusal != "" {
 		return fail(s.refusal)
 	}
@@ -80,7 +81,7 @@ func (s *shim) runContainer() channel.Exit {
 		s.report.Reason, s.report.Message = reason, err.Error()
 		s.warn("Failed", "Error: %v", err)
 		s.publish()
-		s.waitUntil(nil, func() bool { return s.stopping })
+		s.waitUntil(nil, s.cannotStart)
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
 	}
 	var delay time.Duration
@@ -122,6 +123,10 @@ func (s *shim) backOff(exit channel.Exit, delay time.Duration) bool {
 }
 
 func (s *shim) ending() bool { return s.stopping || !s.killAt.IsZero() }
+
+// cannotStart ends the wait of a container that has no process yet. It must not wait for ECS's
+// signal, which the kernel drops if it reaches a container's first process before its handlers are in place.
+func (s *shim) cannotStart() bool { return s.ending() || s.orders == nil }
 
 // waitUntil attends to orders and signals while no process runs.
 func (s *shim) waitUntil(timeout <-chan time.Time, condition func() bool) {
@@ -171,7 +176,7 @@ func (s *shim) takeAsStop(signal syscall.Signal) bool {
 		}
 		s.maySignal = s.maySignal || s.run.Container.Role != channel.RoleSidecar
 	}
-	s.agent.send(local.Update{Signalled: true})
+	s.agent.send(local.Update{Signalled: true, BeforeStart: s.children == nil})
 	return true
 }
 
@@ -182,6 +187,7 @@ func (s *shim) warn(reason, format string, args ...any) {
 }
 
 func (s *shim) event(event channel.Event) {
-	event.Message = local.Clip(event.Message, local.MaxEventMessage)
-	s.agent.send(local.Update{Event: &event})
+	message := event.Message[:min(len(event.Message), redact.MaxText+redact.Margin)]
+	event.Message = ""
+	s.agent.send(local.Update{Event: &event, Message: []byte(message)})
 }

@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -36,6 +37,22 @@ func TestHomeFollowsTheUserUnlessItWasChosen(t *testing.T) {
 	}{{"HOME=/root", nil, "/home/web"}, {"HOME=/image", nil, "/image"}, {"HOME=/image", map[string]string{"HOME": "/pod"}, "/pod"}} {
 		if got := environment([]string{test.inherited}, test.pod, "/root", "/home/web")["HOME"]; got != test.want {
 			t.Errorf("%+v gave %s", test, got)
+		}
+	}
+}
+
+func TestDescribeHidesValuesInOnePass(t *testing.T) {
+	for _, test := range []struct {
+		env           map[string]string
+		command, want string
+	}{
+		{map[string]string{"URL": "db://host/x", "HOST": "host", "N": "1"}, "/1/db://host/x/host", `"/1/$(URL)/$(HOST)"`},
+		{map[string]string{"A": "/bin/s", "B": "secret"}, "/bin/secret", `"$(A)$(B)"`},
+		{map[string]string{"LONG": "value", "B": "$(LO", "C": "LONG"}, "value", `"$(LONG)"`},
+		{map[string]string{"A": "secret"}, strings.Repeat("x", 252) + "secret", `"` + strings.Repeat("x", 252) + `$(A)"`},
+	} {
+		if got := (&children{env: test.env}).describe(test.command); got != test.want {
+			t.Errorf("%q gave %s, want %s", test.command, got, test.want)
 		}
 	}
 }
