@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,11 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/stats"
 )
@@ -27,12 +27,11 @@ const (
 	quietFailure = 5 * time.Second
 	silenceLimit = 3 * channel.Heartbeat
 	writeTimeout = 30 * time.Second
-	// Each report can cost a status write, and a task is not trusted to be sparing.
-	messagesPerSecond = 20
-	messageBurst      = 100
+	// sendBuffer bounds what the kernel holds for an agent that has stopped reading.
+	sendBuffer = 256 << 10
 )
 
-// link is one task's channel. One goroutine dials and reads; another runs only while there is something to send.
+// link is one task's channel. One goroutine dials and reads; the jobs have one only while they have work.
 type link struct {
 	*Links
 	arn string
@@ -42,32 +41,59 @@ type link struct {
 	usage atomic.Pointer[stats.Sample]
 	// handshakes has a slot for each stream that is being opened.
 	handshakes chan struct{}
+	// allowance outlasts a connection, so that an agent gains nothing by hanging up.
+	allowance allowance
+	// heardAt is when the last message came. It belongs to the goroutine that reads.
+	heardAt time.Time
+
+	// Each of these can wait without holding up the others.
+	reports, orders, pushes, rotations job
+
+	// agentRedacts is as the last report says. Until it does, secrets has what the task was given.
+	agentRedacts atomic.Bool
+	secrets      atomic.Pointer[redact.Set]
+	// started says that the agent has had its pod, whatever it claims later.
+	started atomic.Bool
 
 	mu      sync.Mutex
 	want    *task.Link
 	session *session
-	heard   task.Report
-	// pushing is set while a goroutine sends, and dirty when it must look again.
-	pushing, dirty bool
-	timer          *time.Timer
-	// secrets are values that the running containers may have, and the Secrets no longer.
-	secrets []string
+	// heard is the latest, and told what the syncer has.
+	heard, told task.Report
 }
 
-// session is one connection. Its other fields belong to the goroutine that sends.
+// session is one connection.
 type session struct {
-	conn    net.Conn
+	conn net.Conn
+	// writing is held for the whole of a message.
+	writing sync.Mutex
+	// heardSeq is the last report's. The link's lock guards it.
+	heardSeq int64
+	// toldSeq is that of the last report whose news the syncer has.
+	toldSeq atomic.Int64
+
+	// These belong to the orders job.
+	acked, recorded  int64
+	drained, deleted bool
+	killAt           time.Time
+
+	// These belong to the pushes job.
 	hasPod  bool
-	stamps  map[string]string
-	drained bool
-	killAt  time.Time
 	warning string
+
+	// volumes is held from the look at a volume's stamp until the volume has been sent.
+	volumes sync.Mutex
+	stamps  map[string]string
 }
 
-func start(ls *Links, want *task.Link) *link {
-	l := &link{Links: ls, arn: want.ARN, want: want, heard: task.Report{ARN: want.ARN}, handshakes: make(chan struct{}, maxHandshakes)}
+func newLink(ls *Links, want *task.Link) *link {
+	l := &link{
+		Links: ls, arn: want.ARN, want: want, heard: task.Report{ARN: want.ARN}, told: task.Report{ARN: want.ARN},
+		handshakes: make(chan struct{}, maxHandshakes), allowance: newAllowance(), heardAt: time.Now().Add(-maxAge),
+	}
 	l.ctx, l.end = context.WithCancel(ls.ctx)
-	go l.run()
+	l.reports.do, l.orders.do, l.pushes.do, l.rotations.do = l.passOn, l.sendOrders, l.push, l.rotate
+	l.secrets.Store(new(redact.Set))
 	return l
 }
 
@@ -76,9 +102,11 @@ func (l *link) update(want *task.Link) {
 	old := l.want
 	l.want = want
 	l.mu.Unlock()
-	if want.Released != old.Released || want.Drain != old.Drain || !want.KillAt.Equal(old.KillAt) ||
-		!maps.Equal(want.Pod.Labels, old.Pod.Labels) || !sameAnnotations(want.Pod.Annotations, old.Pod.Annotations) {
-		l.pushSoon()
+	if want.Drain != old.Drain || !want.KillAt.Equal(old.KillAt) || want.Recorded != old.Recorded || deleted(want) != deleted(old) {
+		l.orders.wake()
+	}
+	if want.Released != old.Released || !maps.Equal(want.Pod.Labels, old.Pod.Labels) || !sameAnnotations(want.Pod.Annotations, old.Pod.Annotations) {
+		l.pushes.wake()
 	}
 }
 
@@ -98,22 +126,23 @@ func (l *link) wanted() *task.Link {
 	return l.want
 }
 
-// tell passes on a change in what has been heard. The lock keeps reports in order, so change must not take it.
-func (l *link) tell(change func(*task.Report)) {
+// current returns a nil session while there is nobody to send to.
+func (l *link) current() (*session, *task.Link) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before := l.heard
-	if change(&l.heard); l.heard != before && l.ctx.Err() == nil {
-		l.cfg.Report(l.want.Owner.UID, l.heard)
+	if l.ctx.Err() != nil {
+		return nil, l.want
 	}
+	return l.session, l.want
 }
 
 func (l *link) run() {
-	defer l.wakeAt(time.Time{})
+	defer l.pushes.close()
+	defer l.rotations.close()
 	failingSince, delay := time.Now(), firstRedial
 	for l.ctx.Err() == nil {
 		began := time.Now()
-		conn, err := l.open(l.ctx, channel.KindControl)
+		conn, err := l.open()
 		if err == nil {
 			err = l.listen(conn)
 			l.tell(func(r *task.Report) { r.Connected = false })
@@ -134,16 +163,21 @@ func (l *link) address() string {
 	return net.JoinHostPort(l.wanted().Addresses[0], strconv.Itoa(int(l.cfg.Port)))
 }
 
-// open makes a connection of one kind, to this very task and no other.
-func (l *link) open(ctx context.Context, kind string) (net.Conn, error) {
-	if err := l.dials.Wait(ctx); err != nil {
+// open makes the control connection, to this very task and no other.
+func (l *link) open() (net.Conn, error) {
+	if err := l.dials.Wait(l.ctx); err != nil {
 		return nil, err
 	}
-	conn, _, err := l.cfg.Key.Dial(ctx, l.address(), l.wanted().Owner.ClientToken())
+	conn, _, err := l.cfg.Key.Dial(l.ctx, l.address(), l.wanted().Owner.ClientToken())
 	if err != nil {
 		return nil, err
 	}
-	if err := l.write(conn, channel.Open{Kind: kind}); err != nil {
+	if secure, ok := conn.(*tls.Conn); ok {
+		if tcp, ok := secure.NetConn().(*net.TCPConn); ok {
+			_ = tcp.SetWriteBuffer(sendBuffer)
+		}
+	}
+	if err := l.write(conn, channel.Open{Kind: channel.KindControl}); err != nil {
 		return nil, err
 	}
 	return conn, nil
@@ -162,54 +196,4 @@ func (l *link) unreachable(err error) task.Problem {
 		cause = network.Err.Error()
 	}
 	return task.Problem{Reason: task.ReasonLauncherUnreachable, Message: fmt.Sprintf("The node cannot reach the task's launcher at %s: %s", l.address(), cause)}
-}
-
-// listen reads one connection until it fails.
-func (l *link) listen(conn net.Conn) error {
-	defer context.AfterFunc(l.ctx, func() { _ = conn.Close() })()
-	defer func() {
-		_ = conn.Close()
-		l.mu.Lock()
-		l.session = nil
-		l.mu.Unlock()
-	}()
-	messages := rate.NewLimiter(messagesPerSecond, messageBurst)
-	for first := true; ; {
-		var message channel.ToNode
-		if err := errors.Join(messages.Wait(l.ctx), conn.SetReadDeadline(time.Now().Add(silenceLimit))); err != nil {
-			return err
-		}
-		if err := channel.Read(conn, channel.MaxToNode, &message); err != nil {
-			return err
-		}
-		if message.Usage != nil {
-			l.usage.Store(l.meter.Take(l.usage.Load(), message.Usage, time.Now()))
-		}
-		l.redact(&message)
-		for _, event := range message.Events {
-			l.cfg.Announce(l.wanted().Owner.UID, event)
-		}
-		if message.Report != nil {
-			if err := l.takeReport(conn, message.Report, first); err != nil {
-				return err
-			}
-			first = false
-		}
-	}
-}
-
-func (l *link) takeReport(conn net.Conn, report *channel.Report, first bool) error {
-	stamps := report.Stamps
-	report.Stamps = nil
-	l.tell(func(r *task.Report) {
-		r.Connected, r.Agent = true, report
-		if first {
-			r.Problem = task.Problem{}
-			l.session = &session{conn: conn, hasPod: report.HasPod, stamps: stamps}
-		}
-	})
-	if first {
-		l.pushSoon()
-	}
-	return l.write(conn, channel.ToAgent{Ack: report.Seq})
 }

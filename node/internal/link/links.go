@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/stats"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
 )
 
 // A new leader's handshakes are spread out, so that they do not hold up status.
@@ -25,13 +25,12 @@ const (
 
 // Supply works out what a task is sent.
 type Supply interface {
-	// Pod also returns the values of the Secrets that it drew on.
-	Pod(context.Context, *task.Link) (pod *channel.Pod, secrets []string, problem *task.Problem)
-	// Volumes returns those whose stamp is not in have, and when to ask again. With a
-	// problem it still returns the volumes that it could make.
-	Volumes(ctx context.Context, link *task.Link, have map[string]string) (volumes []channel.Volume, again time.Time, problem *task.Problem)
+	// Pod also returns the Secrets' values that it holds.
+	Pod(context.Context, *task.Link) (pod *channel.Pod, secrets [][]byte, problem *task.Problem)
+	// Volumes, with a problem, still returns those that can be made.
+	Volumes(context.Context, *task.Link) ([]supply.Draft, *task.Problem)
 	// SecretValues returns the present values of the Secrets that a pod refers to.
-	SecretValues(context.Context, *corev1.Pod) ([]string, error)
+	SecretValues(context.Context, *corev1.Pod) ([][]byte, *task.Problem)
 }
 
 // Config is the same for every link. Its functions must not block.
@@ -50,6 +49,7 @@ type Links struct {
 	ctx   context.Context
 	dials *rate.Limiter
 	meter stats.Meter
+	lanes lanes
 
 	mu    sync.Mutex
 	links map[types.UID]*link
@@ -57,31 +57,36 @@ type Links struct {
 
 // New returns links that all end with ctx.
 func New(ctx context.Context, cfg Config) *Links {
-	return &Links{cfg: cfg, ctx: ctx, dials: rate.NewLimiter(dialsPerSecond, dialBurst), links: map[types.UID]*link{}}
+	return &Links{cfg: cfg, ctx: ctx, dials: rate.NewLimiter(dialsPerSecond, dialBurst), lanes: newLanes(), links: map[types.UID]*link{}}
 }
 
 // Follow makes a pod's link as wanted, or with nil ends it. It does not block.
+// Calls for one pod must come one at a time.
 func (ls *Links) Follow(uid types.UID, want *task.Link) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := ls.links[uid]
-	if l != nil && (want == nil || want.ARN != l.arn) {
-		l.end()
-		delete(ls.links, uid)
-		l = nil
-	}
-	switch {
-	case l != nil:
+	l := ls.find(uid)
+	if l != nil && want != nil && want.ARN == l.arn {
 		l.update(want)
-	case want != nil && want.AgentRunning:
-		ls.links[uid] = start(ls, want)
+		return
+	}
+	if l != nil {
+		l.end()
+		ls.mu.Lock()
+		delete(ls.links, uid)
+		ls.mu.Unlock()
+	}
+	if want != nil && want.AgentRunning {
+		l = newLink(ls, want)
+		ls.mu.Lock()
+		ls.links[uid] = l
+		ls.mu.Unlock()
+		go l.run()
 	}
 }
 
 // Refresh says that an object which the pod refers to has changed.
 func (ls *Links) Refresh(uid types.UID) {
 	if l := ls.find(uid); l != nil {
-		l.pushSoon()
+		l.pushes.wake()
 	}
 }
 

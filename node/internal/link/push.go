@@ -1,107 +1,179 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net"
+	"fmt"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/fence"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
 )
 
 const (
-	pushTimeout = time.Minute
-	pushRetry   = 10 * time.Second
+	supplyTimeout = time.Minute
+	pushRetry     = 10 * time.Second
 )
 
-// write closes a connection that it fails on, which sets the reader dialling again.
-func (l *link) write(conn net.Conn, message any) error {
-	err := errors.Join(fence.Check(l.ctx), conn.SetWriteDeadline(time.Now().Add(writeTimeout)))
-	if err == nil {
-		err = channel.Write(conn, message)
+// pass is one walk through a pod's volumes.
+type pass struct {
+	*link
+	s *session
+	// small is the lane for drafting and for small volumes, and large for the rest.
+	small, large lane
+	turn         turn
+	// problem is the first that the pass met.
+	problem *task.Problem
+}
+
+// push sends the agent whatever it lacks.
+func (l *link) push() {
+	s, want := l.current()
+	if s == nil || !want.Released || (!s.hasPod && !want.KillAt.IsZero()) {
+		return
+	}
+	p := &pass{link: l, s: s, small: l.lanes.urgent, large: l.lanes.large}
+	if l.started.Load() {
+		p.small, p.large = l.lanes.updates, l.lanes.updates
+		if !l.agentRedacts.Load() {
+			l.noteSecrets()
+		}
+	}
+	defer p.turn.release()
+	err := p.sendVolumes(func(string) bool { return true })
+	if err == nil && !s.hasPod && p.problem == nil {
+		err = p.sendPod()
 	}
 	if err != nil {
-		_ = conn.Close()
-	}
-	return err
-}
-
-// pushSoon sends the agent whatever it lacks, in the background.
-func (l *link) pushSoon() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.dirty = true; l.pushing {
+		// The link has ended, or its next connection will begin with a push.
 		return
 	}
-	l.pushing = true
-	go func() {
-		for s, want := l.nextPush(); s != nil; s, want = l.nextPush() {
-			l.push(s, want)
-		}
-	}()
+	var again time.Time
+	if p.problem != nil {
+		again = time.Now().Add(pushRetry)
+	}
+	l.pushes.wakeAt(again)
+	l.tellProblem(s, want, p.problem)
 }
 
-func (l *link) nextPush() (*session, *task.Link) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.pushing = l.dirty && l.session != nil && l.ctx.Err() == nil; !l.pushing {
-		return nil, nil
-	}
-	l.dirty = false
-	return l.session, l.want
-}
-
-func (l *link) wakeAt(at time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.timer != nil {
-		l.timer.Stop()
-	}
-	if !at.IsZero() && l.ctx.Err() == nil {
-		l.timer = time.AfterFunc(time.Until(at), l.pushSoon)
-	}
-}
-
-func (l *link) push(s *session, want *task.Link) {
-	if stop := s.nextStop(want, time.Now()); stop != nil && l.write(s.conn, channel.ToAgent{Stop: stop}) != nil {
+// rotate sends the volumes whose tokens are due, even while push waits for its turn.
+func (l *link) rotate() {
+	s, want := l.current()
+	if s == nil {
 		return
 	}
-	if !want.Released || (!s.hasPod && !want.KillAt.IsZero()) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(l.ctx, pushTimeout)
-	defer cancel()
-
-	var message channel.ToAgent
-	volumes, again, problem := l.cfg.Supply.Volumes(ctx, want, s.stamps)
-	if !s.hasPod && problem == nil {
-		var secrets []string
-		message.Pod, secrets, problem = l.cfg.Supply.Pod(ctx, want)
-		l.mu.Lock()
-		l.secrets = secrets
-		l.mu.Unlock()
-	}
-	if retry := time.Now().Add(pushRetry); problem != nil && (again.IsZero() || retry.Before(again)) {
-		again = retry
-	}
-	l.wakeAt(again)
-	l.tellProblem(s, want, problem)
-
-	// One message each keeps a pod of many large volumes under the channel's limit.
-	for _, volume := range volumes {
-		if l.write(s.conn, channel.ToAgent{Volumes: []channel.Volume{volume}}) != nil {
+	due := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+	if due(s.tokensDue()) && want.Released {
+		p := &pass{link: l, s: s, small: l.lanes.urgent, large: l.lanes.large}
+		defer p.turn.release()
+		if p.sendVolumes(func(stamp string) bool { return due(supply.TokensDue(stamp)) }) != nil {
 			return
 		}
-		if s.stamps == nil {
-			s.stamps = map[string]string{}
+	}
+	next := s.tokensDue()
+	if due(next) {
+		// A push will say why.
+		l.pushes.wake()
+		next = time.Now().Add(pushRetry)
+	}
+	l.rotations.wakeAt(next)
+}
+
+// tokensDue is when the first token needs replacing, or zero.
+func (s *session) tokensDue() (first time.Time) {
+	s.volumes.Lock()
+	defer s.volumes.Unlock()
+	for _, stamp := range s.stamps {
+		if at := supply.TokensDue(stamp); !at.IsZero() && (first.IsZero() || at.Before(first)) {
+			first = at
 		}
-		s.stamps[volume.Name] = volume.Stamp
 	}
-	if message.Pod != nil && l.write(s.conn, message) == nil {
-		s.hasPod = true
+	return first
+}
+
+func (s *session) stamp(volume string) string {
+	s.volumes.Lock()
+	defer s.volumes.Unlock()
+	return s.stamps[volume]
+}
+
+// sendVolumes sends, one message each, those that are chosen by their stamp and out of date.
+// An error means that the connection is of no more use.
+func (p *pass) sendVolumes(chosen func(stamp string) bool) error {
+	if err := p.turn.take(p.ctx, p.small); err != nil {
+		return err
 	}
+	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	defer cancel()
+	var drafts []supply.Draft
+	drafts, p.problem = p.cfg.Supply.Volumes(ctx, p.wanted())
+	for _, draft := range drafts {
+		if !chosen(p.s.stamp(draft.Name)) {
+			continue
+		}
+		in := p.small
+		if draft.Size > smallVolume {
+			in = p.large
+		}
+		if err := p.turn.take(p.ctx, in); err != nil {
+			return err
+		}
+		if err := p.sendDraft(draft); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) sendDraft(draft supply.Draft) error {
+	p.s.volumes.Lock()
+	defer p.s.volumes.Unlock()
+	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	defer cancel()
+	p.turn.willDigest(draft.Size)
+	volume, problem := draft.Finish(ctx, p.s.stamps[draft.Name])
+	if p.problem = cmp.Or(p.problem, problem); volume == nil {
+		return nil
+	}
+	p.noteGiven("volume "+volume.Name, volume.Secrets())
+	err := p.sendVolume(p.s, &p.turn, *volume)
+	if errors.Is(err, channel.ErrTooLarge) {
+		p.problem = cmp.Or(p.problem, &task.Problem{Reason: task.ReasonMountError, Message: fmt.Sprintf(
+			"MountVolume.SetUp failed for volume %q : %v; mount fewer or smaller files", volume.Name, err)})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if p.s.stamps[volume.Name] = volume.Stamp; !supply.TokensDue(volume.Stamp).IsZero() {
+		p.rotations.wake()
+	}
+	return nil
+}
+
+func (p *pass) sendPod() error {
+	if err := p.turn.take(p.ctx, p.small); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	defer cancel()
+	pod, secrets, problem := p.cfg.Supply.Pod(ctx, p.wanted())
+	// The pod may have begun to end while its volumes were sent.
+	if p.problem = problem; problem != nil || !p.wanted().KillAt.IsZero() {
+		return nil
+	}
+	p.noteGiven("environment", secrets)
+	err := p.send(p.s, channel.ToAgent{Pod: pod})
+	if errors.Is(err, channel.ErrTooLarge) {
+		p.problem = &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf("the containers' environments and arguments: %v; move large values into files", err)}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	p.s.hasPod = true
+	p.started.Store(true)
+	return nil
 }
 
 // tellProblem puts a problem in the status of a pod that waits for it. A running
@@ -110,21 +182,18 @@ func (l *link) tellProblem(s *session, want *task.Link, problem *task.Problem) {
 	if problem == nil {
 		problem = &task.Problem{}
 	}
-	if !s.hasPod {
-		l.tell(func(r *task.Report) { r.Problem = *problem })
-	} else if problem.Message != "" && problem.Message != s.warning && l.ctx.Err() == nil {
+	// An empty problem clears the one that the pod waited for.
+	if !s.hasPod || problem.Message == "" {
+		l.tell(func(r *task.Report) {
+			if l.session == s {
+				r.Problem = *problem
+			}
+		})
+	} else if problem.Message != s.warning && l.ctx.Err() == nil {
+		if !l.allowance.problems.Allow() {
+			return
+		}
 		l.cfg.Announce(want.Owner.UID, channel.Event{Warning: true, Reason: "FailedMount", Message: problem.Message})
 	}
 	s.warning = problem.Message
-}
-
-// nextStop returns the Stop that the agent has not had yet, or nil.
-func (s *session) nextStop(want *task.Link, now time.Time) *channel.Stop {
-	// A node that was down until past the grace period leaves the pod its whole grace, as a kubelet does.
-	late := s.killAt.IsZero() && now.Sub(want.KillAt) > pushRetry
-	if want.KillAt.IsZero() || late || (want.KillAt.Equal(s.killAt) && (s.drained || !want.Drain)) {
-		return nil
-	}
-	s.killAt, s.drained = want.KillAt, want.Drain
-	return &channel.Stop{KillAfter: max(want.KillAt.Sub(now), 0), Now: want.Drain}
 }

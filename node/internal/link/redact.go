@@ -1,62 +1,56 @@
 package link
 
 import (
-	"cmp"
-	"slices"
-	"strings"
+	"context"
+	"sync"
+	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )
 
-// Shorter values, such as "1" or "yes", would garble every message and hide nothing.
-const shortestSecret = 4
+// An agent redacts its own texts, unless it or the node that sent its pod is too old
+// for that. The node then does what it can, with texts that have already been cut.
 
-// redact takes Secrets' values out of every text that can become an Event: a
-// probe's output, or a command that could not be run, may quote one.
-func (l *link) redact(message *channel.ToNode) {
-	var texts []*string
-	for i := range message.Events {
-		texts = append(texts, &message.Events[i].Message)
-	}
-	if message.Report != nil {
-		for i := range message.Report.Containers {
-			c := &message.Report.Containers[i]
-			texts = append(texts, &c.Message)
-			for _, exit := range []*channel.Exit{c.Exit, c.LastExit} {
-				if exit != nil && exit.Reason == "StartError" {
-					texts = append(texts, &exit.Message)
-				}
-			}
-		}
-	}
-	if texts = slices.DeleteFunc(texts, func(text *string) bool { return *text == "" }); len(texts) == 0 {
-		return
-	}
-	secrets, err := l.cfg.Supply.SecretValues(l.ctx, l.wanted().Pod)
-	l.mu.Lock()
-	secrets = slices.Concat(secrets, l.secrets)
-	l.mu.Unlock()
-	for _, text := range texts {
-		if *text = withoutSecrets(*text, secrets); err != nil {
-			*text = "(withheld: the pod's Secrets could not be read to check it)"
-		}
+// perTextByte is about how many bytes of Secrets can be compared in the time that it takes to index one of text.
+const perTextByte = 32
+
+// noteRedaction lets go of a pod's secrets once its agent has taken them over.
+func (l *link) noteRedaction(byAgent bool) {
+	if was := l.agentRedacts.Swap(byAgent); byAgent && !was {
+		l.secrets.Store(new(redact.Set))
 	}
 }
 
-// withoutSecrets matches line by line, since output is trimmed, quoted and cut short.
-func withoutSecrets(text string, secrets []string) string {
-	var lines []string
-	for _, secret := range secrets {
-		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
-				lines = append(lines, line)
-			}
+// noteGiven remembers secrets that are about to be sent, since the task may print them after they have changed.
+func (l *link) noteGiven(source string, values [][]byte) {
+	if !l.agentRedacts.Load() {
+		l.secrets.Load().Put(source, values)
+	}
+}
+
+// noteSecrets stands in for what an earlier leader sent. It reports whether the Secrets could be read.
+func (l *link) noteSecrets() bool {
+	ctx, cancel := context.WithTimeout(l.ctx, supplyTimeout)
+	defer cancel()
+	values, problem := l.cfg.Supply.SecretValues(ctx, l.wanted().Pod)
+	if problem == nil {
+		l.secrets.Load().Put("secrets", values)
+	}
+	return problem == nil
+}
+
+// hider returns what takes secrets out of one message's texts.
+func (l *link) hider(message channel.ToNode) func(string) string {
+	read := sync.OnceValue(l.noteSecrets)
+	return func(text string) string {
+		switch secrets := l.secrets.Load(); {
+		case message.Redacted || text == "":
+			return text
+		case !read() || !l.allowance.compared.AllowN(time.Now(), secrets.Size()+perTextByte*len(text)):
+			return redact.Withheld
+		default:
+			return secrets.HideClipped(text)
 		}
 	}
-	// The longest first, so that a value which holds another goes whole.
-	slices.SortFunc(lines, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, line := range lines {
-		text = strings.ReplaceAll(text, line, "[secret]")
-	}
-	return text
 }

@@ -99,6 +99,8 @@ func follow(last *Sample, usage *channel.Usage, now time.Time) (next *Sample, re
 		next.cpu += used
 		next.containers = append(next.containers, r)
 	}
+	// The task's own clock cannot make room for more CPU than the node's has.
+	recent = min(recent, maxCores*uint64(min(max(now.Sub(last.received), 0), maxAge)))
 	for _, r := range last.containers {
 		if r.missing = true; hasRoom(r.Name) {
 			next.containers = append(next.containers, r)

@@ -84,7 +84,10 @@ pod_memory_working_set_bytes{namespace="ns",pod="p"} %[5]d %[1]d000
 		"no start time":        {samples: []sample{{noStart}}, now: 1010, want: whole(1010, 5, 2, 2, 0, 100)},
 		"listed twice":         {samples: []sample{{used("app", 1010, 2), used("app", 1010, 9)}}, now: 1010, want: whole(1010, 1000, 2, 2, 2, 100)},
 		"impossible memory":    {samples: []sample{{absurd}}, now: 1010, want: nodeOnly(0, 0, 1010)},
-		"impossible CPU":       {samples: []sample{{used("app", 1010, 9999)}}, now: 1010, want: whole(1010, 1000, 9999, 9999, 640, 100)},
+		"impossible CPU in two containers": {
+			samples: []sample{{used("app", 1010, 0), used("waiting", 1010, 0)}, {used("app", 1020, 600), used("waiting", 1020, 600)}}, now: 1020, want: whole(1020, 1000, 600, 1200, 640, 200),
+		},
+		"impossible CPU": {samples: []sample{{used("app", 1010, 9999)}}, now: 1010, want: whole(1010, 1000, 9999, 9999, 640, 100)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture()

@@ -3,11 +3,13 @@ package supply
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
+	"hash/maphash"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -35,8 +37,8 @@ func (s *Supply) linkSources(ctx context.Context, link *task.Link) (podplan.Sour
 	return sources, nil
 }
 
-// Pod resolves a wrapped pod for its launcher, and returns the values of the Secrets that it drew on.
-func (s *Supply) Pod(ctx context.Context, link *task.Link) (*channel.Pod, []string, *task.Problem) {
+// Pod resolves a wrapped pod for its launcher, and returns the Secrets' values that it is given outside volumes.
+func (s *Supply) Pod(ctx context.Context, link *task.Link) (*channel.Pod, [][]byte, *task.Problem) {
 	sources, problem := s.linkSources(ctx, link)
 	if problem != nil {
 		return nil, nil, problem
@@ -48,21 +50,53 @@ func (s *Supply) Pod(ctx context.Context, link *task.Link) (*channel.Pod, []stri
 	if err != nil {
 		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
 	}
-	return pod, valuesOf(sources.Secrets), nil
+	pod.Redact, pod.Secrets = true, environmentSecrets(link, sources.Secrets)
+	if size := pod.WireSize(); size > channel.MaxToAgent {
+		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf(
+			"the containers' environments and arguments come to %d MiB once encoded, and a task can be sent %d MiB; move large values into files", size>>20, channel.MaxToAgent>>20)}
+	}
+	return pod, pod.Secrets, nil
 }
 
-// SecretValues returns the present values of the Secrets that a pod refers to.
-func (s *Supply) SecretValues(ctx context.Context, pod *corev1.Pod) ([]string, error) {
-	_, names := podplan.References(pod)
-	secrets, err := s.secrets.Get(ctx, pod.UID, pod.Namespace, names)
-	return valuesOf(secrets), err
-}
-
-func valuesOf(secrets map[string]*corev1.Secret) (values []string) {
-	for _, secret := range secrets {
-		for _, value := range secret.Data {
-			values = append(values, string(value))
+// environmentSecrets leaves out a Secret's other keys, which the task is not to be given.
+func environmentSecrets(link *task.Link, secrets map[string]*corev1.Secret) (values [][]byte) {
+	type key struct{ secret, key string }
+	// The empty key stands for all.
+	used := map[key]bool{}
+	for _, c := range containersOf(link.Pod) {
+		if slices.Contains(link.Finished, c.Name) {
+			continue
 		}
+		for _, from := range c.EnvFrom {
+			if from.SecretRef != nil {
+				used[key{from.SecretRef.Name, ""}] = true
+			}
+		}
+		for _, env := range c.Env {
+			if from := env.ValueFrom; from != nil && from.SecretKeyRef != nil {
+				used[key{from.SecretKeyRef.Name, from.SecretKeyRef.Key}] = true
+			}
+		}
+	}
+	for name, secret := range secrets {
+		for k, value := range secret.Data {
+			if used[key{name, ""}] || used[key{name, k}] {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
+}
+
+// SecretValues returns the present values of the Secrets that a pod refers to. They must not be changed.
+func (s *Supply) SecretValues(ctx context.Context, pod *corev1.Pod) ([][]byte, *task.Problem) {
+	sources, problem := s.sources(ctx, pod)
+	return valuesOf(sources.Secrets), problem
+}
+
+func valuesOf(secrets map[string]*corev1.Secret) (values [][]byte) {
+	for _, secret := range secrets {
+		values = slices.AppendSeq(values, maps.Values(secret.Data))
 	}
 	return values
 }
@@ -90,13 +124,24 @@ func parseStamp(text string) stamp {
 	return stamp{content: content}
 }
 
-// Volumes returns those of a pod's volumes that the agent lacks, and when its next
-// token is due. One volume that cannot be made holds up no other.
-func (s *Supply) Volumes(ctx context.Context, link *task.Link, have map[string]string) (volumes []channel.Volume, again time.Time, problem *task.Problem) {
+// TokensDue returns when a volume with this stamp needs new tokens, or zero if it has none.
+func TokensDue(stamp string) time.Time { return parseStamp(stamp).refresh }
+
+// Draft is a volume that has cost little so far: its files share their bytes with the node's caches.
+type Draft struct {
+	Name string
+	// Size is about what it takes to send, and so what Finish and sending cost.
+	Size int
+	// Finish returns the volume with its stamp and tokens, or nil if the agent's stamp says that it has it.
+	Finish func(ctx context.Context, have string) (*channel.Volume, *task.Problem)
+}
+
+// Volumes returns a pod's volumes. With a problem it still returns those that can be made.
+func (s *Supply) Volumes(ctx context.Context, link *task.Link) (drafts []Draft, problem *task.Problem) {
 	pod := link.Pod
 	sources, problem := s.linkSources(ctx, link)
 	if problem != nil {
-		return nil, again, problem
+		return nil, problem
 	}
 	if security := pod.Spec.SecurityContext; security != nil && security.FSGroup != nil {
 		// An image's user only narrows file modes, so a registry that is down holds up nothing.
@@ -107,30 +152,57 @@ func (s *Supply) Volumes(ctx context.Context, link *task.Link, have map[string]s
 		problem = &task.Problem{Reason: task.ReasonMountError, Message: err.Error()}
 	}
 	tokens := podplan.TokenVolumes(pod)
+	secrets := sync.OnceValue(func() contentSet { return contentSet{}.with(valuesOf(sources.Secrets)...) })
 	for _, volume := range bare {
-		content, _ := json.Marshal(volume)
-		next, held := stamp{content: base64.RawURLEncoding.EncodeToString(s.cfg.Key.Digest("volume", content)[:12])}, parseStamp(have[volume.Name])
-		if held.content == next.content && (held.refresh.IsZero() || time.Now().Before(held.refresh)) {
-			again = earliest(again, held.refresh)
-			continue
+		finish := func(ctx context.Context, have string) (*channel.Volume, *task.Problem) {
+			return s.finish(ctx, pod, sources, volume, tokens[volume.Name], parseStamp(have), secrets)
 		}
-		if len(tokens[volume.Name]) > 0 {
-			if volume, next.refresh, err = s.withTokens(ctx, pod, sources, volume.Name, tokens[volume.Name]); err != nil {
-				problem = &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: " + err.Error()}
-				continue
-			}
-		}
-		volume.Stamp, again = next.String(), earliest(again, next.refresh)
-		volumes = append(volumes, volume)
+		drafts = append(drafts, Draft{Name: volume.Name, Size: volume.WireSize(), Finish: finish})
 	}
-	return volumes, again, problem
+	return drafts, problem
 }
 
-// withTokens makes one volume with fresh tokens, which are bound to the pod and so end with it.
+func (s *Supply) finish(ctx context.Context, pod *corev1.Pod, sources podplan.Sources, volume channel.Volume, tokens []podplan.Token, held stamp, secrets func() contentSet) (*channel.Volume, *task.Problem) {
+	digest := volume.Digest()
+	next := stamp{content: base64.RawURLEncoding.EncodeToString(s.cfg.Key.Digest("volume", digest[:])[:12])}
+	if held.content == next.content && (held.refresh.IsZero() || time.Now().Before(held.refresh)) {
+		return nil, nil
+	}
+	if len(tokens) > 0 {
+		var err error
+		sources.Tokens = map[podplan.Token]string{}
+		if volume, next.refresh, err = s.withTokens(ctx, pod, sources, volume.Name, tokens); err != nil {
+			return nil, &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: " + err.Error()}
+		}
+	}
+	for _, token := range sources.Tokens {
+		secrets().with([]byte(token))
+	}
+	for i, file := range volume.Files {
+		volume.Files[i].Secret = secrets().has(file.Data)
+	}
+	volume.Stamp = next.String()
+	return &volume, nil
+}
+
+// contentSet knows contents by their hash. A secret is known by its content, whichever way it came into a volume.
+type contentSet map[uint64]bool
+
+var contentSeed = maphash.MakeSeed()
+
+func (c contentSet) with(contents ...[]byte) contentSet {
+	for _, content := range contents {
+		c[maphash.Bytes(contentSeed, content)] = true
+	}
+	return c
+}
+
+func (c contentSet) has(content []byte) bool { return c[maphash.Bytes(contentSeed, content)] }
+
+// withTokens makes one volume with fresh tokens, which are bound to the pod and so end with it. It adds them to sources.Tokens.
 func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources podplan.Sources, name string, tokens []podplan.Token) (channel.Volume, time.Time, error) {
 	now := time.Now()
 	refresh := now.Add(s.cfg.TokenRefresh)
-	sources.Tokens = map[podplan.Token]string{}
 	for _, token := range tokens {
 		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 			ExpirationSeconds: &token.ExpirationSeconds,

@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+)
+
+func TestATerminationMessageOutlivesTheNode(t *testing.T) {
+	e := start(t, options{real: true})
+	pod := func(name, policy, end string) string {
+		return cuedPod(name, " {restartPolicy: "+policy+", containers: [{name: main, BOX, command: [sh, -c, 'CUE(9001); "+end+"']}]}")
+	}
+	e.apply(pod("result", "Never", "printf answer >/dev/termination-log") + pod("crash", "Always", "printf why >/dev/termination-log; exit 3") + pod("silent", "Never", "true"))
+	result, crash, silent := e.waitPod("result", ready), e.waitPod("crash", ready), e.waitPod("silent", ready)
+
+	e.node.Kill()
+	for _, pod := range []*corev1.Pod{result, crash, silent} {
+		e.cue(pod, 9001)
+		e.eventually("the exit of "+pod.Name, func() bool {
+			return slices.ContainsFunc(e.task(pod).Containers, func(c localaws.ContainerState) bool { return c.Name == "main" && c.ExitCode != nil })
+		})
+	}
+	// With no message to deliver, a task needs no node to end.
+	e.waitTask(silent, "STOPPED")
+	first := map[string]string{"result": e.task(result).ARN, "crash": e.task(crash).ARN}
+	e.restartNode()
+
+	exitOf := func(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.State.Terminated != nil {
+				return status.State.Terminated
+			}
+			return status.LastTerminationState.Terminated
+		}
+		return nil
+	}
+	for name, want := range map[string]string{"result": "answer", "crash": "why"} {
+		// Whoever reads a message reads it once, so the first status with the exit must have it.
+		seen := e.waitSeen(name, func(pod *corev1.Pod) bool { return exitOf(pod) != nil })
+		expect(t, "the message of "+name, exitOf(seen.Pod).Message, want)
+		e.eventually("the first task of "+name+" to stop", func() bool { return e.tasks(seen.Pod)[0].LastStatus == "STOPPED" })
+		task := e.tasks(seen.Pod)[0]
+		expect(t, "the task of "+name, task.ARN, first[name])
+		stopped := map[string]localaws.ContainerState{}
+		for _, c := range task.Containers {
+			stopped[c.Name] = c
+		}
+		if stay := stopped[channel.AgentContainer].StoppedAt.Sub(stopped["main"].StoppedAt); stay.Minutes() > 0.95 {
+			t.Errorf("the agent of %s was never told that it may go: it stayed %s", name, stay)
+		}
+	}
+	expect(t, "end", outcome(e.waitPod("result", ended)), "Succeeded Completed 0")
+}
+
+func TestAProbeGivesAwayNoSecretOrToken(t *testing.T) {
+	const mark = "zq7canary4xk"
+	e := start(t, options{real: true})
+	secret := func(rotated string) string {
+		return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: hush}\nstringData: {long: %q, rotated: %q, marker: %q}\n",
+			strings.Repeat(mark, 1000), rotated, strings.Repeat("[sec\nret]\n", 18))
+	}
+	// The program keeps the first value, and the probe prints it only once it has been replaced.
+	e.apply(secret(mark+"-1") + cuedPod("user", `
+  volumes: [{name: v, secret: {secretName: hush}}]
+  containers:
+  - name: main
+    BOX
+    command: [sh, -c, 'cp /v/rotated /tmp/first; FOREVER']
+    volumeMounts: [{name: v, mountPath: /v}]
+    readinessProbe:
+      periodSeconds: 1
+      timeoutSeconds: 30
+      exec:
+        command:
+        - sh
+        - -c
+        - |
+          test ! -s /tmp/first && exit 1
+          cmp -s /tmp/first /v/rotated && exit 0
+          cd /var/run/secrets/kubernetes.io/serviceaccount
+          echo "[sec $(cat /tmp/first) $(cat token) $(head -c 5000 /v/long) in $(cat namespace)"; exit 1`))
+	pod := e.waitPod("user", ready)
+	e.apply(secret("second value"))
+	e.waitEventSaying(pod, "Unhealthy", "Readiness probe failed: [secret] [secret] [secret] [secret] in "+e.namespace)
+	log, err := e.node.Log()
+	must(t, err)
+	if all := log + e.kubectl("get", "events", "-o", "json"); strings.Contains(all, mark) || strings.Contains(all, "eyJhbGci") {
+		t.Error("a Secret or the token is in an Event or the node's log")
+	}
+}
