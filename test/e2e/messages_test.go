@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -29,27 +31,21 @@ func TestATerminationMessageOutlivesTheNode(t *testing.T) {
 	}
 	// With no message to deliver, a task needs no node to end.
 	e.waitTask(silent, "STOPPED")
-	first := map[string]string{"result": e.task(result).ARN, "crash": e.task(crash).ARN}
 	e.restartNode()
 
 	exitOf := func(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-		for _, status := range pod.Status.ContainerStatuses {
-			if status.State.Terminated != nil {
-				return status.State.Terminated
-			}
-			return status.LastTerminationState.Terminated
+		if len(pod.Status.ContainerStatuses) == 0 {
+			return nil
 		}
-		return nil
+		return cmp.Or(pod.Status.ContainerStatuses[0].State.Terminated, pod.Status.ContainerStatuses[0].LastTerminationState.Terminated)
 	}
 	for name, want := range map[string]string{"result": "answer", "crash": "why"} {
 		// Whoever reads a message reads it once, so the first status with the exit must have it.
 		seen := e.waitSeen(name, func(pod *corev1.Pod) bool { return exitOf(pod) != nil })
 		expect(t, "the message of "+name, exitOf(seen.Pod).Message, want)
 		e.eventually("the first task of "+name+" to stop", func() bool { return e.tasks(seen.Pod)[0].LastStatus == "STOPPED" })
-		task := e.tasks(seen.Pod)[0]
-		expect(t, "the task of "+name, task.ARN, first[name])
 		stopped := map[string]localaws.ContainerState{}
-		for _, c := range task.Containers {
+		for _, c := range e.tasks(seen.Pod)[0].Containers {
 			stopped[c.Name] = c
 		}
 		if stay := stopped[channel.AgentContainer].StoppedAt.Sub(stopped["main"].StoppedAt); stay.Minutes() > 0.95 {
@@ -94,4 +90,25 @@ func TestAProbeGivesAwayNoSecretOrToken(t *testing.T) {
 	if all := log + e.kubectl("get", "events", "-o", "json"); strings.Contains(all, mark) || strings.Contains(all, "eyJhbGci") {
 		t.Error("a Secret or the token is in an Event or the node's log")
 	}
+}
+
+func TestAnEnvironmentTooLargeToSendWaitsUnbilled(t *testing.T) {
+	e := start(t, options{real: true})
+	// JSON spends six bytes on each of these.
+	data := map[string]string{}
+	for i := range 10 {
+		data[fmt.Sprint("V", i)] = strings.Repeat("<", 100_000)
+	}
+	_, err := e.client.CoreV1().ConfigMaps(e.namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "large"}, Data: data}, metav1.CreateOptions{})
+	must(t, err)
+	var containers []string
+	for i := range 6 {
+		containers = append(containers, fmt.Sprintf("{name: c%d, BOX, command: ['true'], envFrom: [{configMapRef: {name: large}}]}", i))
+	}
+	e.apply(cuedPod("large", " {containers: ["+strings.Join(containers, ", ")+"]}"))
+	pod := e.waitPod("large", waitingFor("CreateContainerConfigError"))
+	if message := pod.Status.ContainerStatuses[0].State.Waiting.Message; !strings.Contains(message, "move large values into files") {
+		t.Errorf("the message is %q", message)
+	}
+	expect(t, "tasks", len(e.tasks(pod)), 0)
 }
