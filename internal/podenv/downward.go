@@ -50,7 +50,7 @@ func Field(pod *corev1.Pod, path string, addresses []string) (Value, error) {
 	if key, ok := subscript(path, "metadata.annotations"); ok {
 		return Value{Text: pod.Annotations[key], PerPod: true}, nil
 	}
-	return Value{}, fmt.Errorf("unsupported fieldPath: %s", path)
+	return Value{}, fmt.Errorf("unsupported fieldPath: %.512s", path)
 }
 
 func formatMap(m map[string]string) string {
@@ -73,12 +73,9 @@ func subscript(path, name string) (string, bool) {
 // the selector names none; it is nil for a volume.
 func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFieldSelector, capacity corev1.ResourceList) (Value, error) {
 	if ref.ContainerName != "" || c == nil {
-		all := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers)
-		i := slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == ref.ContainerName })
-		if i < 0 {
-			return Value{}, fmt.Errorf("container %s not found", ref.ContainerName)
+		if c = containerNamed(pod, ref.ContainerName); c == nil {
+			return Value{}, fmt.Errorf("container %.256s not found", ref.ContainerName)
 		}
-		c = &all[i]
 	}
 	kind, rest, _ := strings.Cut(ref.Resource, ".")
 	name := corev1.ResourceName(rest)
@@ -95,7 +92,7 @@ func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFie
 			amount = capacity[name]
 		}
 	default:
-		return Value{}, fmt.Errorf("unsupported container resource: %s", ref.Resource)
+		return Value{}, fmt.Errorf("unsupported container resource: %.256s", ref.Resource)
 	}
 	divisor := ref.Divisor
 	if divisor.Sign() <= 0 {
@@ -111,6 +108,17 @@ func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFie
 		quotient++
 	}
 	return Value{Text: strconv.FormatInt(quotient, 10)}, nil
+}
+
+func containerNamed(pod *corev1.Pod, name string) *corev1.Container {
+	for _, list := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range list {
+			if list[i].Name == name {
+				return &list[i]
+			}
+		}
+	}
+	return nil
 }
 
 func hostname(pod *corev1.Pod) string {

@@ -32,9 +32,12 @@ func serviceLinks(pod *corev1.Pod, sources Sources) (map[string]Value, error) {
 		}
 	}
 	env := map[string]Value{}
+	room := maxBytes
 	// Two Services can yield one name; a fixed order keeps the result stable.
 	for _, name := range slices.Sorted(maps.Keys(visible)) {
-		addLinks(env, visible[name])
+		if room = addLinks(env, visible[name], room); room < 0 {
+			return nil, fmt.Errorf("%w with the variables for the namespace's %d Services; set enableServiceLinks to false", ErrTooLarge, len(visible))
+		}
 	}
 	return env, nil
 }
@@ -57,11 +60,18 @@ func withReachableAPIServer(sources Sources) ([]*corev1.Service, error) {
 	}), nil
 }
 
-func addLinks(env map[string]Value, s *corev1.Service) {
+// addLinks returns the bytes of room that are left, and stops once they are fewer than none.
+func addLinks(env map[string]Value, s *corev1.Service, room int) int {
 	prefix, ip := variableName(s.Name), s.Spec.ClusterIP
-	set := func(suffix, text string) { env[prefix+suffix] = Value{Text: text} }
+	set := func(suffix, text string) {
+		env[prefix+suffix] = Value{Text: text}
+		room -= len(prefix) + len(suffix) + len(text) + bytesPerWord
+	}
 	set("_SERVICE_HOST", ip)
 	for i, port := range s.Spec.Ports {
+		if room < 0 {
+			break
+		}
 		number := strconv.Itoa(int(port.Port))
 		protocol := string(cmp.Or(port.Protocol, corev1.ProtocolTCP))
 		scheme := strings.ToLower(protocol)
@@ -79,6 +89,7 @@ func addLinks(env map[string]Value, s *corev1.Service) {
 		set(link+"_PORT", number)
 		set(link+"_ADDR", ip)
 	}
+	return room
 }
 
 func variableName(name string) string {

@@ -3,6 +3,8 @@ package podenv
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,34 +48,48 @@ func references(pod *corev1.Pod) (configMaps, secrets []string) {
 	return slices.Compact(configMaps), slices.Compact(secrets)
 }
 
-// object is a ConfigMap or a Secret, as the environment sees it.
+// object is a ConfigMap or a Secret, as the environment sees it. It copies no value until asked for it.
 type object struct {
 	kind, name string
 	exists     bool
-	data       map[string]string
+	unread     error
+	text       map[string]string
+	binary     map[string][]byte
 }
 
 func (r *resolver) configMap(name string) object {
-	o := object{kind: "ConfigMap", name: name}
+	o := object{kind: "ConfigMap", name: name, unread: r.sources.UnreadConfigMaps[name]}
 	if configMap := r.sources.ConfigMaps[name]; configMap != nil {
-		o.exists, o.data = true, configMap.Data
+		o.exists, o.text = true, configMap.Data
 	}
 	return o
 }
 
 func (r *resolver) secret(name string) object {
-	o := object{kind: "Secret", name: name}
+	o := object{kind: "Secret", name: name, unread: r.sources.UnreadSecrets[name]}
 	if secret := r.sources.Secrets[name]; secret != nil {
-		o.exists, o.data = true, make(map[string]string, len(secret.Data))
-		for key, value := range secret.Data {
-			o.data[key] = string(value)
-		}
+		o.exists, o.binary = true, secret.Data
 	}
 	return o
 }
 
+func (o object) value(key string) (string, bool) {
+	if content, found := o.binary[key]; found {
+		return string(content), true
+	}
+	text, found := o.text[key]
+	return text, found
+}
+
+func (o object) keys() iter.Seq[string] {
+	if o.binary != nil {
+		return maps.Keys(o.binary)
+	}
+	return maps.Keys(o.text)
+}
+
 func (o object) notFound() error {
-	return fmt.Errorf("%s %q not found", strings.ToLower(o.kind), o.name)
+	return fmt.Errorf("%s %.256q not found", strings.ToLower(o.kind), o.name)
 }
 
 func (r *resolver) addAll(from corev1.EnvFromSource) error {
@@ -87,10 +103,14 @@ func (r *resolver) addAll(from corev1.EnvFromSource) error {
 	default:
 		return errors.New("envFrom can read only ConfigMaps and Secrets")
 	}
+	if o.unread != nil {
+		return o.unread
+	}
 	if !o.exists && !isTrue(optional) {
 		return o.notFound()
 	}
-	for key, text := range o.data {
+	for key := range o.keys() {
+		text, _ := o.value(key)
 		if err := r.set(from.Prefix+key, Value{Text: text}); err != nil {
 			return err
 		}
@@ -99,7 +119,9 @@ func (r *resolver) addAll(from corev1.EnvFromSource) error {
 }
 
 func (r *resolver) addKey(name string, o object, key string, optional *bool) error {
-	switch text, found := o.data[key]; {
+	switch text, found := o.value(key); {
+	case o.unread != nil:
+		return o.unread
 	case found:
 		return r.set(name, Value{Text: text})
 	case isTrue(optional):
@@ -107,5 +129,5 @@ func (r *resolver) addKey(name string, o object, key string, optional *bool) err
 	case !o.exists:
 		return o.notFound()
 	}
-	return fmt.Errorf("couldn't find key %s in %s %s/%s", key, o.kind, r.pod.Namespace, o.name)
+	return fmt.Errorf("couldn't find key %.256s in %s %s/%.256s", key, o.kind, r.pod.Namespace, o.name)
 }

@@ -11,11 +11,16 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv/expand"
 )
 
-// maxBytes bounds the text made for one container, at Linux's usual limit for
-// a program's arguments and environment together.
-const maxBytes = 2 << 20
+const (
+	// maxBytes bounds the text made for one container, at Linux's usual limit for
+	// a program's arguments and environment together.
+	maxBytes = 2 << 20
+	// Linux also counts a pointer and a NUL for each argument and variable.
+	bytesPerWord = 9
+)
 
-var errTooLarge = errors.New("the environment and arguments come to more than 2 MiB; move large values into files")
+// ErrTooLarge is in the error for a process that no container could start with.
+var ErrTooLarge = errors.New("the environment and arguments come to more than 2 MiB")
 
 // Value is resolved text.
 type Value struct {
@@ -37,6 +42,8 @@ type Sources struct {
 	// Secrets holds those of SecretNames that exist. It must stay empty for a
 	// process that is to be written into a request to AWS.
 	Secrets map[string]*corev1.Secret
+	// UnreadConfigMaps and UnreadSecrets say why objects that do exist are not in those two.
+	UnreadConfigMaps, UnreadSecrets map[string]error
 	// Services may hold any Services; those that the pod sees are picked out.
 	Services []*corev1.Service
 	// Capacity stands in for a limit that is not set.
@@ -90,8 +97,8 @@ type resolver struct {
 }
 
 func (r *resolver) spend(bytes int) error {
-	if r.bytes += bytes; r.bytes > maxBytes {
-		return errTooLarge
+	if r.bytes += bytes + bytesPerWord; r.bytes > maxBytes {
+		return fmt.Errorf("%w; move large values into files", ErrTooLarge)
 	}
 	return nil
 }
@@ -121,7 +128,7 @@ func (r *resolver) add(env corev1.EnvVar) error {
 		err = errors.New("its source cannot be read before the task starts")
 	}
 	if err != nil {
-		return fmt.Errorf("env %q: %w", env.Name, err)
+		return fmt.Errorf("env %.256q: %w", env.Name, err)
 	}
 	return r.set(env.Name, value)
 }

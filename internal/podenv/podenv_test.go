@@ -148,3 +148,18 @@ func TestHostname(t *testing.T) {
 		}
 	}
 }
+
+func TestServiceLinksAreBounded(t *testing.T) {
+	var s Sources
+	for i := range 10_000 {
+		s.Services = append(s.Services, service("shop", fmt.Sprint("service-", i), "10.0.0.5", corev1.ServicePort{Port: 80}))
+	}
+	pod := podWith(t, "image: x")
+	if _, err := Resolve(pod, &pod.Spec.Containers[0], s); !strings.Contains(fmt.Sprint(err), "10000 Services; set enableServiceLinks to false") {
+		t.Errorf("got %v", err)
+	}
+	s.Services = s.Services[:5000]
+	if _, err := Resolve(pod, &pod.Spec.Containers[0], s); err != nil {
+		t.Error(err)
+	}
+}

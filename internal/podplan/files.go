@@ -12,8 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
 
 const (
@@ -24,28 +22,33 @@ const (
 
 // Files returns the content of every prepared volume, in the order of Volumes and with
 // no Stamp. A token that s lacks gives an empty file. Errors never hold a value.
-// With an error it still returns the volumes that it could make.
+// With an error it still returns the volumes that it could make, each of which fits in one message.
+// The files share their bytes with s and with each other, so they must not be changed.
 func Files(pod *corev1.Pod, s Sources) (volumes []channel.Volume, failure error) {
-	// The node's own annotation changes with every status that it writes.
-	visible := *pod
-	visible.Annotations = maps.Clone(pod.Annotations)
-	delete(visible.Annotations, podstate.Annotation)
-
-	folders := dirs(pod, s)
-	for _, v := range podVolumes(pod) {
+	c := contentsOf(pod, s)
+	refused := c.oversized()
+	for _, v := range c.layout.volumes {
 		if !v.prepared() {
 			continue
 		}
-		files, err := project(&visible, v, s)
+		var files []channel.File
+		err := refused[v.Name]
+		if err == nil {
+			files, err = c.project(v)
+		}
 		if err != nil {
-			failure = cmp.Or(failure, fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", v.Name, err))
+			failure = cmp.Or(failure, setUpError(v, err))
 			continue
 		}
 		for _, name := range v.taskNames() {
-			volumes = append(volumes, channel.Volume{Name: name, Scratch: v.EmptyDir != nil, Files: files, Dirs: unique(folders[name]), Group: fsGroup(pod)})
+			volumes = append(volumes, channel.Volume{Name: name, Scratch: v.EmptyDir != nil, Files: files, Dirs: c.dirs[name], Group: fsGroup(pod)})
 		}
 	}
 	return volumes, failure
+}
+
+func setUpError(v podVolume, err error) error {
+	return fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", v.Name, err)
 }
 
 // projection gives every kind of volume the form of a projected one. Those without files have no sources.
@@ -73,23 +76,22 @@ func (v podVolume) projection() corev1.ProjectedVolumeSource {
 
 // projector gathers one volume's files. A later file replaces an earlier one at its path.
 type projector struct {
-	pod         *corev1.Pod
-	sources     Sources
+	*contents
 	defaultMode int32
 	defaultUser *int64
 	files       map[string]channel.File
 }
 
-func project(pod *corev1.Pod, v podVolume, s Sources) ([]channel.File, error) {
+func (c *contents) project(v podVolume) ([]channel.File, error) {
 	projection := v.projection()
-	p := projector{pod, s, ptr.Deref(projection.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode), projection.DefaultUser, map[string]channel.File{}}
+	p := projector{c, ptr.Deref(projection.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode), projection.DefaultUser, map[string]channel.File{}}
 	for _, source := range projection.Sources {
 		if err := p.addSource(source); err != nil {
 			return nil, err
 		}
 	}
-	var files []channel.File
-	granted := fsGroupBits(pod, v, s)
+	files := slices.Grow([]channel.File(nil), len(p.files))
+	granted := c.fsGroupBits(v)
 	for _, name := range slices.Sorted(maps.Keys(p.files)) {
 		file := p.files[name]
 		file.Mode |= granted
@@ -100,15 +102,12 @@ func project(pod *corev1.Pod, v podVolume, s Sources) ([]channel.File, error) {
 
 // fsGroupBits is what an fsGroup adds to the mode of a volume's files. A container whose
 // user is not known does not start as root and so cannot join the group: all may read then.
-func fsGroupBits(pod *corev1.Pod, v podVolume, s Sources) uint32 {
-	if fsGroup(pod) == nil {
+func (c *contents) fsGroupBits(v podVolume) uint32 {
+	switch {
+	case fsGroup(c.pod) == nil:
 		return 0
-	}
-	for _, c := range containers(pod) {
-		mounts := slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
-		if mounts && !slices.Contains(s.Finished, c.Name) && identityOf(pod, c, s.image(c)).user == "" {
-			return worldReadable
-		}
+	case c.ofUnknownUser[v.Name]:
+		return worldReadable
 	}
 	return groupReadable
 }
@@ -121,9 +120,9 @@ func (p *projector) add(name string, data []byte, mode *int32, owner *int64) {
 func (p *projector) addSource(source corev1.VolumeProjection) error {
 	switch {
 	case source.ConfigMap != nil:
-		return p.addConfigMap(source.ConfigMap)
+		return p.addKeys(p.configMap(source.ConfigMap.Name), source.ConfigMap.Items, source.ConfigMap.Optional, "configmap references non-existent config key")
 	case source.Secret != nil:
-		return p.addSecret(source.Secret)
+		return p.addKeys(p.secret(source.Secret.Name), source.Secret.Items, source.Secret.Optional, "references non-existent secret key")
 	case source.DownwardAPI != nil:
 		return p.addDownward(source.DownwardAPI.Items)
 	case source.ServiceAccountToken != nil:
@@ -134,42 +133,23 @@ func (p *projector) addSource(source corev1.VolumeProjection) error {
 	return nil
 }
 
-func (p *projector) addConfigMap(ref *corev1.ConfigMapProjection) error {
-	data := map[string][]byte{}
-	optional := ptr.Deref(ref.Optional, false)
-	if configMap := p.sources.ConfigMaps[ref.Name]; configMap != nil {
-		maps.Copy(data, configMap.BinaryData)
-		for key, text := range configMap.Data {
-			data[key] = []byte(text)
-		}
-	} else if !optional {
-		return fmt.Errorf("configmap %q not found", ref.Name)
-	}
-	return p.addKeys(data, ref.Items, optional, "configmap references non-existent config key")
-}
-
-func (p *projector) addSecret(ref *corev1.SecretProjection) error {
-	var data map[string][]byte
-	optional := ptr.Deref(ref.Optional, false)
-	if secret := p.sources.Secrets[ref.Name]; secret != nil {
-		data = secret.Data
-	} else if !optional {
-		return fmt.Errorf("secret %q not found", ref.Name)
-	}
-	return p.addKeys(data, ref.Items, optional, "references non-existent secret key")
-}
-
-func (p *projector) addKeys(data map[string][]byte, items []corev1.KeyToPath, optional bool, noSuchKey string) error {
-	if len(items) == 0 {
-		for key, content := range data {
+func (p *projector) addKeys(o object, items []corev1.KeyToPath, optional *bool, noSuchKey string) error {
+	required := !ptr.Deref(optional, false)
+	switch {
+	case o.unread != nil:
+		return o.unread
+	case !o.exists && required:
+		return fmt.Errorf("%s %.256q not found", o.kind, o.name)
+	case len(items) == 0:
+		for key, content := range o.all {
 			p.add(key, content, nil, nil)
 		}
 	}
 	for _, item := range items {
-		if content, ok := data[item.Key]; ok {
+		if content, ok := o.value(item.Key); ok {
 			p.add(item.Path, content, item.Mode, item.User)
-		} else if !optional {
-			return fmt.Errorf("%s: %s", noSuchKey, item.Key)
+		} else if required {
+			return fmt.Errorf("%s: %.256s", noSuchKey, item.Key)
 		}
 	}
 	return nil
@@ -177,27 +157,20 @@ func (p *projector) addKeys(data map[string][]byte, items []corev1.KeyToPath, op
 
 func (p *projector) addDownward(items []corev1.DownwardAPIVolumeFile) error {
 	for _, item := range items {
-		var value podenv.Value
-		var err error
-		switch {
-		case item.FieldRef != nil:
-			value, err = podenv.Field(p.pod, item.FieldRef.FieldPath, p.sources.Addresses)
-		case item.ResourceFieldRef != nil:
-			value, err = podenv.ResourceField(p.pod, nil, item.ResourceFieldRef, p.sources.Capacity)
-		}
+		content, err := p.downward(item)
 		if err != nil {
 			return err
 		}
-		p.add(item.Path, []byte(value.Text), item.Mode, item.User)
+		p.add(item.Path, content, item.Mode, item.User)
 	}
 	return nil
 }
 
 // addToken keeps a token private whenever the pod says who is to read it.
 func (p *projector) addToken(ref *corev1.ServiceAccountTokenProjection) {
-	owner, mode := cmp.Or(ref.User, p.defaultUser, soleUser(p.pod)), p.defaultMode
+	owner, mode := cmp.Or(ref.User, p.defaultUser, p.soleUser), p.defaultMode
 	if owner != nil || fsGroup(p.pod) != nil {
 		mode = privateTokenMode
 	}
-	p.add(ref.Path, []byte(p.sources.Tokens[tokenOf(ref)]), &mode, owner)
+	p.add(ref.Path, bytesOf(p.sources.Tokens[tokenOf(ref)]), &mode, owner)
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv/expand"
 )
 
 func setLifecycle(out *channel.Container, c *corev1.Container) (err error) {
@@ -74,8 +73,9 @@ func probeCommand(c *corev1.Container, command []string) ([]string, error) {
 		literal[env.Name] = env.Value
 	}
 	var words []string
+	var all expansions
 	for _, word := range command {
-		expanded, err := expand.String(word, func(name string) (string, bool) {
+		expanded, err := all.expand(word, func(name string) (string, bool) {
 			value, ok := literal[name]
 			return value, ok
 		})

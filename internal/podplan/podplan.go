@@ -4,6 +4,7 @@
 package podplan
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,12 +59,12 @@ func Pod(pod *corev1.Pod, s Sources) (*channel.Pod, error) {
 			plan.Hosts = append(plan.Hosts, alias.IP+"\t"+strings.Join(alias.Hostnames, "\t"))
 		}
 	}
-	all := containers(pod)
+	all, layout, size := containers(pod), LayoutOf(pod), encodedSize(plan)
 	for i, c := range all {
 		if slices.Contains(s.Finished, c.Name) {
 			continue
 		}
-		resolved, err := container(pod, c, s)
+		resolved, err := container(pod, layout, c, s)
 		if err != nil {
 			return nil, err
 		}
@@ -76,9 +77,19 @@ func Pod(pod *corev1.Pod, s Sources) (*channel.Pod, error) {
 			resolved.Role = channel.RoleInit
 		}
 		resolved.MessageLimit = min(maxContainerMessage, maxPodMessages/len(all))
+		if size += encodedSize(resolved); size > channel.MaxToAgent {
+			return nil, fmt.Errorf("container %q: with it, the pod's environments, commands and probes come to more than the %d MiB that can be sent to a task; move large values into files",
+				c.Name, channel.MaxToAgent>>20)
+		}
 		plan.Containers = append(plan.Containers, resolved)
 	}
 	return plan, nil
+}
+
+// encodedSize is what a part adds to a message, with room for the keys around it.
+func encodedSize(part any) int {
+	encoded, _ := json.Marshal(part)
+	return len(encoded) + 64
 }
 
 // containers are in start order.
@@ -92,7 +103,7 @@ func containers(pod *corev1.Pod) []*corev1.Container {
 	return all
 }
 
-func container(pod *corev1.Pod, c *corev1.Container, s Sources) (channel.Container, error) {
+func container(pod *corev1.Pod, layout Layout, c *corev1.Container, s Sources) (channel.Container, error) {
 	out := channel.Container{
 		Name:            c.Name,
 		Env:             map[string]string{},
@@ -111,13 +122,13 @@ func container(pod *corev1.Pod, c *corev1.Container, s Sources) (channel.Contain
 		}
 	}
 	if len(unfit) > 0 {
-		return out, fmt.Errorf("env %q holds a NUL byte, which no process can be given; mount binary data as a file", slices.Min(unfit))
+		return out, fmt.Errorf("env %.256q holds a NUL byte, which no process can be given; mount binary data as a file", slices.Min(unfit))
 	}
 	image := s.image(c)
 	if out.Argv, err = argv(c, process, image); err != nil {
 		return out, err
 	}
-	if out.Links, err = links(pod, c, process); err != nil {
+	if out.Links, err = layout.links(c, process); err != nil {
 		return out, err
 	}
 	if err := setUser(&out, pod, c, image); err != nil {

@@ -1,8 +1,6 @@
 package podplan
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -44,28 +42,28 @@ func volumeReferences(pod *corev1.Pod) (configMaps, secrets []string) {
 
 // Tokens lists, once each, the tokens in the pod's mounted volumes.
 func Tokens(pod *corev1.Pod) []Token {
-	var tokens []Token
-	for _, v := range podVolumes(pod) {
-		tokens = v.appendTokens(tokens)
-	}
-	return tokens
+	return tokensIn(podVolumes(pod)...)
 }
 
 // TokenVolumes lists the tokens of each task volume that has any.
 func TokenVolumes(pod *corev1.Pod) map[string][]Token {
 	byVolume := map[string][]Token{}
 	for _, v := range podVolumes(pod) {
-		if tokens := v.appendTokens(nil); len(tokens) > 0 {
+		if tokens := tokensIn(v); len(tokens) > 0 {
 			byVolume[v.taskName] = tokens
 		}
 	}
 	return byVolume
 }
 
-func (v podVolume) appendTokens(tokens []Token) []Token {
-	for _, source := range v.projection().Sources {
-		if p := source.ServiceAccountToken; p != nil && !slices.Contains(tokens, tokenOf(p)) {
-			tokens = append(tokens, tokenOf(p))
+func tokensIn(volumes ...podVolume) (tokens []Token) {
+	seen := map[Token]bool{}
+	for _, v := range volumes {
+		for _, source := range v.projection().Sources {
+			if p := source.ServiceAccountToken; p != nil && !seen[tokenOf(p)] {
+				seen[tokenOf(p)] = true
+				tokens = append(tokens, tokenOf(p))
+			}
 		}
 	}
 	return tokens

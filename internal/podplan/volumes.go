@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -53,10 +52,10 @@ func (v podVolume) taskNames() []string {
 
 // podVolumes lists the volumes that are mounted and of a kind that a task can have.
 func podVolumes(pod *corev1.Pod) []podVolume {
-	mounts := map[string][]corev1.VolumeMount{}
+	subPaths := map[string][]string{}
 	for _, c := range containers(pod) {
 		for _, m := range c.VolumeMounts {
-			mounts[m.Name] = append(mounts[m.Name], m)
+			subPaths[m.Name] = append(subPaths[m.Name], literalSubPath(m))
 		}
 	}
 	var volumes []podVolume
@@ -67,7 +66,7 @@ func podVolumes(pod *corev1.Pod) []podVolume {
 			spec.EmptyDir = &corev1.EmptyDirVolumeSource{}
 		}
 		v := podVolume{Volume: &spec, taskName: spec.Name}
-		if len(mounts[v.Name]) == 0 || (!v.prepared() && v.PersistentVolumeClaim == nil) {
+		if len(subPaths[v.Name]) == 0 || (!v.prepared() && v.PersistentVolumeClaim == nil) {
 			continue
 		}
 		if apiAccessName.MatchString(v.Name) {
@@ -75,43 +74,58 @@ func podVolumes(pod *corev1.Pod) []podVolume {
 			renamed++
 		}
 		if v.EmptyDir != nil {
-			v.parts = separateSubPaths(mounts[v.Name])
+			v.parts = separateSubPaths(subPaths[v.Name])
 		}
 		volumes = append(volumes, v)
 	}
 	return volumes
 }
 
-func findVolume(volumes []podVolume, name string) (podVolume, bool) {
-	if i := slices.IndexFunc(volumes, func(v podVolume) bool { return v.Name == name }); i >= 0 {
-		return volumes[i], true
-	}
-	return podVolume{}, false
+// Layout is where a pod's volumes are in its task. Make it once for all of the pod's containers.
+type Layout struct {
+	volumes []podVolume
+	byName  map[string]podVolume
 }
 
-// separateSubPaths returns the mounts' subPaths if all are literal and none is inside another.
-func separateSubPaths(mounts []corev1.VolumeMount) []string {
-	var parts []string
-	for _, m := range mounts {
-		if literalSubPath(m) == "." {
-			return nil
-		}
-		parts = append(parts, literalSubPath(m))
+// LayoutOf takes time in proportion to the pod's volumes and mounts.
+func LayoutOf(pod *corev1.Pod) Layout {
+	l := Layout{volumes: podVolumes(pod), byName: map[string]podVolume{}}
+	for _, v := range l.volumes {
+		l.byName[v.Name] = v
 	}
-	parts = unique(parts)
-	for _, outer := range parts {
-		if slices.ContainsFunc(parts, func(inner string) bool { return inside(inner, outer) }) {
+	return l
+}
+
+// Has reports whether a volume is mounted and of a kind that a task can have.
+func (l Layout) Has(volume string) bool {
+	_, ok := l.byName[volume]
+	return ok
+}
+
+// Writable reports whether a volume is of a kind that containers can write to.
+func (l Layout) Writable(volume string) bool {
+	v, ok := l.byName[volume]
+	return ok && !v.hasFiles()
+}
+
+// separateSubPaths returns a volume's subPaths if all are literal and none is inside another.
+func separateSubPaths(subPaths []string) []string {
+	parts := unique(subPaths)
+	if slices.Contains(parts, ".") {
+		return nil
+	}
+	var outers nesting[string]
+	for _, part := range parts {
+		if _, nested := outers.around(part); nested {
 			return nil
 		}
+		outers.add(part, part)
 	}
 	return parts
 }
 
 // literalSubPath is "." for a mount without one.
 func literalSubPath(m corev1.VolumeMount) string { return path.Clean(m.SubPath) }
-
-// inside reports whether one clean path is strictly below another.
-func inside(inner, outer string) bool { return strings.HasPrefix(inner, outer+"/") }
 
 // Volumes lists the task's volumes. It leaves out those that nothing mounts, and
 // those of a kind that a task cannot have.

@@ -58,10 +58,10 @@ func TestMounts(t *testing.T) {
 			pod := podOf(t, someVolumes+`, containers: [{command: [a], env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}], volumeMounts: [`+tc.given+`]}]`)
 			c := &pod.Spec.Containers[0]
 			equal(t, tc.volumes, Volumes(pod))
-			equal(t, tc.mounts, Mounts(pod, c))
+			equal(t, tc.mounts, LayoutOf(pod).Mounts(c))
 			equal(t, tc.links, planOf(t, pod, sources).Containers[0].Links)
 			for _, m := range c.VolumeMounts {
-				equal(t, slices.ContainsFunc(tc.links, func(l channel.Link) bool { return l.Path == m.MountPath }), NeedsLink(pod, m))
+				equal(t, slices.ContainsFunc(tc.links, func(l channel.Link) bool { return l.Path == m.MountPath }), LayoutOf(pod).NeedsLink(m))
 			}
 			var dirs []string
 			for _, v := range filesOf(t, pod) {

@@ -32,6 +32,12 @@ const (
 
 	// maxPathsShown keeps a status readable when one fault is repeated at length.
 	maxPathsShown = 25
+	// maxProblemBytes is small because each container's status repeats the message.
+	maxProblemBytes = 4 << 10
+	// A pod with more containers is refused for that, and the rest are not looked at.
+	maxContainersReviewed = 32
+	// No registry takes a name of half this length, and parsing one is slow.
+	maxImageName = 2 << 10
 )
 
 // Field is one row of the support table. A field has a row for each way in
@@ -182,16 +188,24 @@ type member struct {
 	pod  *corev1.Pod
 	init bool
 	path string
+	// emptyDirs has the names of the pod's.
+	emptyDirs map[string]bool
 }
 
 // members lists init containers first, in order.
 func members(pod *corev1.Pod) []member {
 	var all []member
+	emptyDirs := map[string]bool{}
+	for i := range pod.Spec.Volumes {
+		if v := &pod.Spec.Volumes[i]; v.EmptyDir != nil {
+			emptyDirs[v.Name] = true
+		}
+	}
 	for i := range pod.Spec.InitContainers {
-		all = append(all, member{&pod.Spec.InitContainers[i], pod, true, fmt.Sprintf("spec.initContainers[%d].", i)})
+		all = append(all, member{&pod.Spec.InitContainers[i], pod, true, fmt.Sprintf("spec.initContainers[%d].", i), emptyDirs})
 	}
 	for i := range pod.Spec.Containers {
-		all = append(all, member{&pod.Spec.Containers[i], pod, false, fmt.Sprintf("spec.containers[%d].", i)})
+		all = append(all, member{&pod.Spec.Containers[i], pod, false, fmt.Sprintf("spec.containers[%d].", i), emptyDirs})
 	}
 	return all
 }
@@ -201,9 +215,21 @@ func Check(pod *corev1.Pod, opts Options) task.Verdict {
 	notices, faults, reason := review(pod, opts)
 	verdict := task.Verdict{Notices: notices}
 	if len(faults) > 0 {
-		verdict.Problem = &task.Problem{Reason: reason, Message: strings.Join(faults, " ")}
+		verdict.Problem = &task.Problem{Reason: reason, Message: summary(faults)}
 	}
 	return verdict
+}
+
+// summary joins as many faults as a status has room for, and at least one.
+func summary(faults []string) string {
+	text := faults[0]
+	for i, fault := range faults[1:] {
+		if len(text)+len(fault) > maxProblemBytes {
+			return fmt.Sprintf("%s And %d more, which fargate-kubelet explain lists.", text, len(faults)-1-i)
+		}
+		text += " " + fault
+	}
+	return text
 }
 
 // Faults is Check's problem, one sentence for each cause.
@@ -219,19 +245,20 @@ func review(pod *corev1.Pod, opts Options) (notices, faults []string, reason str
 		apply(&found, "spec.securityContext.", podSecurityRules, pod.Spec.SecurityContext)
 	}
 	applyEach(&found, "spec.volumes", volumeRules, pod.Spec.Volumes)
-	containers := members(pod)
+	containers, layout := members(pod), podplan.LayoutOf(pod)
+	containers = containers[:min(len(containers), maxContainersReviewed)]
 	for _, c := range containers {
 		apply(&found, c.path, containerRules, c)
 		apply(&found, c.path+"securityContext.", containerSecurityRules, securityOf(c))
 		applyEach(&found, c.path+"ports", portRules, c.Ports)
 		applyEach(&found, c.path+"env", envRules, c.Env)
 		applyEach(&found, c.path+"envFrom", envFromRules, c.EnvFrom)
-		for i := range c.VolumeMounts {
-			apply(&found, fmt.Sprintf("%svolumeMounts[%d].", c.path, i), mountRules, mount{&c.VolumeMounts[i], c})
+		for i, m := range mountsOf(c, layout) {
+			apply(&found, fmt.Sprintf("%svolumeMounts[%d].", c.path, i), mountRules, m)
 		}
 		if found.wrapped {
 			checkAgentPort(&found, c, opts.Launcher.port())
-			checkNesting(&found, c)
+			checkNesting(&found, c, layout)
 		}
 	}
 	checkSize(&found, pod, containers)
@@ -243,6 +270,7 @@ func review(pod *corev1.Pod, opts Options) (notices, faults []string, reason str
 			faults = append(faults, text)
 		}
 	}
+	faults = append(faults, overLimits(pod, found.wrapped)...)
 	if _, err := wantsLauncher(pod); err != nil {
 		faults = append(faults, err.Error()+".")
 	}
@@ -254,20 +282,26 @@ func review(pod *corev1.Pod, opts Options) (notices, faults []string, reason str
 		reason = task.ReasonInvalidImageName
 	}
 	for _, c := range containers {
-		if _, err := reference.ParseNormalizedNamed(c.Image); err != nil {
+		if err := checkImageName(c.Image); err != nil {
 			faults = append(faults, fmt.Sprintf("%simage: couldn't parse image name %.300q: %.300v.", c.path, c.Image, err))
 		}
 	}
 	return notices, faults, reason
 }
 
+func checkImageName(image string) error {
+	if len(image) > maxImageName {
+		return fmt.Errorf("it is longer than %d characters", maxImageName)
+	}
+	_, err := reference.ParseNormalizedNamed(image)
+	return err
+}
+
 // checkNesting leaves a mount of a refused kind of volume to that volume's own rule.
-func checkNesting(found *findings, c member) {
+func checkNesting(found *findings, c member, layout podplan.Layout) {
 	usable := *c.Container
-	usable.VolumeMounts = slices.DeleteFunc(slices.Clone(c.VolumeMounts), func(m corev1.VolumeMount) bool {
-		return podplan.CheckMounts(c.pod, &corev1.Container{VolumeMounts: []corev1.VolumeMount{m}}) != nil
-	})
-	if err := podplan.CheckMounts(c.pod, &usable); err != nil {
+	usable.VolumeMounts = slices.DeleteFunc(slices.Clone(c.VolumeMounts), func(m corev1.VolumeMount) bool { return !layout.Has(m.Name) })
+	if err := layout.CheckMounts(&usable); err != nil {
 		why, fix, _ := strings.Cut(err.Error(), "; ")
 		found.add(Field{c.path + "volumeMounts", Impossible, why, fix})
 	}

@@ -34,8 +34,9 @@ type EFS struct {
 // Claims lists, once each, the claims that the pod's containers mount.
 func Claims(pod *corev1.Pod) []string {
 	var names []string
+	mounted := mountedVolumes(pod)
 	for _, v := range pod.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil && isMounted(pod, v.Name) {
+		if v.PersistentVolumeClaim != nil && mounted[v.Name] {
 			names = append(names, v.PersistentVolumeClaim.ClaimName)
 		}
 	}
@@ -43,10 +44,14 @@ func Claims(pod *corev1.Pod) []string {
 	return slices.Compact(names)
 }
 
-func isMounted(pod *corev1.Pod, volume string) bool {
-	return slices.ContainsFunc(members(pod), func(c member) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
-	})
+func mountedVolumes(pod *corev1.Pod) map[string]bool {
+	mounted := map[string]bool{}
+	for _, c := range members(pod) {
+		for _, m := range c.VolumeMounts {
+			mounted[m.Name] = true
+		}
+	}
+	return mounted
 }
 
 // EFSOf reads the file system behind a claim. The volume is the one that the
@@ -129,7 +134,7 @@ func (e *EFS) applyOptions(options []string) error {
 func (s *Spec) addClaim(in Input, volume, claim string) error {
 	efs, found := in.EFS[claim]
 	if !found {
-		return fmt.Errorf("persistentvolumeclaim %q not found", claim)
+		return fmt.Errorf("persistentvolumeclaim %.256q not found", claim)
 	}
 	if efs.IAM && in.TaskRoleARN == "" {
 		return fmt.Errorf("the volume of claim %q has the mount option iam, which needs a task role; set the annotation %s on the pod's ServiceAccount", claim, taskRoleAnnotation)

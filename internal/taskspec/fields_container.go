@@ -55,8 +55,9 @@ var containerRules = slices.Concat(
 			return c.TerminationMessagePath != "" && c.TerminationMessagePath != corev1.TerminationMessagePathDefault
 		}).whenPlain(),
 		different("terminationMessagePath", "with readOnlyRootFilesystem, a file outside /dev and the writable volumes cannot be written", func(c member) bool {
-			return c.readOnlyRoot() && c.TerminationMessagePath != "" && !within(c.TerminationMessagePath, "/dev") &&
-				!slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && within(c.TerminationMessagePath, m.MountPath) })
+			file := path.Join("/", c.TerminationMessagePath)
+			return c.readOnlyRoot() && c.TerminationMessagePath != "" && !within(file, "/dev") &&
+				!slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && within(file, m.MountPath) })
 		}).whenWrapped(),
 		impossible("securityContext.runAsGroup", "a group cannot be set for "+unknownUser, setUser,
 			func(c member) bool { return securityOf(c).RunAsGroup != nil && c.userUnknown() }).whenWrapped(),
@@ -77,7 +78,7 @@ var containerRules = slices.Concat(
 		different("volumeMounts", "Fargate makes an emptyDir owned by root with mode 0755, so a non-root user cannot write to it "+
 			"unless the image declares a VOLUME of its own at that path", func(c member) bool {
 			return ptr.Deref(securityOf(c).RunAsUser, 0) != 0 &&
-				slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && isEmptyDir(c.pod, m.Name) })
+				slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && c.emptyDirs[m.Name] })
 		}).whenPlain(),
 	},
 )
@@ -120,9 +121,24 @@ var envFromRules = append(
 type mount struct {
 	*corev1.VolumeMount
 	in member
+	// linked says that a link stands in for it, and besideWritableLink that a writable one leads into its volume.
+	linked, besideWritableLink bool
 }
 
-func (m mount) linked() bool { return podplan.NeedsLink(m.in.pod, *m.VolumeMount) }
+func mountsOf(c member, layout podplan.Layout) []mount {
+	mounts := make([]mount, len(c.VolumeMounts))
+	writable := map[string]bool{}
+	for i, m := range c.VolumeMounts {
+		mounts[i] = mount{VolumeMount: &c.VolumeMounts[i], in: c, linked: layout.NeedsLink(m)}
+		if mounts[i].linked && !m.ReadOnly && layout.Writable(m.Name) {
+			writable[m.Name] = true
+		}
+	}
+	for i, m := range mounts {
+		mounts[i].besideWritableLink = writable[m.Name]
+	}
+	return mounts
+}
 
 var mountRules = slices.Concat(
 	supported[mount](asOnAnyNode, "name", "mountPath", "readOnly", "recursiveReadOnly"),
@@ -131,12 +147,13 @@ var mountRules = slices.Concat(
 	[]rule[mount]{
 		works[mount]("subPath", "an emptyDir that is only mounted by separate, literal subPaths needs no link").whenWrapped(),
 		different("readOnly", "a linked subPath is writable if the container has a writable one in the same volume", func(m mount) bool {
-			return m.ReadOnly && m.linked() && isEmptyDirOrClaim(m.in.pod, m.Name) && slices.ContainsFunc(m.in.VolumeMounts, func(other corev1.VolumeMount) bool {
-				return other.Name == m.Name && !other.ReadOnly && podplan.NeedsLink(m.in.pod, other)
-			})
+			return m.ReadOnly && m.linked && m.besideWritableLink
 		}).whenWrapped(),
 		impossible("mountPath", "the launcher uses "+channel.Dir+" and "+channel.VolumesDir, "mount it elsewhere",
-			func(m mount) bool { return within(m.MountPath, channel.Dir) || within(m.MountPath, channel.VolumesDir) }).whenWrapped(),
+			func(m mount) bool {
+				at := path.Join("/", m.MountPath)
+				return within(at, channel.Dir) || within(at, channel.VolumesDir)
+			}).whenWrapped(),
 		impossible("mountPropagation", noHost, removeOrMove, func(m mount) bool {
 			return ptr.Deref(m.MountPropagation, corev1.MountPropagationNone) != corev1.MountPropagationNone
 		}),
@@ -148,28 +165,19 @@ func subPathRules(field string, isSet func(mount) bool) []rule[mount] {
 	return []rule[mount]{
 		needsLauncher(field, noSubPath, mountWhole, isSet),
 		different(field, "the mount path is a symbolic link into the whole volume, which the container can also reach under "+channel.VolumesDir+
-			", and a file may get live updates", func(m mount) bool { return isSet(m) && m.linked() && !m.in.readOnlyRoot() }).whenWrapped(),
+			", and a file may get live updates", func(m mount) bool { return isSet(m) && m.linked && !m.in.readOnlyRoot() }).whenWrapped(),
 		impossible(field, "the symbolic link that stands in for it cannot be made with readOnlyRootFilesystem", "mount the whole volume, or turn readOnlyRootFilesystem off",
-			func(m mount) bool { return isSet(m) && m.linked() && m.in.readOnlyRoot() }).whenWrapped(),
+			func(m mount) bool { return isSet(m) && m.linked && m.in.readOnlyRoot() }).whenWrapped(),
 	}
 }
 
-// within reports whether name is dir or lies below it.
+// within reports whether a clean, absolute name is dir or lies below it.
 func within(name, dir string) bool {
-	return strings.HasPrefix(path.Join("/", name)+"/", path.Join("/", dir)+"/")
+	rest, found := strings.CutPrefix(name, path.Join("/", dir))
+	return found && (rest == "" || rest[0] == '/')
 }
 
 // isSidecar is meaningful for init containers only.
 func isSidecar(c *corev1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-}
-
-func isEmptyDirOrClaim(pod *corev1.Pod, volume string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.Name == volume && (v.EmptyDir != nil || v.PersistentVolumeClaim != nil)
-	})
-}
-
-func isEmptyDir(pod *corev1.Pod, volume string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume && v.EmptyDir != nil })
 }

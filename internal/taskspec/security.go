@@ -90,12 +90,14 @@ func linuxParameters(c *corev1.Capabilities, keep ...string) *ecstypes.LinuxPara
 	return &ecstypes.LinuxParameters{Capabilities: &out}
 }
 
+var swapSeparators = strings.NewReplacer("/", ".", ".", "/")
+
 // sysctlName turns the spelling with slashes into the one with dots.
 func sysctlName(name string) string {
 	if i := strings.IndexAny(name, "./"); i < 0 || name[i] == '.' {
 		return name
 	}
-	return strings.NewReplacer("/", ".", ".", "/").Replace(name)
+	return swapSeparators.Replace(name)
 }
 
 func sysctlAllowed(name string) bool {

@@ -20,6 +20,8 @@ import (
 const (
 	maxOverrideBytes   = 8192
 	maxDefinitionBytes = 64 << 10
+	// A spec that is plainly larger than this is refused without being finished or encoded.
+	maxEncodedBytes = 4 * maxDefinitionBytes
 )
 
 // Options are the node's settings that shape a definition.
@@ -140,12 +142,12 @@ func (s *Spec) containers(in Input, opts Options, mapped map[int32]bool) iter.Se
 }
 
 func (s *Spec) addPlain(in Input, opts Options) error {
-	readOnly := map[string]bool{}
+	readOnly, mounted := map[string]bool{}, mountedVolumes(in.Pod)
 	for _, v := range in.Pod.Spec.Volumes {
 		if v.EmptyDir != nil {
 			s.Definition.Volumes = append(s.Definition.Volumes, ecstypes.Volume{Name: new(v.Name)})
 			readOnly[v.Name] = false
-		} else if claim := v.PersistentVolumeClaim; claim != nil && isMounted(in.Pod, v.Name) {
+		} else if claim := v.PersistentVolumeClaim; claim != nil && mounted[v.Name] {
 			if err := s.addClaim(in, v.Name, claim.ClaimName); err != nil {
 				return err
 			}
@@ -168,6 +170,9 @@ func (s *Spec) addPlain(in Input, opts Options) error {
 		override := placeProcess(&def, process)
 		s.Definition.ContainerDefinitions = append(s.Definition.ContainerDefinitions, def)
 		s.Overrides.ContainerOverrides = append(s.Overrides.ContainerOverrides, override)
+		if s.farTooLarge() {
+			break
+		}
 		if c.init {
 			previous = []ecstypes.ContainerDependency{after(c.Name, ecstypes.ContainerConditionSuccess)}
 		}
@@ -181,6 +186,9 @@ func refuse(format string, args ...any) *task.Problem {
 
 // seal checks ECS's limits and names the definition.
 func (s *Spec) seal(startedBy string, wrapped bool) *task.Problem {
+	if s.farTooLarge() {
+		return definitionTooLarge(fmt.Sprint("more than ", maxEncodedBytes), wrapped)
+	}
 	overrides, err := canonical(s.Overrides)
 	if err != nil {
 		return refuse("encode the overrides: %v", err)
@@ -193,15 +201,42 @@ func (s *Spec) seal(startedBy string, wrapped bool) *task.Problem {
 	if err != nil {
 		return refuse("encode the task definition: %v", err)
 	}
-	if len(content) > maxDefinitionBytes && wrapped {
-		return refuse("spec.volumes, spec.containers[*].volumeMounts and ports: the task definition comes to %d bytes, and ECS allows 64 KiB; use fewer.", len(content))
-	}
 	if len(content) > maxDefinitionBytes {
-		return refuse("spec.containers[*].env, envFrom, command and args: the task definition comes to %d bytes, and ECS allows 64 KiB; "+
-			"shorten them, or set enableServiceLinks to false if the namespace has many Services.", len(content))
+		return definitionTooLarge(strconv.Itoa(len(content)), wrapped)
 	}
 	s.Definition.Family = new(FamilyPrefix(startedBy) + digest(content, 16))
 	return nil
+}
+
+func definitionTooLarge(bytes string, wrapped bool) *task.Problem {
+	if wrapped {
+		return refuse("spec.volumes, spec.containers[*].volumeMounts and ports: the task definition comes to %s bytes, and ECS allows 64 KiB; use fewer.", bytes)
+	}
+	return refuse("spec.containers[*].env, envFrom, command and args: the task definition comes to %s bytes, and ECS allows 64 KiB; "+
+		"shorten them, or set enableServiceLinks to false if the namespace has many Services.", bytes)
+}
+
+// farTooLarge counts less than the encoding of the definition and overrides would take.
+func (s *Spec) farTooLarge() bool {
+	const perObject, perWord = 12, 3
+	bytes := perObject * len(s.Definition.Volumes)
+	add := func(env []ecstypes.KeyValuePair, words []string) {
+		for _, pair := range env {
+			bytes += perObject + len(*pair.Name) + len(*pair.Value)
+		}
+		for _, word := range words {
+			bytes += perWord + len(word)
+		}
+	}
+	for _, c := range s.Definition.ContainerDefinitions {
+		bytes += perObject * (len(c.MountPoints) + len(c.PortMappings) + len(c.SystemControls))
+		add(c.Environment, c.EntryPoint)
+		add(nil, c.Command)
+	}
+	for _, c := range s.Overrides.ContainerOverrides {
+		add(c.Environment, c.Command)
+	}
+	return bytes > maxEncodedBytes
 }
 
 func unlessZero[T comparable](v T) *T {

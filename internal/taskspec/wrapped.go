@@ -87,11 +87,12 @@ func (s *Spec) addWrapped(in Input, opts Options) error {
 		},
 	}}
 
+	layout := podplan.LayoutOf(in.Pod)
 	var previous []ecstypes.ContainerDependency
 	for c, def := range s.containers(in, opts, map[int32]bool{opts.Launcher.port(): true}) {
 		wrap(&def, c, in.Images)
 		def.DependsOn = append(def.DependsOn, previous...)
-		for _, m := range podplan.Mounts(in.Pod, c.Container) {
+		for _, m := range layout.Mounts(c.Container) {
 			def.MountPoints = append(def.MountPoints, mountPoint(m.Volume, m.Path, m.ReadOnly || readOnly[m.Volume]))
 		}
 		if arn := in.PullSecretARNs[c.Image]; arn != "" {
