@@ -16,7 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-const dockerHub = "docker.io"
+const (
+	dockerHub = "docker.io"
+	// maxCredentials bounds the logins that are tried at a registry for one image.
+	maxCredentials = 32
+)
 
 var ecrHost = regexp.MustCompile(`^\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z0-9][a-z0-9-]*)\.` +
 	`(?:amazonaws\.com(?:\.cn)?|amazonaws\.eu|on\.aws|on\.amazonwebservices\.com\.cn|sc2s\.sgov\.gov|c2s\.ic\.gov|cloud\.adc-e\.uk|csp\.hci\.ic\.gov)$`)
@@ -79,7 +83,7 @@ func credentialsFor(image reference.Named, secrets []*corev1.Secret) []credentia
 	})
 	var found []credential
 	for _, m := range matches {
-		if !slices.Contains(found, m.credential) {
+		if len(found) < maxCredentials && !slices.Contains(found, m.credential) {
 			found = append(found, m.credential)
 		}
 	}

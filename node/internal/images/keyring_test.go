@@ -120,3 +120,14 @@ func TestMirrors(t *testing.T) {
 	failsWith(t, CheckMirrors(map[string]string{"*": "mirror.example"}), "give a URL")
 	failsWith(t, CheckMirrors(map[string]string{"*.io": "https://mirror.example"}), "name a host")
 }
+
+func TestOnlyTheFirstLoginsAreTried(t *testing.T) {
+	var secrets []*corev1.Secret
+	for i := range 100 {
+		secrets = append(secrets, login("example.com", fmt.Sprint(i))...)
+	}
+	image, _ := parseImage("example.com/app")
+	if got := credentialsFor(image, secrets); len(got) != maxCredentials || got[0].Password != "0" {
+		t.Errorf("got %v", got)
+	}
+}

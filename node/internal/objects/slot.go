@@ -10,6 +10,8 @@ import (
 
 // slot is a reflector's store for a single object.
 type slot[T any] struct {
+	// admit is asked before an object is kept.
+	admit   func(size int) bool
 	changed func()
 	// answered is closed at the first result or error.
 	answered chan struct{}
@@ -23,8 +25,8 @@ type slot[T any] struct {
 	version string
 }
 
-func newSlot[T any](changed func()) *slot[T] {
-	return &slot[T]{changed: changed, answered: make(chan struct{})}
+func newSlot[T any](admit func(size int) bool, changed func()) *slot[T] {
+	return &slot[T]{admit: admit, changed: changed, answered: make(chan struct{})}
 }
 
 func (s *slot[T]) read(ctx context.Context) (object T, exists bool, err error) {
@@ -55,14 +57,18 @@ func (s *slot[T]) fail(err error) {
 }
 
 func (s *slot[T]) set(item any) error {
-	object, exists := item.(T)
 	version := ""
 	if meta, ok := item.(metav1.Object); ok {
 		version = meta.GetResourceVersion()
 	}
+	var err error
+	if !s.admit(trim(item)) {
+		item, err = nil, errNoRoom
+	}
+	object, exists := item.(T)
 	s.mu.Lock()
 	changed := s.err != nil || (s.synced && version != s.version)
-	s.object, s.exists, s.version, s.synced, s.err = object, exists, version, true, nil
+	s.object, s.exists, s.version, s.synced, s.err = object, exists, version, true, err
 	s.mu.Unlock()
 	s.answer.Do(func() { close(s.answered) })
 	if changed {

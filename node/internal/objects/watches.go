@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -18,8 +19,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// readTimeout bounds the wait for a watch's first answer.
-const readTimeout = 15 * time.Second
+const (
+	// readTimeout bounds the wait for a watch's first answer.
+	readTimeout = 15 * time.Second
+	// readsAtOnce bounds what one pod has in memory before its size is known.
+	readsAtOnce = 16
+)
 
 var errClosed = errors.New("the node is shutting down")
 
@@ -34,6 +39,9 @@ type Watches[T runtime.Object] struct {
 	closed  bool
 	watched map[types.NamespacedName]*watched[T]
 	held    map[types.UID][]types.NamespacedName
+	// bytes is the size of the kept objects that each pod holds, which maxBytes bounds.
+	bytes    map[types.UID]int
+	maxBytes int
 }
 
 type source struct {
@@ -43,8 +51,11 @@ type source struct {
 
 type watched[T runtime.Object] struct {
 	*slot[T]
-	stop    context.CancelFunc
+	cancel  context.CancelFunc
 	holders map[types.UID]struct{}
+	// size is that of the object as last seen. If no holder had room for it, droppedAt is set and the watch has ended.
+	size      int
+	droppedAt time.Time
 }
 
 // Client is the part of a typed client that watches need.
@@ -66,29 +77,44 @@ func New[L, T runtime.Object, C Client[L]](kind T, clientFor func(namespace stri
 		kind: kind, source: source, changed: changed,
 		watched: map[types.NamespacedName]*watched[T]{},
 		held:    map[types.UID][]types.NamespacedName{},
+		bytes:   map[types.UID]int{}, maxBytes: maxBytes,
 	}
 }
 
 // Get returns those of the named objects that exist, which must not be
 // changed. The pod holds all of them, present or not, until Release.
+// With an error of type Unread it still returns the others.
 func (w *Watches[T]) Get(ctx context.Context, pod types.UID, namespace string, names []string) (map[string]T, error) {
+	found, unread := make(map[string]T, len(names)), Unread{}
+	for some := range slices.Chunk(names, readsAtOnce) {
+		if err := w.read(ctx, pod, namespace, some, found, unread); err != nil {
+			return nil, err
+		}
+	}
+	if len(unread) > 0 {
+		return found, unread
+	}
+	return found, nil
+}
+
+func (w *Watches[T]) read(ctx context.Context, pod types.UID, namespace string, names []string, found map[string]T, unread Unread) error {
 	slots, err := w.hold(ctx, pod, namespace, names)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	found := make(map[string]T, len(names))
 	for i, name := range names {
-		object, exists, err := slots[i].read(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("%s/%s: %w", namespace, name, err)
-		}
-		if exists {
+		switch object, exists, err := slots[i].read(ctx); {
+		case errors.Is(err, errNoRoom):
+			unread[name] = fmt.Errorf("%s/%s: with it, the pod's %ss come to more than %d MiB, %w", namespace, name, reflect.TypeFor[T]().Elem().Name(), w.maxBytes>>20, err)
+		case err != nil:
+			return fmt.Errorf("%s/%.253s: %w", namespace, name, err)
+		case exists:
 			found[name] = object
 		}
 	}
-	return found, nil
+	return nil
 }
 
 func (w *Watches[T]) hold(ctx context.Context, pod types.UID, namespace string, names []string) ([]*slot[T], error) {
@@ -106,27 +132,26 @@ func (w *Watches[T]) hold(ctx context.Context, pod types.UID, namespace string, 
 		key := types.NamespacedName{Namespace: namespace, Name: name}
 		entry := w.watched[key]
 		if entry == nil {
-			entry = w.start(key)
-			w.watched[key] = entry
+			entry = w.start(key, map[types.UID]struct{}{})
+		} else if w.worthRereading(entry, pod) {
+			entry = w.start(key, entry.holders)
 		}
 		if _, holds := entry.holders[pod]; !holds {
 			entry.holders[pod] = struct{}{}
 			w.held[pod] = append(w.held[pod], key)
+			w.bytes[pod] += entry.kept()
 		}
 		slots[i] = entry.slot
 	}
 	return slots, nil
 }
 
-func (w *Watches[T]) start(key types.NamespacedName) *watched[T] {
+func (w *Watches[T]) start(key types.NamespacedName, holders map[types.UID]struct{}) *watched[T] {
 	// The watch is shared, so it outlives the call that started it.
 	ctx, cancel := context.WithCancel(context.Background())
-	entry := &watched[T]{holders: map[types.UID]struct{}{}}
-	entry.slot = newSlot[T](func() { w.notify(entry) })
-	entry.stop = func() {
-		cancel()
-		entry.fail(context.Canceled)
-	}
+	entry := &watched[T]{cancel: cancel, holders: holders}
+	w.watched[key] = entry
+	entry.slot = newSlot[T](func(size int) bool { return w.admit(entry, size) }, func() { w.notify(entry) })
 	from := w.source(key.Namespace)
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, key.Name).String()
 	reflector := cache.NewReflectorWithOptions(&cache.ListWatch{
@@ -152,6 +177,11 @@ func (w *Watches[T]) start(key types.NamespacedName) *watched[T] {
 	return entry
 }
 
+func (e *watched[T]) stop() {
+	e.cancel()
+	e.fail(context.Canceled)
+}
+
 func (w *Watches[T]) notify(entry *watched[T]) {
 	w.mu.Lock()
 	pods := slices.Collect(maps.Keys(entry.holders))
@@ -174,6 +204,7 @@ func (w *Watches[T]) Release(pod types.UID) {
 		}
 	}
 	delete(w.held, pod)
+	delete(w.bytes, pod)
 }
 
 // Close ends every watch for good.
@@ -186,4 +217,5 @@ func (w *Watches[T]) Close() {
 	}
 	clear(w.watched)
 	clear(w.held)
+	clear(w.bytes)
 }

@@ -18,32 +18,49 @@ import (
 // cleanUpHolder holds Secrets for the clean-up, where a pod's UID might be released under it.
 const cleanUpHolder types.UID = "pull secret clean-up"
 
+const (
+	// maxPullSecretBytes bounds what is parsed for each of a pod's images.
+	maxPullSecretBytes    = 2 << 20
+	maxPullSecretWarnings = 10
+)
+
 func containersOf(pod *corev1.Pod) []corev1.Container {
 	return slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 }
 
-// pullSecrets returns the pod's usable pull secrets, and a word on each of the others.
+// pullSecrets returns the pod's usable pull secrets, and a word on the first of the others.
 func (s *Supply) pullSecrets(ctx context.Context, holder types.UID, pod *corev1.Pod) (usable []*corev1.Secret, faults []string, err error) {
 	var names []string
+	seen := map[string]bool{"": true}
 	for _, ref := range pod.Spec.ImagePullSecrets {
-		if ref.Name != "" {
+		if !seen[ref.Name] {
+			seen[ref.Name] = true
 			names = append(names, ref.Name)
 		}
 	}
 	found, err := s.secrets.Get(ctx, holder, pod.Namespace, names)
+	tooLarge, err := splitUnread(err)
 	if err != nil {
 		return nil, nil, err
 	}
+	room := maxPullSecretBytes
 	for _, name := range names {
-		if found[name] == nil {
-			faults = append(faults, fmt.Sprintf("Unable to retrieve some image pull secrets (%s)", name))
-		} else if err := images.CheckSecret(found[name]); err != nil {
-			faults = append(faults, fmt.Sprintf("Unable to use image pull secret %s: %v", name, err))
-		} else {
-			usable = append(usable, found[name])
+		secret := found[name]
+		switch {
+		case secret == nil && tooLarge[name] == nil:
+			faults = append(faults, fmt.Sprintf("Unable to retrieve some image pull secrets (%.253s)", name))
+		case secret == nil || secret.Size() > room:
+			faults = append(faults, fmt.Sprintf("Unable to use image pull secret %s: with it, the pod's pull secrets are too large", name))
+		default:
+			room -= secret.Size()
+			if err := images.CheckSecret(secret); err != nil {
+				faults = append(faults, fmt.Sprintf("Unable to use image pull secret %s: %v", name, err))
+			} else {
+				usable = append(usable, secret)
+			}
 		}
 	}
-	return usable, faults, nil
+	return usable, faults[:min(len(faults), maxPullSecretWarnings)], nil
 }
 
 // addImages also warns of unusable pull secrets, which alone stop no pod.
@@ -105,6 +122,9 @@ func (s *Supply) PullSecretsInUse(ctx context.Context, pods []*corev1.Pod) (map[
 	used := map[string]bool{}
 	for _, pod := range pods {
 		if len(pod.Spec.ImagePullSecrets) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		if s.Check(pod).Problem != nil {
 			continue
 		}
 		secrets, _, err := s.pullSecrets(ctx, cleanUpHolder, pod)

@@ -4,6 +4,7 @@ package supply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -112,13 +113,24 @@ func (s *Supply) sources(ctx context.Context, pod *corev1.Pod) (podplan.Sources,
 	}
 	sources.Capacity = size.Resources()
 	configMaps, secrets := podplan.References(pod)
-	if sources.ConfigMaps, err = s.configMaps.Get(ctx, pod.UID, pod.Namespace, configMaps); err != nil {
+	// An object that there is no room for fails only the volumes and variables that use it.
+	sources.ConfigMaps, err = s.configMaps.Get(ctx, pod.UID, pod.Namespace, configMaps)
+	if sources.UnreadConfigMaps, err = splitUnread(err); err != nil {
 		return sources, unread("ConfigMap", err)
 	}
-	if sources.Secrets, err = s.secrets.Get(ctx, pod.UID, pod.Namespace, secrets); err != nil {
+	sources.Secrets, err = s.secrets.Get(ctx, pod.UID, pod.Namespace, secrets)
+	if sources.UnreadSecrets, err = splitUnread(err); err != nil {
 		return sources, unread("Secret", err)
 	}
 	return sources, nil
+}
+
+// splitUnread tells the objects that a pod has no room for from a failure to read any.
+func splitUnread(err error) (objects.Unread, error) {
+	if some, ok := errors.AsType[objects.Unread](err); ok {
+		return some, nil
+	}
+	return nil, err
 }
 
 func unread(kind string, err error) *task.Problem {

@@ -3,6 +3,7 @@ package supply
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,6 +21,10 @@ func (s *Supply) Check(pod *corev1.Pod) task.Verdict { return taskspec.Check(pod
 
 // Task returns a launch's task and the security groups that its pod asks for, or why the pod must wait.
 func (s *Supply) Task(ctx context.Context, req task.LaunchRequest) (*taskspec.Spec, []string, *task.Problem) {
+	// The check bounds what the steps below watch and build.
+	if problem := s.Check(req.Pod).Problem; problem != nil {
+		return nil, nil, problem
+	}
 	groups, problem := taskspec.SecurityGroups(req.Pod, s.cfg.Options)
 	if problem != nil {
 		return nil, nil, problem
@@ -65,7 +70,7 @@ func (s *Supply) addClaims(ctx context.Context, in *taskspec.Input) *task.Proble
 	for _, name := range names {
 		claim := claims[name]
 		if claim == nil {
-			return &task.Problem{Reason: task.ReasonMountError, Message: "persistentvolumeclaim \"" + name + "\" not found"}
+			return &task.Problem{Reason: task.ReasonMountError, Message: fmt.Sprintf("persistentvolumeclaim %.256q not found", name)}
 		}
 		var volumes map[string]*corev1.PersistentVolume
 		if claim.Spec.VolumeName != "" {
