@@ -48,15 +48,7 @@ func explainCommand() *cobra.Command {
 			case !plain && launcher.Image != "":
 				opts.Launcher = &launcher
 			}
-			file, err := readManifest(files[0], cmd.InOrStdin())
-			if err != nil {
-				return err
-			}
-			report := explainFile(file, opts)
-			if err := report.write(cmd.OutOrStdout(), output); err != nil {
-				return err
-			}
-			return report.failure()
+			return untilCancelled(cmd.Context(), func() error { return explain(files[0], cmd.InOrStdin(), cmd.OutOrStdout(), output, opts) })
 		},
 	}
 	f := cmd.Flags()
@@ -71,10 +63,37 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func readManifest(name string, input io.Reader) (*manifest.File, error) {
-	if name == "-" {
-		name = "standard input"
-	} else {
+// explain bounds its own work, but not the waits for its input and for the reader of its output.
+func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts taskspec.Options) error {
+	text, err := readManifest(name, stdin)
+	if err != nil {
+		return err
+	}
+	var report explainReport
+	var out bytes.Buffer
+	err = explainBounds.run(func() error {
+		file, err := manifest.Read(bytes.NewReader(text))
+		if err != nil {
+			return err
+		}
+		report = explainFile(file, opts)
+		return report.write(&out, format)
+	})
+	if err != nil {
+		if name == "-" {
+			name = "standard input"
+		}
+		return fmt.Errorf("%s: %.2000s", name, err.Error())
+	}
+	if _, err := out.WriteTo(stdout); err != nil {
+		return err
+	}
+	return report.failure()
+}
+
+// readManifest reads one byte more than a manifest may have, so that it is refused and not cut.
+func readManifest(name string, input io.Reader) ([]byte, error) {
+	if name != "-" {
 		opened, err := os.Open(name)
 		if err != nil {
 			return nil, err
@@ -82,11 +101,7 @@ func readManifest(name string, input io.Reader) (*manifest.File, error) {
 		defer func() { _ = opened.Close() }()
 		input = opened
 	}
-	file, err := manifest.Read(input)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return file, nil
+	return io.ReadAll(io.LimitReader(input, manifest.MaxBytes+1))
 }
 
 func (r explainReport) failure() error {
@@ -99,24 +114,32 @@ func (r explainReport) failure() error {
 	return nil
 }
 
-func (r explainReport) write(w io.Writer, format string) error {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
+func (r explainReport) write(out *bytes.Buffer, format string) error {
+	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	var err error
 	switch format {
 	case "json":
-		err = encoder.Encode(r)
+		return encoder.Encode(r)
 	case "yaml":
-		var text []byte
-		text, err = yaml.Marshal(r)
-		out.Write(text)
-	default:
-		err = r.writeText(&out, encoder)
+		return r.writeYAML(out)
 	}
-	if err == nil {
-		_, err = out.WriteTo(w)
+	return r.writeText(out, encoder)
+}
+
+// writeYAML encodes one workload at a time, since the encoder takes a hundred times the memory of its output.
+func (r explainReport) writeYAML(out *bytes.Buffer) error {
+	workloads := r.Workloads
+	r.Workloads = []explanation{}
+	text, err := yaml.Marshal(r)
+	if len(workloads) > 0 {
+		// Keys are sorted, so this one is the last.
+		text = append(bytes.TrimSuffix(text, []byte(" []\n")), '\n')
+	}
+	out.Write(text)
+	for i := 0; i < len(workloads) && err == nil; i++ {
+		text, err = yaml.Marshal(workloads[i : i+1])
+		out.Write(text)
 	}
 	return err
 }

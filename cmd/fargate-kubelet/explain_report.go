@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,8 +10,12 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/manifest"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podplan"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
+
+// maxAssumptions is more than any pod that can run gives cause for.
+const maxAssumptions = 1000
 
 // explainReport is the output of explain. Its JSON names are promised.
 type explainReport struct {
@@ -82,6 +87,11 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskspe
 	if len(e.Refused) > 0 {
 		return
 	}
+	if e.Mode == "wrapped" {
+		if e.Refused = oversized(pod, file); len(e.Refused) > 0 {
+			return
+		}
+	}
 	spec, problem := taskspec.Build(in, opts)
 	if problem != nil {
 		e.Refused = []string{problem.Message}
@@ -90,8 +100,43 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskspe
 	e.CanRun, e.TaskDefinition = true, spec.WireDefinition()
 }
 
+// oversized says what would be too large to send to the pod's task, by the objects that the file has.
+// It passes over their other faults, since a controller may add keys before the pod starts.
+func oversized(pod *corev1.Pod, file *manifest.File) []string {
+	configMaps, secrets := podplan.References(pod)
+	sources := podenv.Sources{
+		ConfigMaps: named(file.ConfigMaps, pod.Namespace, configMaps),
+		Secrets:    named(file.Secrets, pod.Namespace, secrets),
+		Addresses:  []string{"POD_IP"},
+	}
+	if err := podplan.CheckSize(pod, podplan.Sources{Sources: sources}); err != nil {
+		return []string{err.Error() + "."}
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if _, err := podenv.Resolve(pod, &c, sources); errors.Is(err, podenv.ErrTooLarge) {
+			return []string{fmt.Sprintf("container %q: %v.", c.Name, err)}
+		}
+	}
+	return nil
+}
+
+func named[T any](all map[types.NamespacedName]*T, namespace string, names []string) map[string]*T {
+	found := map[string]*T{}
+	for _, name := range names {
+		if object := all[types.NamespacedName{Namespace: namespace, Name: name}]; object != nil {
+			found[name] = object
+		}
+	}
+	return found
+}
+
 func (e *explanation) assume(format string, args ...any) {
-	e.Assumed = append(e.Assumed, fmt.Sprintf(format, args...))
+	switch {
+	case len(e.Assumed) < maxAssumptions:
+		e.Assumed = append(e.Assumed, fmt.Sprintf(format, args...))
+	case len(e.Assumed) == maxAssumptions:
+		e.Assumed = append(e.Assumed, "more of the same.")
+	}
 }
 
 func (e *explanation) noteUnreadImages(pod *corev1.Pod) {
@@ -121,18 +166,19 @@ func (e *explanation) fileSystems(pod *corev1.Pod, file *manifest.File) map[stri
 
 // configMaps stands in for those that the file lacks.
 func (e *explanation) configMaps(pod *corev1.Pod, file *manifest.File) map[string]*corev1.ConfigMap {
-	all := map[string]*corev1.ConfigMap{}
-	for _, name := range podenv.ConfigMapNames(pod) {
-		if all[name] = file.ConfigMaps[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; all[name] != nil {
-			continue
+	names := podenv.ConfigMapNames(pod)
+	all, standIns := named(file.ConfigMaps, pod.Namespace, names), map[string]*corev1.ConfigMap{}
+	for _, name := range names {
+		if all[name] == nil {
+			e.assume("ConfigMap %q exists; it is not in the file, so its values are not shown.", name)
+			standIns[name] = &corev1.ConfigMap{Data: map[string]string{}}
+			all[name] = standIns[name]
 		}
-		e.assume("ConfigMap %q exists; it is not in the file, so its values are not shown.", name)
-		all[name] = &corev1.ConfigMap{Data: map[string]string{}}
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			for _, env := range c.Env {
-				if from := env.ValueFrom; from != nil && from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == name {
-					all[name].Data[from.ConfigMapKeyRef.Key] = "FROM_CONFIGMAP"
-				}
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, env := range c.Env {
+			if from := env.ValueFrom; from != nil && from.ConfigMapKeyRef != nil && standIns[from.ConfigMapKeyRef.Name] != nil {
+				standIns[from.ConfigMapKeyRef.Name].Data[from.ConfigMapKeyRef.Key] = "FROM_CONFIGMAP"
 			}
 		}
 	}

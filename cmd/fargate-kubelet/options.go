@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/quantity"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
@@ -215,11 +216,14 @@ func (o *options) completeNode() error {
 		corev1.ResourceEphemeralStorage: resource.MustParse("1Pi"),
 	}
 	for name, text := range map[corev1.ResourceName]string{corev1.ResourceCPU: o.cpu, corev1.ResourceMemory: o.memory} {
-		quantity, err := resource.ParseQuantity(strings.ReplaceAll(text, " ", ""))
-		if err != nil || quantity.Sign() <= 0 {
-			return fmt.Errorf("--%s %q is not a positive quantity, such as 200 or 512Gi", name, text)
+		amount, err := quantity.Parse(strings.ReplaceAll(text, " ", ""))
+		if errors.Is(err, quantity.ErrExtreme) {
+			return fmt.Errorf("--%s is %.64q: %w", name, text, err)
 		}
-		o.capacity[name] = quantity
+		if err != nil || amount.Sign() <= 0 {
+			return fmt.Errorf("--%s %.64q is not a positive quantity, such as 200 or 512Gi", name, text)
+		}
+		o.capacity[name] = amount
 	}
 	return nil
 }

@@ -79,6 +79,7 @@ func TestAWrongFileIsExplained(t *testing.T) {
 		`AssignPublicIPv4Address = "often"`: "true or false",
 		`Memory = 40`:                       `at least "512Mi"`,
 		`CPU = "1e999999999"`:               "CPU is",
+		`Pods = "e999999999"`:               "Pods is",
 		`Pods = 2.5`:                        "whole number",
 		"#" + strings.Repeat("-", 64<<10):   "larger than 64 KiB",
 		"CPU = " + strings.Repeat("[", 6e4): "TOML",

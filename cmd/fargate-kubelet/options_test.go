@@ -48,7 +48,7 @@ func TestAWrongValueNamesItsFlag(t *testing.T) {
 	for _, arg := range []string{
 		"--cluster=two words", "--cluster=", "--queue-url=events", "--queue-url=arn:aws:sqs:us-east-1:111122223333:events",
 		"--subnets=sg-1", "--security-groups=sg-1,sg-2,sg-3,sg-4,sg-5,sg-6", "--execution-role-arn=role", "--log-group=pods",
-		"--node-name=Node_1", "--node-name=" + strings.Repeat("n", 64), "--arch=s390x", "--max-pods=0", "--cpu=-1", "--memory=lots",
+		"--node-name=Node_1", "--node-name=" + strings.Repeat("n", 64), "--arch=s390x", "--max-pods=0", "--cpu=-1", "--cpu=1e-999999999", "--memory=1e3294967297", "--memory=lots",
 		"--reconcile-interval=0s", "--start-timeout=1ms", "--retry-window=-1h", "--ecs-consistency-window=1h",
 		"--capacity-type=cheap", "--definition-retention=-1h", "--definition-retention=1ms",
 		"--launch-rate=NaN", "--log-read-rate=NaN", "--log-read-rate=0", "--exec-orphan-timeout=-1s", "--launch-rate=0", "--metrics-address=8080", "--kubelet-address=localhost",

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/quantity"
 )
 
 // The old provider's own example, comments and all, is 2 KiB.
@@ -163,29 +165,24 @@ func readSwitch(value any) (string, error) {
 }
 
 func quantityOf(value any) (resource.Quantity, error) {
-	text := strings.ReplaceAll(fmt.Sprint(value), " ", "")
-	// Comparing a quantity takes time in proportion to its exponent's value.
-	if number, exponent, found := strings.Cut(strings.ToLower(text), "e"); found && number != "" && len(exponent) > len("+99") {
-		return resource.Quantity{}, errors.New("out of range")
-	}
-	return resource.ParseQuantity(text)
+	return quantity.Parse(strings.ReplaceAll(fmt.Sprint(value), " ", ""))
 }
 
 // readQuantity keeps the old provider's minimum, which catches a forgotten unit.
 func readQuantity(least string) func(any) (string, error) {
 	return func(value any) (string, error) {
-		quantity, err := quantityOf(value)
-		if err != nil || quantity.Cmp(resource.MustParse(least)) < 0 {
+		amount, err := quantityOf(value)
+		if err != nil || amount.Cmp(resource.MustParse(least)) < 0 {
 			return "", fmt.Errorf("give a Kubernetes quantity of at least %q", least)
 		}
-		return quantity.String(), nil
+		return amount.String(), nil
 	}
 }
 
 func readCount(value any) (string, error) {
-	quantity, err := quantityOf(value)
-	if err != nil || quantity.Sign() <= 0 || quantity.CmpInt64(quantity.Value()) != 0 {
+	amount, err := quantityOf(value)
+	if err != nil || amount.Sign() <= 0 || amount.CmpInt64(amount.Value()) != 0 {
 		return "", errors.New("give a whole number, at least 1")
 	}
-	return strconv.FormatInt(quantity.Value(), 10), nil
+	return strconv.FormatInt(amount.Value(), 10), nil
 }

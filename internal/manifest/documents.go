@@ -17,14 +17,21 @@ import (
 
 // The limits of one file. Values are counted with every alias expanded.
 const (
-	MaxBytes  = 32 << 20
-	MaxDepth  = 100
-	maxValues = 4_000_000
+	MaxBytes = 32 << 20
+	MaxDepth = 100
+	// YAML takes several times longer to read than JSON.
+	maxYAMLValues = 1_000_000
+	maxJSONValues = 4_000_000
+	maxObjects    = 100_000
+	maxWorkloads  = 10_000
+	// Each list is read again for every list around it.
+	maxLists = 4
 )
 
 var (
 	errTooDeep  = fmt.Errorf("values are nested more than %d deep, or an alias refers to itself", MaxDepth)
-	errExpanded = fmt.Errorf("with its aliases expanded, the file has more than %d values or %d MiB; split it, or use fewer aliases", maxValues, MaxBytes>>20)
+	errExpanded = fmt.Errorf("with its aliases expanded, the file has more than %d values or %d MiB; split it, or use fewer aliases", maxYAMLValues, MaxBytes>>20)
+	errTooMany  = fmt.Errorf("the file has more than %d documents and list items; split it", maxObjects)
 )
 
 // document is one top-level value, as JSON.
@@ -47,9 +54,14 @@ func readDocuments(r io.Reader) ([]document, error) {
 	}
 	// YAML's flow style begins as JSON does, so only a full parse tells them apart.
 	if documents, ok := splitJSON(text); ok {
+		left := maxJSONValues
 		for _, d := range documents {
-			if jsonDepth(d.json) > MaxDepth {
+			depth, values := measureJSON(d.json)
+			if depth > MaxDepth {
 				return nil, fmt.Errorf("line %d: %w", d.line, errTooDeep)
+			}
+			if left -= values; left < 0 {
+				return nil, fmt.Errorf("the file has more than %d values; split it", maxJSONValues)
 			}
 		}
 		return documents, nil
@@ -84,9 +96,10 @@ func toUTF8(raw []byte) ([]byte, error) {
 	return raw, nil
 }
 
+// splitJSON stops at one document more than a file may have.
 func splitJSON(text []byte) (documents []document, ok bool) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	for line, counted := 1, 0; len(documents) < maxValues; {
+	for line, counted := 1, 0; len(documents) <= maxObjects; {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); err != nil {
 			return documents, errors.Is(err, io.EOF)
@@ -96,10 +109,11 @@ func splitJSON(text []byte) (documents []document, ok bool) {
 		counted = start
 		documents = append(documents, document{line, value})
 	}
-	return nil, false
+	return documents, true
 }
 
-func jsonDepth(valid []byte) (deepest int) {
+// measureJSON counts keys as values.
+func measureJSON(valid []byte) (deepest, values int) {
 	depth, quoted := 0, false
 	for i := 0; i < len(valid); i++ {
 		switch c := valid[i]; {
@@ -110,23 +124,29 @@ func jsonDepth(valid []byte) (deepest int) {
 		case quoted:
 		case c == '{' || c == '[':
 			depth++
+			values++
 			deepest = max(deepest, depth)
 		case c == '}' || c == ']':
 			depth--
+		case c == ',' || c == ':':
+			values++
 		}
 	}
-	return deepest
+	return deepest, values
 }
 
 func splitYAML(text []byte) ([]document, error) {
 	var documents []document
-	left := budget{values: maxValues, bytes: MaxBytes}
+	left := budget{values: maxYAMLValues, bytes: MaxBytes}
 	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
 		var node yamlv3.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("not valid YAML or JSON: %w%s", err, likelyCause(text))
+		}
+		if len(documents) == maxObjects {
+			return nil, errTooMany
 		}
 		line := node.Content[0].Line
 		encoded, err := left.toJSON(&node)

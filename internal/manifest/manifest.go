@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,9 +32,13 @@ type File struct {
 	Skipped []string
 
 	ConfigMaps      map[types.NamespacedName]*corev1.ConfigMap
+	Secrets         map[types.NamespacedName]*corev1.Secret
 	ServiceAccounts map[types.NamespacedName]*corev1.ServiceAccount
 	claims          map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	volumes         map[types.NamespacedName]*corev1.PersistentVolume
+	index           volumeIndex
+	// objects counts the documents and list items read so far.
+	objects int
 }
 
 // Read parses a whole file. A fault in one workload is left in its Err.
@@ -46,15 +49,17 @@ func Read(r io.Reader) (*File, error) {
 	}
 	f := &File{
 		ConfigMaps:      map[types.NamespacedName]*corev1.ConfigMap{},
+		Secrets:         map[types.NamespacedName]*corev1.Secret{},
 		ServiceAccounts: map[types.NamespacedName]*corev1.ServiceAccount{},
 		claims:          map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
 		volumes:         map[types.NamespacedName]*corev1.PersistentVolume{},
 	}
 	for _, d := range documents {
-		if err := f.add(d.json, metav1.TypeMeta{}); err != nil {
+		if err := f.add(d.json, metav1.TypeMeta{}, 0); err != nil {
 			return nil, fmt.Errorf("the document at line %d: %w", d.line, err)
 		}
 	}
+	f.index = indexVolumes(f.volumes)
 	for i := range f.Workloads {
 		if pod := f.Workloads[i].Pod; pod != nil {
 			setDefaults(pod)
@@ -75,12 +80,16 @@ type header struct {
 }
 
 // add takes one object. An item of a typed list, such as a PodList, may leave its type implied.
-func (f *File) add(data []byte, implied metav1.TypeMeta) error {
+// Lists is how many it is inside.
+func (f *File) add(data []byte, implied metav1.TypeMeta, lists int) error {
+	if f.objects++; f.objects > maxObjects {
+		return errTooMany
+	}
 	switch data[0] {
 	case 'n':
 		return nil
 	case '[':
-		return f.addItems(data, implied)
+		return f.addItems(data, implied, lists)
 	case '{':
 	default:
 		return errors.New("it is not a Kubernetes object, which has apiVersion and kind")
@@ -99,21 +108,24 @@ func (f *File) add(data []byte, implied metav1.TypeMeta) error {
 			Metadata        json.RawMessage `json:"metadata"`
 			Items           json.RawMessage `json:"items"`
 		}
-		if err := decode(data, &list); err != nil || list.Items == nil {
+		if err := decodeStrictly(data, &list); err != nil || list.Items == nil {
 			return err
 		}
-		return f.addItems(list.Items, metav1.TypeMeta{Kind: kind, APIVersion: h.APIVersion})
+		return f.addItems(list.Items, metav1.TypeMeta{Kind: kind, APIVersion: h.APIVersion}, lists)
 	}
 	return f.addObject(data, h)
 }
 
-func (f *File) addItems(data []byte, implied metav1.TypeMeta) error {
+func (f *File) addItems(data []byte, implied metav1.TypeMeta, lists int) error {
+	if lists == maxLists {
+		return fmt.Errorf("lists of objects are nested more than %d deep; put the objects in one list", maxLists)
+	}
 	var items []json.RawMessage
 	if json.Unmarshal(data, &items) != nil {
 		return errors.New("items is not a list")
 	}
 	for i, item := range items {
-		if err := f.add(item, implied); err != nil {
+		if err := f.add(item, implied, lists+1); err != nil {
 			return fmt.Errorf("items[%d]: %w", i, err)
 		}
 	}
@@ -125,6 +137,12 @@ func (f *File) addObject(data []byte, h header) error {
 	switch h.APIVersion + " " + h.Kind {
 	case "v1 ConfigMap":
 		return keep(f.ConfigMaps, key, data)
+	case "v1 Secret":
+		// One that is encrypted, or has placeholders, is skipped. The error could quote it.
+		if secret := new(corev1.Secret); decode(data, secret) == nil {
+			f.Secrets[key] = withStringData(secret)
+			return nil
+		}
 	case "v1 ServiceAccount":
 		return keep(f.ServiceAccounts, key, data)
 	case "v1 PersistentVolumeClaim":
@@ -139,6 +157,9 @@ func (f *File) addObject(data []byte, h header) error {
 		if !strings.EqualFold(name, strings.TrimSpace(h.Kind)) || isCustom {
 			continue
 		}
+		if len(f.Workloads) == maxWorkloads {
+			return fmt.Errorf("the file has more than %d pods and workloads; split it", maxWorkloads)
+		}
 		w := Workload{Kind: name, Namespace: key.Namespace, Name: key.Name}
 		if h.Kind != name || h.APIVersion != kind.apiVersion {
 			w.Err = fmt.Errorf("the API server knows no %.64q in %.64q; write kind: %s and apiVersion: %s", h.Kind, h.APIVersion, name, kind.apiVersion)
@@ -148,67 +169,23 @@ func (f *File) addObject(data []byte, h header) error {
 		f.Workloads = append(f.Workloads, w)
 		return nil
 	}
-	f.Skipped = append(f.Skipped, fmt.Sprintf("%s %s (apiVersion %q)", h.Kind, key.Name, h.APIVersion))
+	f.Skipped = append(f.Skipped, fmt.Sprintf("%.253s %.253s (apiVersion %.253q)", h.Kind, key.Name, h.APIVersion))
 	return nil
+}
+
+// withStringData merges as the API server does.
+func withStringData(secret *corev1.Secret) *corev1.Secret {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	for key, text := range secret.StringData {
+		secret.Data[key] = []byte(text)
+	}
+	secret.StringData = nil
+	return secret
 }
 
 func keep[T any](objects map[types.NamespacedName]*T, key types.NamespacedName, data []byte) error {
 	objects[key] = new(T)
 	return decode(data, objects[key])
-}
-
-// tinyQuantity would take minutes to round.
-var tinyQuantity = regexp.MustCompile(`" *[+-]?[0-9.]+[eE]-[0-9]{5,} *"`)
-
-func decode(data []byte, into any) error {
-	if found := tinyQuantity.Find(data); found != nil {
-		return fmt.Errorf("the exponent of %.64s has more than four digits; write a plain amount", found)
-	}
-	faults, err := strictjson.UnmarshalStrict(data, into)
-	if err != nil {
-		return plainWords(err)
-	}
-	if len(faults) > 0 {
-		return fmt.Errorf("%s; check the spelling and the indentation", strings.ReplaceAll(errors.Join(faults...).Error(), "\n", ", "))
-	}
-	return nil
-}
-
-var wrongType = regexp.MustCompile(`^json: cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (.+)$`)
-
-func plainWords(err error) error {
-	parts := wrongType.FindStringSubmatch(err.Error())
-	switch {
-	case parts == nil:
-		return err
-	case parts[3] == "string" && (parts[1] == "number" || parts[1] == "bool"):
-		return fmt.Errorf("%s must be text, not a %s; put it in quotes", parts[2], parts[1])
-	}
-	return fmt.Errorf("%s must be of type %s, not %s", parts[2], parts[3], parts[1])
-}
-
-// Binding returns a claim and its volume as they would be once bound, or nils
-// if the file does not show which volume that is.
-func (f *File) Binding(namespace, name string) (*corev1.PersistentVolumeClaim, *corev1.PersistentVolume) {
-	claim := f.claims[types.NamespacedName{Namespace: namespace, Name: name}]
-	if claim == nil {
-		return nil, nil
-	}
-	var matches []*corev1.PersistentVolume
-	for _, v := range f.volumes {
-		ref := v.Spec.ClaimRef
-		switch {
-		case ref != nil && (ref.Name != name || cmp.Or(ref.Namespace, namespace) != namespace):
-		case claim.Spec.VolumeName != "" && claim.Spec.VolumeName != v.Name:
-		case claim.Spec.VolumeName != "" || ref != nil, claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName == v.Spec.StorageClassName:
-			matches = append(matches, v)
-		}
-	}
-	if len(matches) != 1 {
-		return nil, nil
-	}
-	claim, volume := claim.DeepCopy(), matches[0].DeepCopy()
-	claim.Namespace, claim.Spec.VolumeName = namespace, volume.Name
-	volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: name, UID: claim.UID}
-	return claim, volume
 }

@@ -16,6 +16,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+const maxFaultsShown = 25
+
 type template = corev1.PodTemplateSpec
 
 // kind is one type of workload.
@@ -56,9 +58,18 @@ func kindOf[T any](apiVersion string, policies []corev1.RestartPolicy, templateO
 
 func firstOfSet(set *appsv1.StatefulSet) template {
 	t := set.Spec.Template
-	t.Spec.Hostname, t.Spec.Subdomain = set.Name+"-0", set.Spec.ServiceName
+	t.Spec.Hostname, t.Spec.Subdomain = fmt.Sprintf("%.253s-0", set.Name), set.Spec.ServiceName
+	claimed := map[string]bool{}
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		t.Spec.Volumes = append(slices.DeleteFunc(t.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name }), corev1.Volume{
+		claimed[claim.Name] = true
+	}
+	t.Spec.Volumes = slices.DeleteFunc(t.Spec.Volumes, func(v corev1.Volume) bool { return claimed[v.Name] })
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		if !claimed[claim.Name] {
+			continue
+		}
+		delete(claimed, claim.Name)
+		t.Spec.Volumes = append(t.Spec.Volumes, corev1.Volume{
 			Name:         claim.Name,
 			VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + t.Spec.Hostname}},
 		})
@@ -75,6 +86,9 @@ func (k kind) podFor(data []byte, key types.NamespacedName) (*corev1.Pod, error)
 	pod.Namespace, pod.Name = key.Namespace, key.Name
 	pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	if faults := k.validate(pod); len(faults) > 0 {
+		if len(faults) > maxFaultsShown {
+			faults = append(faults[:maxFaultsShown], fmt.Sprintf("and %d more", len(faults)-maxFaultsShown))
+		}
 		return nil, errors.New(strings.Join(faults, "; "))
 	}
 	return pod, nil
