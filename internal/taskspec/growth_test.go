@@ -3,6 +3,7 @@ package taskspec
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +70,7 @@ func BenchmarkGrowth(b *testing.B) {
 					Addresses:  []string{"10.0.0.1"},
 				}}
 				b.ReportAllocs()
+				before := cpuTime(b)
 				for b.Loop() {
 					// Build begins with Check. It refuses some of the largest, which are still planned here.
 					Build(Input{Pod: pod}, wrapping)
@@ -80,7 +82,17 @@ func BenchmarkGrowth(b *testing.B) {
 					}
 					podplan.Tokens(pod)
 				}
+				b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}
+}
+
+// cpuTime is in nanoseconds. Unlike the clock, it holds steady on a busy machine.
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }
