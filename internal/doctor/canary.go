@@ -182,7 +182,8 @@ func progress(pod *corev1.Pod) finding {
 
 // stateOf is empty until the node has written to the pod.
 func stateOf(pod *corev1.Pod) podstate.State {
-	state, _ := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
+	text, _ := podstate.Stored(pod)
+	state, _ := podstate.Parse(text, pod.UID)
 	return state
 }
 
@@ -198,10 +199,6 @@ func ending(pod *corev1.Pod) string {
 // measureLag compares the time at which the pod was seen to end with the time at which its end could first be known.
 func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time) finding {
 	state := stateOf(pod)
-	// A launcher tells of the exit itself, long before ECS does.
-	if statuses := pod.Status.ContainerStatuses; state.Released && len(statuses) > 0 && statuses[0].State.Terminated != nil {
-		return judgeLag(seen.Sub(statuses[0].State.Terminated.FinishedAt.Time), "the container's exit", "check the node's route to the launcher's port")
-	}
 	if c.cfg.AWSErr != nil {
 		return notChecked("credentials")
 	}
@@ -218,29 +215,44 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 	if err != nil {
 		return unread(levelWarn, "the task, to measure the lag", &callError{"ecs:DescribeTasks", err})
 	}
-	return judgeLag(seen.Sub(toldAt(found[0], state.TaskVersion, seen)), "the task's end in ECS", "check the queue and rule lines above")
+	return judgeLag(seen.Sub(toldAt(found[0], state.TaskVersion, exitedAt(pod), seen)))
+}
+
+func exitedAt(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.ContainerStatuses {
+		if t := c.State.Terminated; t != nil {
+			return t.FinishedAt.Time
+		}
+	}
+	return time.Time{}
 }
 
 // toldAt is when ECS made the version that ended the pod, from a read of that version or a later one.
-// ECS may tell of an exit only at stoppingAt, half a minute after executionStoppedAt.
-func toldAt(read task.Snapshot, version int64, seen time.Time) time.Time {
+// ECS may tell of an exit only at stoppingAt, half a minute after executionStoppedAt. It may also tell
+// of it while the task runs on, in a version that has no timestamp of its own.
+func toldAt(read task.Snapshot, version int64, exited, seen time.Time) time.Time {
 	if read.Version > version {
 		read.StoppedAt = time.Time{}
-		if read.StoppingAt.After(seen.Add(clockSlack)) {
-			read.StoppingAt = time.Time{}
+		for _, at := range []*time.Time{&read.ExecutionStoppedAt, &read.StoppingAt} {
+			if at.After(seen.Add(clockSlack)) {
+				*at = time.Time{}
+			}
 		}
 	}
-	return read.ChangedAt()
+	if changed := read.ChangedAt(); changed.After(exited) {
+		return changed
+	}
+	return exited
 }
 
-func judgeLag(lag time.Duration, from, fix string) finding {
+func judgeLag(lag time.Duration) finding {
 	switch lag = lag.Round(time.Millisecond); {
 	case lag < -clockSlack:
 		return warn("cannot measure the lag: this machine's clock is at least %s behind AWS's", -lag).fixBy("set the clock")
 	case lag > slowLag:
-		return warn("lag %s from %s to the pod's status", lag, from).fixBy("%s, and this machine's clock", fix)
+		return warn("lag %s from the task's end in ECS to the pod's status", lag).fixBy("check the queue and rule lines above, and this machine's clock")
 	default:
-		return ok("lag %s from %s to the pod's status", max(lag, 0), from)
+		return ok("lag %s from the task's end in ECS to the pod's status", max(lag, 0))
 	}
 }
 

@@ -61,7 +61,7 @@ func TestPolicies(t *testing.T) {
 
 func TestLag(t *testing.T) {
 	for lag, want := range map[time.Duration]level{-time.Minute: levelWarn, -time.Millisecond: levelOK, time.Second: levelOK, time.Minute: levelWarn} {
-		if got := judgeLag(lag, "the end", "check the queue"); got.level != want {
+		if got := judgeLag(lag); got.level != want {
 			t.Errorf("%s: %s %s, want %s", lag, got.level, got.text, want)
 		}
 	}
@@ -69,14 +69,15 @@ func TestLag(t *testing.T) {
 
 func TestLagIsCountedFromWhenECSTold(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(1000+second, 0) }
-	read := task.Snapshot{Version: 5, StartedAt: at(0), ExecutionStoppedAt: at(3), StoppingAt: at(28), StoppedAt: at(40)}
+	read := task.Snapshot{Version: 5, StartedAt: at(0), ExecutionStoppedAt: at(8), StoppingAt: at(28), StoppedAt: at(40)}
 	for name, test := range map[string]struct{ version, seen, want int64 }{
 		"the version read ended the pod":        {5, 41, 40},
 		"the task has stopped since":            {4, 29, 28},
 		"the event came after it had stopped":   {4, 60, 28},
-		"the exit was told before the stopping": {3, 4, 3},
+		"the exit was told before the stopping": {3, 9, 8},
+		"the exit was told while the agent ran": {3, 4, 3},
 	} {
-		if got := toldAt(read, test.version, at(test.seen)); !got.Equal(at(test.want)) {
+		if got := toldAt(read, test.version, at(3), at(test.seen)); !got.Equal(at(test.want)) {
 			t.Errorf("%s: second %d, want %d", name, got.Unix()-1000, test.want)
 		}
 	}
