@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"path"
 	"strings"
 	"testing"
@@ -80,7 +81,9 @@ func TestAStateThatNamesAnImpossibleTaskHoldsUpNobody(t *testing.T) {
 	} {
 		e.run(name, corev1.RestartPolicyAlways, forever)
 		pod := e.waitPod(name, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
-		e.kubectl("annotate", "pod", name, podstate.Annotation+"="+podstate.State{UID: pod.UID, Seq: 1, Attempt: 1, Task: arn}.Encode())
+		state := podstate.State{UID: pod.UID, Seq: 1, Attempt: 1, Task: arn}.Encode()
+		e.kubectl("annotate", "pod", name, podstate.Annotation+"="+state)
+		e.writeStatusAsOther(name, fmt.Sprintf(`{"conditions":[{"type":%q,"status":"True","message":%q}]}`, podstate.Condition, state))
 	}
 	e.AWS.DropEvents(nil)
 	e.exit(neighbour, "main", 3)
