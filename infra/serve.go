@@ -18,7 +18,7 @@ import (
 const (
 	serveShutdownTimeout = time.Second
 	// Nobody is authenticated here, so all connections share this many bytes of requests.
-	serveBudget = 2 << 20
+	serveBudget = 1 << 20
 )
 
 // Serve answers /metrics, /healthz and /readyz until ctx ends, then closes the

@@ -15,7 +15,7 @@ import (
 )
 
 // ConnectionCost is charged for a connection itself, in bytes.
-const ConnectionCost = 8 << 10
+const ConnectionCost = 2 << 10
 
 type listener struct {
 	net.Listener
@@ -38,6 +38,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	c := &conn{Conn: inner, listener: l}
+	c.dropped, c.drop = context.WithCancel(context.Background())
 	l.mu.Lock()
 	c.place = l.waiting.PushBack(c)
 	l.mu.Unlock()
@@ -48,6 +49,9 @@ func (l *listener) Accept() (net.Conn, error) {
 type conn struct {
 	net.Conn
 	listener *listener
+	// dropped ends if the connection is closed to make room.
+	dropped context.Context
+	drop    context.CancelFunc
 	// released is set under the listener's lock, which guards place and charged too.
 	released atomic.Bool
 	place    *list.Element
@@ -83,6 +87,7 @@ func (c *conn) charge(bytes int) {
 	l.mu.Unlock()
 	for _, oldest := range closing {
 		_ = oldest.Conn.Close()
+		oldest.drop()
 	}
 }
 
@@ -102,11 +107,18 @@ func (c *conn) releaseLocked() {
 type connKey struct{}
 
 // ConnContext is for an http.Server's field of that name, and lets its handlers call Admit.
+// It also ends the request of a connection that makes room, whose headers would otherwise stay in memory.
 func ConnContext(ctx context.Context, c net.Conn) context.Context {
 	if secured, ok := c.(*tls.Conn); ok {
 		c = secured.NetConn()
 	}
-	return context.WithValue(ctx, connKey{}, c)
+	limited, ok := c.(*conn)
+	if !ok {
+		return ctx
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(limited.dropped, cancel)
+	return context.WithValue(ctx, connKey{}, limited)
 }
 
 // Admit takes a request's connection out of the budget for good.

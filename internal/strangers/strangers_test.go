@@ -1,8 +1,11 @@
 package strangers
 
 import (
+	"context"
+	"crypto/tls"
 	"net"
 	"testing"
+	"time"
 )
 
 // endless always has bytes to read.
@@ -55,5 +58,20 @@ func TestTheOldestStrangerMakesRoom(t *testing.T) {
 	}
 	if used := l.(*listener).used; used != 0 {
 		t.Errorf("%d bytes are charged to nobody", used)
+	}
+}
+
+func TestMakingRoomEndsTheRequest(t *testing.T) {
+	l := Limit(source{}, ConnectionCost)
+	first, _ := l.Accept()
+	request := ConnContext(context.Background(), tls.Server(first, nil))
+	if request.Err() != nil {
+		t.Fatal("the request ended with room to spare")
+	}
+	_, _ = l.Accept()
+	select {
+	case <-request.Done():
+	case <-time.After(time.Minute):
+		t.Error("the request outlives its connection")
 	}
 }

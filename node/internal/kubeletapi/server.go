@@ -28,7 +28,8 @@ const (
 	// A command's arguments travel in the URL.
 	maxHeaderBytes = 1 << 20
 	// strangerBudget is what all callers together may have sent before they are authorised.
-	strangerBudget = 8 * maxHeaderBytes
+	// Parsed as short headers, it takes some twenty times as much memory.
+	strangerBudget = 4 * maxHeaderBytes
 	// headerTimeout bounds the TLS handshake too.
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 90 * time.Second

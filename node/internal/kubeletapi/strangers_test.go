@@ -48,7 +48,7 @@ func (c cluster) testUnfinishedRequests(t *testing.T) {
 	call()
 
 	// Whichever of these is still held gets an answer once it is finished.
-	const size, callers = 1_000_000, 20
+	const size, callers = 1_000_000, 10
 	var held int
 	var conns []*tls.Conn
 	for range callers {
@@ -96,7 +96,7 @@ func BenchmarkUnfinishedRequests(b *testing.B) {
 		return float64(stats.HeapAlloc+stats.StackInuse) / (1 << 20)
 	}
 	for name, headers := range map[string]string{"one long header": "Filler: " + strings.Repeat("x", 1_000_000), "many short headers": short.String()} {
-		for _, callers := range []int{20, 200} {
+		for _, callers := range []int{10, 100} {
 			b.Run(fmt.Sprint(name, "/", callers), func(b *testing.B) {
 				ctx, cancel := context.WithCancel(b.Context())
 				defer cancel()
