@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/acted"
 )
 
 var parts = []string{"lag", "launch", "steady", "backlog", "restart", "churn", "polling"}
@@ -79,7 +81,7 @@ func run(ctx context.Context) (err error) {
 		}
 	}
 	sizes := slices.DeleteFunc([]int{100, 1000, 5000}, func(n int) bool { return n > *most })
-	r := &rig{ctx: ctx, runtime: &actedRuntime{}}
+	r := &rig{ctx: ctx, runtime: &acted.Runtime{}}
 	defer r.stop()
 	r.start()
 

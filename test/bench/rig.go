@@ -20,6 +20,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/acted"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -63,7 +64,7 @@ type rig struct {
 	kube           kubernetes.Interface
 	ecs            *ecs.Client
 	node           *sandbox.Node
-	runtime        *actedRuntime
+	runtime        *acted.Runtime
 	watcher        *watcher
 	spec           corev1.PodSpec
 	// pods run on the node. spares are like them, but on no live node, for bare patches.

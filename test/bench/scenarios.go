@@ -92,7 +92,7 @@ func (r *rig) restart() {
 	var unready []*pod
 	for fifty := range slices.Chunk(r.pods, 50) {
 		r.touch(fifty[0], &lag)
-		r.runtime.setReady(fifty[1].address, false)
+		r.runtime.SetReady(fifty[1].address, false)
 		unready = append(unready, fifty[1])
 	}
 	resume()
@@ -105,10 +105,10 @@ func (r *rig) restart() {
 		_, ready := r.watcher.count(unready)
 		return ready == 0
 	})
-	r.await("the channels", func() bool { return int(r.runtime.channels.Load()) >= len(r.pods) })
+	r.await("the channels", func() bool { return r.runtime.Channels() >= len(r.pods) })
 	report(fmt.Sprintf("restart, %d pods", len(r.pods)), "ECS's changes shown after %.1f s; all status true, with every channel open, after %.1f s", fromECS.Seconds(), time.Since(start).Seconds())
 	for _, p := range unready {
-		r.runtime.setReady(p.address, true)
+		r.runtime.SetReady(p.address, true)
 	}
 	r.awaitReady(unready)
 	r.awaitQuiet()

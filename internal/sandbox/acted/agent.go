@@ -1,4 +1,4 @@
-package main
+package acted
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 // The real agent's period.
 const usagePeriod = channel.Heartbeat * 3 / 5
 
-// actedAgent speaks the launcher's channel, and starts nothing.
-type actedAgent struct {
+// agent speaks the launcher's channel, and starts nothing.
+type agent struct {
 	channels *atomic.Int64
 
 	mu     sync.Mutex
@@ -22,7 +22,7 @@ type actedAgent struct {
 	conn   net.Conn
 }
 
-func (a *actedAgent) serve(ctx context.Context, gate *channel.Gate, listener net.Listener) {
+func (a *agent) serve(ctx context.Context, gate *channel.Gate, listener net.Listener) {
 	for {
 		raw, err := listener.Accept()
 		if err != nil {
@@ -39,7 +39,7 @@ func (a *actedAgent) serve(ctx context.Context, gate *channel.Gate, listener net
 	}
 }
 
-func (a *actedAgent) converse(conn net.Conn) {
+func (a *agent) converse(conn net.Conn) {
 	a.channels.Add(1)
 	defer a.channels.Add(-1)
 	a.change(func() bool { a.conn = conn; return true })
@@ -67,7 +67,7 @@ func sendUsage(conn net.Conn, since time.Time) {
 }
 
 // change sends the report if edit says that it is news. A node that is down gets it when it next connects.
-func (a *actedAgent) change(edit func() bool) {
+func (a *agent) change(edit func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if edit() {
@@ -76,7 +76,7 @@ func (a *actedAgent) change(edit func() bool) {
 }
 
 // take starts the pod's containers when it arrives, and reports whether it has.
-func (a *actedAgent) take(message channel.ToAgent) bool {
+func (a *agent) take(message channel.ToAgent) bool {
 	for _, volume := range message.Volumes {
 		a.report.Stamps[volume.Name] = volume.Stamp
 	}
@@ -90,7 +90,7 @@ func (a *actedAgent) take(message channel.ToAgent) bool {
 	return true
 }
 
-func (a *actedAgent) setReady(ready bool) {
+func (a *agent) setReady(ready bool) {
 	a.change(func() bool {
 		a.report.Seq++
 		for i := range a.report.Containers {
@@ -98,4 +98,13 @@ func (a *actedAgent) setReady(ready bool) {
 		}
 		return true
 	})
+}
+
+func (a *agent) say(message any) {
+	a.mu.Lock()
+	conn := a.conn
+	a.mu.Unlock()
+	if conn != nil {
+		_ = channel.Write(conn, message)
+	}
 }

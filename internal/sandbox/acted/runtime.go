@@ -1,0 +1,92 @@
+// Package acted stands in for wrapped tasks, where there are too many to run or their agents must misbehave.
+package acted
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+)
+
+// hosts is shared, since every Runtime of a process has the same loopback.
+var hosts atomic.Uint32
+
+// Runtime runs no process. Each task has a loopback address, at which a
+// stand-in for its agent speaks the real channel.
+type Runtime struct {
+	// channels counts the open ones.
+	channels atomic.Int64
+	// agents holds each running *agent by its task's address.
+	agents sync.Map
+}
+
+// SetUp gives a task its address.
+func (r *Runtime) SetUp(context.Context, localaws.TaskSpec) (localaws.TaskHost, error) {
+	n := hosts.Add(1)
+	return host{r, netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()}, nil
+}
+
+type host struct {
+	runtime *Runtime
+	address string
+}
+
+func (h host) Address() string                                  { return h.address }
+func (host) TearDown()                                          {}
+func (host) Pull(context.Context, localaws.ContainerSpec) error { return nil }
+
+func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Process, error) {
+	p := &process{}
+	p.ctx, p.end = context.WithCancel(context.Background())
+	switch *spec.Definition.Name {
+	case channel.SetupContainer:
+		p.end()
+	case channel.AgentContainer:
+		gate, err := channel.NewGate(spec.Env[channel.EnvNodeKey], spec.Env[channel.EnvLaunchValue], channel.KindControl)
+		if err != nil {
+			return nil, err
+		}
+		listener, err := net.Listen("tcp", netip.AddrPortFrom(netip.MustParseAddr(h.address), channel.DefaultPort).String())
+		if err != nil {
+			return nil, err
+		}
+		a := &agent{channels: &h.runtime.channels, report: channel.Report{Stamps: map[string]string{}}}
+		h.runtime.agents.Store(h.address, a)
+		context.AfterFunc(p.ctx, func() {
+			_ = listener.Close()
+			h.runtime.agents.Delete(h.address)
+		})
+		go a.serve(p.ctx, gate, listener)
+	}
+	return p, nil
+}
+
+type process struct {
+	ctx context.Context
+	end context.CancelFunc
+}
+
+func (p *process) Wait() localaws.Exit { <-p.ctx.Done(); return localaws.Exit{} }
+func (p *process) Terminate()          { p.end() }
+func (p *process) Kill()               { p.end() }
+
+// Channels counts the open channels.
+func (r *Runtime) Channels() int { return int(r.channels.Load()) }
+
+// SetReady gives a running task's containers a new probe result.
+func (r *Runtime) SetReady(address string, ready bool) {
+	if a, running := r.agents.Load(address); running {
+		a.(*agent).setReady(ready)
+	}
+}
+
+// Say has a running task's agent send any message at all. It waits while the node does not read.
+func (r *Runtime) Say(address string, message any) {
+	if a, running := r.agents.Load(address); running {
+		a.(*agent).say(message)
+	}
+}
