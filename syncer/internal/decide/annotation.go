@@ -25,7 +25,7 @@ var backOffReasons = []string{
 // its tasks, which the pod's author cannot write. It returns the state to go on from,
 // or false if they contradict it.
 func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (podstate.State, bool) {
-	if max(s.Seq, int64(s.Attempt), int64(s.Failures), int64(s.Crashes)) > plausibleCount {
+	if max(s.Seq, int64(s.Attempt), int64(s.Failures), int64(s.Crashes)) > plausibleCount || (s.Open && (s.Task != "" || s.Ended)) {
 		return s, false
 	}
 	running := runningTaskID(&pod.Status)
@@ -39,7 +39,7 @@ func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (po
 	var own *Task
 	for _, t := range tasks {
 		switch {
-		case t.Owner.Attempt == s.Attempt && !s.Ended && (t.ARN == s.Task || (s.Task == "" && s.Open)):
+		case t.Owner.Attempt == s.Attempt && !s.Ended && (t.ARN == s.Task || s.Open):
 			own = t
 		case !t.Stopping() && !t.Lost, t.ARN == s.Task && !s.Ended:
 			return s, false
@@ -54,8 +54,8 @@ func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (po
 		if earliest = own.CreatedAt; s.Images != images || s.InitImages != initImages {
 			s.Images, s.InitImages = imageDigests(pod, &own.Snapshot)
 		}
-	case running != "":
-		// ECS does not list the task that the status shows. The reconcile will ask for it by name.
+	case s.Task != "" && !s.Ended && (running != "" || now.Sub(within(s.Since, earliest, now)) > tokenMemory):
+		// The status shows the task, or ECS may have forgotten it. The reconcile will ask for it by name.
 		s.TaskVersion, s.Images, s.InitImages = 0, images, initImages
 	case s.Open || (s.Task != "" && !s.Ended):
 		// Nothing shows that this launch happened. Sending it again finds its task, if there is one.

@@ -54,6 +54,7 @@ func TestAForgedAnnotationIsContradictedOrMadeHarmless(t *testing.T) {
 		{"a final phase", running, func(s *state) { s.Final = corev1.PodSucceeded }, dropped},
 		{"another final phase", succeeded, func(s *state) { s.Final = corev1.PodFailed }, dropped},
 		{"an ended task", running, func(s *state) { s.Ended = true }, dropped},
+		{"a launch that is open and has a task", running, func(s *state) { s.Open = true }, dropped},
 		{"a later attempt", starting, func(s *state) { s.Attempt++ }, dropped},
 		{"another task", starting, func(s *state) { s.Task = "other" }, dropped},
 		{"a version to wait for", running, func(s *state) { s.TaskVersion += 10 }, dropped},

@@ -15,6 +15,7 @@ func (e *entry) takeState(now time.Time) {
 		e.unverified = e.unverified && !inStatus
 	case inStatus && e.sending != nil && text == e.sending.stateText:
 		// Tries of one write share their state, so the pod says which status landed.
+		// It proves nothing: a cache that is behind may be replaying the last leader's equal write.
 		e.landed(e.sending)
 		e.written = &e.pod.Status
 	default:

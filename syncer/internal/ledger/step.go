@@ -101,7 +101,7 @@ func (l *Ledger) planWithoutPod(e *entry, in decide.Input) decide.Decision {
 
 func (e *entry) landed(w *Write) {
 	e.state, e.stateText, e.written, e.writtenAs, e.sending = w.state, w.stateText, w.meant, "", nil
-	e.proved, e.unverified = true, false
+	e.unverified = false
 	e.launch.follow(w.state)
 }
 
@@ -114,6 +114,7 @@ func (l *Ledger) Commit(step *Step, stored *corev1.Pod, now time.Time) ([]Change
 	}
 	if w := step.Write; w != nil && !e.gone && w.state.Seq >= e.state.Seq {
 		e.landed(w)
+		e.proved = true
 		if e.pod.ResourceVersion != stored.ResourceVersion {
 			// Otherwise the cache's copy came first, and stays the only one.
 			e.takePod(stored, now)
