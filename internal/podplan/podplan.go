@@ -4,7 +4,6 @@
 package podplan
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,7 +58,7 @@ func Pod(pod *corev1.Pod, s Sources) (*channel.Pod, error) {
 			plan.Hosts = append(plan.Hosts, alias.IP+"\t"+strings.Join(alias.Hostnames, "\t"))
 		}
 	}
-	all, layout, size := containers(pod), LayoutOf(pod), encodedSize(plan)
+	all, layout := containers(pod), LayoutOf(pod)
 	for i, c := range all {
 		if slices.Contains(s.Finished, c.Name) {
 			continue
@@ -77,19 +76,9 @@ func Pod(pod *corev1.Pod, s Sources) (*channel.Pod, error) {
 			resolved.Role = channel.RoleInit
 		}
 		resolved.MessageLimit = min(maxContainerMessage, maxPodMessages/len(all))
-		if size += encodedSize(resolved); size > channel.MaxToAgent {
-			return nil, fmt.Errorf("container %q: with it, the pod's environments, commands and probes come to more than the %d MiB that can be sent to a task; move large values into files",
-				c.Name, channel.MaxToAgent>>20)
-		}
 		plan.Containers = append(plan.Containers, resolved)
 	}
 	return plan, nil
-}
-
-// encodedSize is what a part adds to a message, with room for the keys around it.
-func encodedSize(part any) int {
-	encoded, _ := json.Marshal(part)
-	return len(encoded) + 64
 }
 
 // containers are in start order.

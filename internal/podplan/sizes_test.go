@@ -32,7 +32,7 @@ func largeSources() Sources {
 		keys[fmt.Sprint(i)] = ""
 	}
 	s.ConfigMaps = map[string]*corev1.ConfigMap{"big": {Data: map[string]string{"k": megabyte}}, "keys": {Data: keys}}
-	s.Secrets = map[string]*corev1.Secret{"big": {Data: map[string][]byte{"k": []byte(megabyte), "escaped": []byte(strings.Repeat("<", 1_000_000))}}}
+	s.Secrets = map[string]*corev1.Secret{"big": {Data: map[string][]byte{"k": []byte(megabyte)}}}
 	s.UnreadSecrets = map[string]error{"unread": fmt.Errorf("no room")}
 	return s
 }
@@ -107,16 +107,13 @@ func TestAnUnreadObjectFailsOnlyWhatUsesIt(t *testing.T) {
 func TestProcessesAreBounded(t *testing.T) {
 	s := largeSources()
 	long := `command: [a], env: [{name: L, value: ` + strings.Repeat("x", 100_000) + `}], `
-	const value = `valueFrom: {secretKeyRef: {name: big, key: escaped}}`
-	const escaped = `{name: c#, command: [a], env: [{name: A, ` + value + `}, {name: B, ` + value + `}]}`
 	for containers, want := range map[string]string{
-		`{command: [a], envFrom: [` + numbered(300, `{prefix: P#, secretRef: {name: big}}`) + `]}`:             "more than 2 MiB",
-		`{command: [a], envFrom: [` + numbered(7, `{prefix: P#, configMapRef: {name: keys}}`) + `]}`:           "more than 2 MiB",
-		`{command: [a], envFrom: [{secretRef: {name: unread, optional: true}}]}`:                               "no room",
-		`{command: [a], env: [{name: V, valueFrom: {secretKeyRef: {name: unread, optional: true}}}]}`:          "no room",
-		`{` + long + `livenessProbe: {exec: {command: [` + numbered(300, `$(L)`) + `]}}}`:                      "livenessProbe: together they expand",
-		`{` + long + `volumeMounts: [` + numbered(300, `{name: tmp, mountPath: /#, subPathExpr: $(L)}`) + `]}`: "together they expand",
-		numbered(3, escaped): `container "c2": with it, the pod's environments, commands and probes come to more than the 32 MiB`,
+		`{command: [a], envFrom: [` + numbered(300, `{prefix: P#, secretRef: {name: big}}`) + `]}`:                                                                      "more than 2 MiB",
+		`{command: [a], envFrom: [` + numbered(7, `{prefix: P#, configMapRef: {name: keys}}`) + `]}`:                                                                    "more than 2 MiB",
+		`{command: [a], envFrom: [{secretRef: {name: unread, optional: true}}]}`:                                                                                        "no room",
+		`{command: [a], env: [{name: V, valueFrom: {secretKeyRef: {name: unread, optional: true}}}]}`:                                                                   "no room",
+		`{` + long + `livenessProbe: {exec: {command: [` + numbered(300, `$(L)`) + `]}}}`:                                                                               "livenessProbe: together they expand",
+		`{` + long + `volumeMounts: [` + numbered(300, `{name: tmp, mountPath: /#, subPathExpr: $(L)}`) + `]}`:                                                          "together they expand",
 		`{command: [a], volumeMounts: [{name: data, mountPath: /m, subPath: ` + strings.Repeat("x", 4000) + `}, ` + numbered(20, `{name: tmp, mountPath: /m/#}`) + `]}`: "64 KiB",
 	} {
 		if _, err := Pod(podOf(t, someVolumes+`, containers: [`+containers+`]`), s); !strings.Contains(fmt.Sprint(err), want) {
