@@ -38,7 +38,8 @@ type truth []task
 func (w *world) truth(history podwatch.History) (all truth) {
 	released := map[string]bool{}
 	for _, v := range history {
-		if state, err := podstate.Parse(v.Annotations[podstate.Annotation], v.UID); err == nil && state.Released {
+		stored, _ := podstate.Stored(v.Pod)
+		if state, err := podstate.Parse(stored, v.UID); err == nil && state.Released {
 			released[state.Task] = true
 		}
 	}
