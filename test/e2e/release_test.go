@@ -51,6 +51,57 @@ func TestLauncherOfAReleaseServesNewPods(t *testing.T) {
 	})
 }
 
+// The release stores only what it knows of, so anything newer that it leaves on a pod goes stale.
+func TestUpgradeAfterARollbackToARelease(t *testing.T) {
+	withEachRelease(t, func(e *env, released, current build) {
+		e.rollTo(current)
+		const waitsForConfigMap = `
+  restartPolicy: Never
+  containers: [{name: main, BOX, envFrom: [{configMapRef: {name: late}}], command: [sh, -c, 'echo run; CUE(9001); exit 7']}]`
+		e.apply(crashingPod + cuedPod("late", waitsForConfigMap) + cuedPod("forgotten", waitsForConfigMap))
+		e.waitPod("crashes", ready)
+		e.waitPod("late", waitingFor("CreateContainerConfigError"))
+		e.waitPod("forgotten", waitingFor("CreateContainerConfigError"))
+
+		e.rollTo(released)
+		e.kubectl("create", "configmap", "late")
+		e.crash(0)
+		late := e.waitPod("late", ready)
+		crashes := e.waitPod("crashes", readyAfterRestarts(1))
+		forgotten := e.waitPod("forgotten", ready)
+		e.cue(forgotten, 9001)
+		e.waitPod("forgotten", ended)
+		must(e.t, e.AWS.ForgetTask(e.waitTask(forgotten, "STOPPED").ARN))
+
+		e.rollTo(current)
+		e.waitReconcile()
+		e.cue(late, 9001)
+		for _, pod := range []*corev1.Pod{late, forgotten} {
+			expect(e.t, "end of "+pod.Name, outcome(e.waitPod(pod.Name, ended)), "Failed Error 7")
+			expect(e.t, "tasks of "+pod.Name, len(e.tasks(pod)), 1)
+		}
+		expect(e.t, "tasks of crashes", len(e.tasks(crashes)), 2)
+		e.crash(1)
+		e.waitPod("crashes", readyAfterRestarts(2))
+	})
+}
+
+var crashingPod = cuedPod("crashes", `
+  containers: [{name: main, BOX, command: [sh, -c, 'echo run; CUE(9001); exit 3']}]`)
+
+// crash ends the run of crashingPod that follows so many restarts.
+func (e *env) crash(restarts int32) {
+	e.t.Helper()
+	e.cue(e.waitPod("crashes", readyAfterRestarts(restarts)), 9001)
+}
+
+// backingOff matches a delay. That follows from the count of crashes, which only the stored state has.
+func backingOff(delay string) condition {
+	return func(p *corev1.Pod) bool {
+		return waitingFor("CrashLoopBackOff")(p) && strings.Contains(p.Status.ContainerStatuses[0].State.Waiting.Message, "back-off "+delay)
+	}
+}
+
 // rollTo changes the node as a Deployment does: a new replica stands by, and then the old one stops.
 func (e *env) rollTo(b build) {
 	e.t.Helper()
@@ -102,8 +153,7 @@ var podsThroughAChange = `
   restartPolicy: Never
   containers: [{name: main, BOX, command: [sh, -c, 'echo run; CUE(9001)']}]`) + cuedPod("finished", `
   restartPolicy: Never
-  containers: [{name: main, BOX, command: [sh, -c, 'echo run; exit 4']}]`) + cuedPod("crashes", `
-  containers: [{name: main, BOX, command: [sh, -c, 'echo run; CUE(9001); exit 3']}]`) + withCues(`---
+  containers: [{name: main, BOX, command: [sh, -c, 'echo run; exit 4']}]`) + crashingPod + withCues(`---
 apiVersion: v1
 kind: Pod
 metadata: {name: plain, annotations: {fargate-kubelet.io/launcher: "false"}}
@@ -124,11 +174,9 @@ func (e *env) runPodsThrough(first, second build) {
 	e.waitReconcile()
 	settled := len(e.watch.History())
 	expect(t, "the launcher's image", e.task(server).Containers[0].Image, first.launcherImage)
-	// The first restart is immediate, and the second waits 10 s.
-	for restarts := range int32(2) {
-		e.cue(e.waitPod("crashes", readyAfterRestarts(restarts)), 9001)
-	}
-	e.waitSeen("crashes", waitingFor("CrashLoopBackOff"))
+	e.crash(0)
+	e.crash(1)
+	e.waitSeen("crashes", backingOff("10s"))
 
 	e.rollTo(second)
 	e.waitReconcile()
@@ -159,11 +207,8 @@ func (e *env) runPodsThrough(first, second build) {
 	if waited := tasks[2].CreatedAt.Sub(exit.FinishedAt.Time); waited.Seconds() < 9 {
 		t.Errorf("the back-off of 10 s lasted %s", waited)
 	}
-	// The count of crashes is only in the stored state, and this delay follows from it.
-	e.cue(crashes, 9001)
-	e.waitSeen("crashes", func(p *corev1.Pod) bool {
-		return waitingFor("CrashLoopBackOff")(p) && strings.Contains(p.Status.ContainerStatuses[0].State.Waiting.Message, "back-off 20s")
-	})
+	e.crash(2)
+	e.waitSeen("crashes", backingOff("20s"))
 
 	e.kubectl("delete", "pods", "--all", "--wait=false")
 	expect(t, "end of server", outcome(e.waitGone(server).Pod), "Failed Error 5")
