@@ -16,7 +16,7 @@ type bounds struct {
 }
 
 // These leave room to notice and to exit within 10 s and 1 GiB.
-var explainBounds = bounds{time: 9 * time.Second, memory: 768 << 20}
+var explainBounds = bounds{time: 8 * time.Second, memory: 768 << 20}
 
 // run gives up on work that passes a bound. The parsers cannot be interrupted, so the process must then exit.
 func (b bounds) run(work func() error) error {

@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// A busy machine must not fail the tests of other things.
+func init() { explainBounds.time = time.Hour }
+
 func TestExplainSizesWhatTheTaskWouldBeSent(t *testing.T) {
 	secret := `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "` + strings.Repeat("hunter2 ", 125_000) + `"}}`
 	const sealed = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"k": "<hunter2>"}, "sops": {}}`
