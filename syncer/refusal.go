@@ -62,19 +62,21 @@ func (s *Syncer) explainFailure(ctx context.Context, step *ledger.Step, err erro
 }
 
 // takeRefusal ends a step whose write was refused, and reports whether the rest of the step is to go on without it.
-func (s *Syncer) takeRefusal(step *ledger.Step, err error) (goOn bool) {
+func (s *Syncer) takeRefusal(step *ledger.Step) (goOn bool) {
 	var changes []ledger.Change
 	s.locked(func(now time.Time) { changes, goOn = s.ledger.Refused(step, now) })
 	acknowledge(changes, metrics.EventRefused)
+	return goOn
+}
 
-	effect := "The node now writes it without messages and image IDs"
-	if goOn {
+func (s *Syncer) reportRefusal(pod *corev1.Pod, err error, wasBrief bool) {
+	effect := "The node tries it without messages and image IDs"
+	if wasBrief {
 		effect = "Until it does, the pod cannot start and its status may be out of date"
 	}
-	s.cfg.Log.Warn("the API server refuses a pod's status", "pod", podName(step.Pod), "error", fmt.Sprintf("%.500v", err))
-	s.recorder.record(step.Pod, []decide.Event{{
+	s.cfg.Log.Warn("the API server refuses a pod's status", "pod", podName(pod), "error", fmt.Sprintf("%.500v", err))
+	s.recorder.record(pod, []decide.Event{{
 		Type: corev1.EventTypeWarning, Reason: "FailedSync",
 		Message: fmt.Sprintf("The API server does not take the pod's status: %.500v. %s. If the pod is too large, shorten its spec or annotations.", err, effect),
 	}})
-	return goOn
 }

@@ -49,18 +49,9 @@ func (s *Syncer) sync(ctx context.Context, uid types.UID) error {
 	}
 	s.recorder.record(step.Pod, step.Notices)
 
-	stored, err := s.write(ctx, step)
-	if err == nil {
-		s.commit(ctx, step, stored)
-	} else {
-		result := s.explainFailure(ctx, step, err)
-		s.countWrite("patch", result)
-		switch {
-		case result == writeError:
-			return err
-		case result == writeConflict, !s.takeRefusal(step, err):
-			return nil
-		}
+	stored, goOn, err := s.apply(ctx, step)
+	if !goOn {
+		return err
 	}
 
 	s.launcher.Follow(uid, step.Link)
@@ -89,11 +80,32 @@ func (s *Syncer) plan(uid types.UID) (step *ledger.Step) {
 	return step
 }
 
-// write returns the pod as it was stored, or nil if the step has nothing to write.
-func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, error) {
-	if step.Write == nil {
-		return nil, nil
+// apply makes the step's write, if it has one, and reports whether the rest of the step follows.
+func (s *Syncer) apply(ctx context.Context, step *ledger.Step) (stored *corev1.Pod, goOn bool, err error) {
+	if step.Hopeless {
+		return nil, s.takeRefusal(step), nil
 	}
+	if step.Write != nil {
+		stored, err = s.write(ctx, step)
+	}
+	if err == nil {
+		s.commit(ctx, step, stored)
+		return stored, true, nil
+	}
+	result := s.explainFailure(ctx, step, err)
+	s.countWrite("patch", result)
+	switch result {
+	case writeConflict:
+		return nil, false, nil
+	case writeRefused:
+		goOn = s.takeRefusal(step)
+		s.reportRefusal(step.Pod, err, goOn)
+		return nil, goOn, nil
+	}
+	return nil, false, err
+}
+
+func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, error) {
 	patch, err := statusPatch(step.Pod, step.Write.Status, step.Write.Annotation)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
 package podstate
 
 import (
+	"fmt"
+	"hash/crc32"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,22 +19,53 @@ const (
 
 func isState(c corev1.PodCondition) bool { return c.Type == Condition }
 
-// Stored returns a pod's encoded state: from its status if that has one, else from the annotation.
+// Stored returns a pod's encoded state, and whether it comes from the status.
+//
+// The annotation counts if the status has no state, or has moved on without it while the
+// annotation kept up. An earlier release does that, when the node has been rolled back.
 func Stored(pod *corev1.Pod) (text string, inStatus bool) {
-	if i := slices.IndexFunc(pod.Status.Conditions, isState); i >= 0 {
-		return pod.Status.Conditions[i].Message, true
+	annotation := pod.Annotations[Annotation]
+	i := slices.IndexFunc(pod.Status.Conditions, isState)
+	if i < 0 {
+		return annotation, false
 	}
-	return pod.Annotations[Annotation], false
+	condition := pod.Status.Conditions[i]
+	if annotation != condition.Message && condition.Reason != outline(&pod.Status) {
+		left, _ := Parse(condition.Message, pod.UID)
+		if later, _ := Parse(annotation, pod.UID); later.Seq > left.Seq {
+			return annotation, false
+		}
+	}
+	return condition.Message, true
 }
 
-// With returns a shallow copy of a status that carries the encoded state.
-func With(status *corev1.PodStatus, text string) *corev1.PodStatus {
-	next := *status
-	next.Conditions = slices.Clone(status.Conditions)
-	condition := corev1.PodCondition{Type: Condition, Status: corev1.ConditionTrue, Message: text}
+// outline sums the parts of a status that change as a pod's life goes on, and that only a node writes.
+func outline(status *corev1.PodStatus) string {
+	sum := crc32.NewIEEE()
+	fmt.Fprintln(sum, status.Phase, status.Message, status.PodIP)
+	for _, list := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
+		for i := range list {
+			if c := &list[i]; c.ContainerID != "" {
+				fmt.Fprintln(sum, c.ContainerID, c.State.Running != nil)
+			}
+		}
+	}
+	return fmt.Sprintf("Status%08x", sum.Sum32())
+}
+
+// ConditionFor returns the condition that stores an encoded state beside a status.
+func ConditionFor(status *corev1.PodStatus, text string) corev1.PodCondition {
+	condition := corev1.PodCondition{Type: Condition, Status: corev1.ConditionTrue, Reason: outline(status), Message: text}
 	if status.StartTime != nil {
 		condition.LastTransitionTime = *status.StartTime
 	}
+	return condition
+}
+
+// With returns a shallow copy of a status that has the condition.
+func With(status *corev1.PodStatus, condition corev1.PodCondition) *corev1.PodStatus {
+	next := *status
+	next.Conditions = slices.Clone(status.Conditions)
 	if i := slices.IndexFunc(next.Conditions, isState); i >= 0 {
 		next.Conditions[i] = condition
 	} else {

@@ -46,7 +46,7 @@ func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (po
 		}
 	}
 	images, initImages := imageDigests(pod, nil)
-	earliest := pod.CreationTimestamp.Time
+	earliest := scheduledAt(pod)
 	switch {
 	case own != nil && own.Version < s.TaskVersion:
 		return s, false
@@ -82,6 +82,16 @@ func runningTaskID(status *corev1.PodStatus) string {
 		}
 	}
 	return ""
+}
+
+// scheduledAt is when a node can first have seen the pod.
+func scheduledAt(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.LastTransitionTime.After(pod.CreationTimestamp.Time) {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return pod.CreationTimestamp.Time
 }
 
 func within(t, earliest, latest time.Time) time.Time {

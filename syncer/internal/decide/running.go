@@ -198,7 +198,12 @@ func (p *plan) startTimedOut(t *Task) bool {
 	if !p.startedNothing(t) {
 		return false
 	}
-	due := p.state.Since.Add(p.Policy.StartTimeout)
+	since := p.state.Since
+	if p.State.Task != t.ARN && !t.HeardAt.IsZero() {
+		// While no write records the task, each decision takes it for new.
+		since = t.HeardAt
+	}
+	due := since.Add(p.Policy.StartTimeout)
 	if !p.reached(due) {
 		return false
 	}

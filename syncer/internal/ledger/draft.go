@@ -30,8 +30,9 @@ type Write struct {
 
 	state     podstate.State
 	stateText string
-	// meant is the status decided on, which Status may be only a step toward.
-	meant *corev1.PodStatus
+	// meant is the status decided on. Status may be a brief form of it, or only a step toward it.
+	meant   *corev1.PodStatus
+	interim bool
 }
 
 // Draft begins a step. It returns nil for an unknown UID.
@@ -72,9 +73,6 @@ func (d *Draft) Decide() {
 		d.in.Previous = &e.pod.Status
 	}
 	d.decision = decide.Decide(d.in)
-	if e.brief && d.decision.Status != nil {
-		d.decision.Status = decide.Brief(d.decision.Status)
-	}
 	d.write = e.writeFor(&d.decision)
 }
 
@@ -87,7 +85,8 @@ func (e *entry) writeFor(d *decide.Decision) *Write {
 	bare := d.State
 	bare.TaskVersion = e.state.TaskVersion
 	text, inStatus := podstate.Stored(e.pod)
-	stateHolds := bare == e.state && inStatus && text == e.stateText && e.pod.Annotations[podstate.Annotation] == e.annotationFor(text)
+	copyHolds := e.pod.ResourceVersion == e.writtenAs || e.pod.Annotations[podstate.Annotation] == e.annotationFor(text)
+	stateHolds := bare == e.state && inStatus && text == e.stateText && copyHolds
 	unproved := !e.proved && (d.Launch != nil || len(d.Stops) > 0)
 	if stateHolds && !unproved && (d.Status == nil || e.shows(d.Status)) {
 		return nil
@@ -96,17 +95,23 @@ func (e *entry) writeFor(d *decide.Decision) *Write {
 	w.state.Seq++
 	w.stateText = w.state.Encode()
 	w.Annotation = e.annotationFor(w.stateText)
-	if d.Status == nil {
-		w.Status, w.meant = podstate.With(&e.pod.Status, w.stateText), e.written
-	} else {
-		w.meant = podstate.With(d.Status, w.stateText)
-		w.Status = decide.Acceptable(e.pod, w.meant)
+	status := &e.pod.Status
+	if d.Status != nil {
+		status = decide.Acceptable(e.pod, d.Status)
+		if w.interim = status != d.Status; e.refusal.tryBrief {
+			status = decide.Brief(status)
+		}
+	}
+	condition := podstate.ConditionFor(status, w.stateText)
+	w.Status, w.meant = podstate.With(status, condition), e.written
+	if d.Status != nil {
+		w.meant = podstate.With(d.Status, condition)
 	}
 	return w
 }
 
 func (e *entry) annotationFor(stateText string) string {
-	if e.brief || !podstate.FitsAnnotations(e.pod, stateText) {
+	if e.refusal.tryBrief || !podstate.FitsAnnotations(e.pod, stateText) {
 		return ""
 	}
 	return stateText

@@ -59,8 +59,7 @@ type entry struct {
 	proved bool
 	// unverified says that the state comes from the annotation alone, and is no ground for anything yet.
 	unverified bool
-	// brief says that the API server has refused the pod's whole status.
-	brief bool
+	refusal    refusal
 	// sending is a write that may have landed.
 	sending *Write
 
@@ -222,6 +221,8 @@ type Census struct {
 	OldestChange time.Duration
 	// ChannelsLost counts the pods whose readiness has not been heard for longer than a new leader takes to dial.
 	ChannelsLost int
+	// Refused counts the pods whose status the API server will not take.
+	Refused int
 }
 
 const channelGrace = 15 * time.Second
@@ -238,6 +239,9 @@ func (l *Ledger) Census(now time.Time) Census {
 		}
 		if !e.unheardSince.IsZero() && now.Sub(e.unheardSince) >= channelGrace {
 			c.ChannelsLost++
+		}
+		if e.pod != nil && e.refusal.version != "" {
+			c.Refused++
 		}
 		if len(e.changes) > 0 {
 			c.OldestChange = max(c.OldestChange, now.Sub(e.changes[0].heldSince))

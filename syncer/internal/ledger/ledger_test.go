@@ -12,6 +12,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -98,18 +99,75 @@ func TestARefusedWriteIsShortenedAndThenGivenUp(t *testing.T) {
 	}
 	// The refusal has shown that the state is current, which a stop needs.
 	next := plan(l, at(4))
-	if l.Refused(next, at(4)); len(brief.Stops) != 0 || len(next.Stops) != 1 || !next.Wake.Equal(at(64)) {
-		t.Errorf("stops %v and then %v, with the next try at %s", brief.Stops, next.Stops, next.Wake)
+	if l.Refused(next, at(4)); len(brief.Stops) != 0 || len(next.Stops) != 1 || !next.Hopeless || !next.Wake.Equal(at(33)) || l.Census(at(4)).Refused != 1 {
+		t.Errorf("stops %v and then %v; hopeless: %t; next try at %s", brief.Stops, next.Stops, next.Hopeless, next.Wake)
+	}
+	again := plan(l, at(33))
+	if store(l, again, at(33)); again.Hopeless || again.Write.Annotation == "" || l.Census(at(33)).Refused != 0 {
+		t.Errorf("the next try has annotation %q; hopeless: %t", again.Write.Annotation, again.Hopeless)
+	}
+}
+
+// store commits a step as the API server would take it.
+func store(l *Ledger, step *Step, now time.Time) *Ticket {
+	stored := step.Pod.DeepCopy()
+	stored.ResourceVersion, stored.Status = stored.ResourceVersion+"0", *step.Write.Status
+	stored.Annotations = map[string]string{podstate.Annotation: step.Write.Annotation}
+	_, ticket := l.Commit(step, stored, now)
+	return ticket
+}
+
+// withContainer gives the pod one, and returns a version of its task in which that is pending.
+func withContainer(l *Ledger) task.Snapshot {
+	pod := l.PodByUID("uid").DeepCopy()
+	pod.ResourceVersion, pod.Spec.Containers = "2", []corev1.Container{{Name: "main", Image: "app"}}
+	l.PodChanged(pod, at(0))
+	s := snapshot(1)
+	s.Containers = []task.Container{{Name: "main", LastStatus: task.StatusPending}}
+	return s
+}
+
+func TestABriefStatusServesOnlyUntilTheNextChange(t *testing.T) {
+	l := surveyed()
+	s := withContainer(l)
+	l.Refused(plan(l, at(1)), at(1))
+	store(l, plan(l, at(1)), at(1))
+	if plan(l, at(2)).Write != nil {
+		t.Error("the whole status is tried again with nothing changed")
+	}
+	l.Offer(s, at(3), func(metrics.EventOutcome) {})
+	if plan(l, at(3)).Write.Annotation == "" {
+		t.Error("the next change is brief too")
+	}
+}
+
+func TestATaskThatCannotBeRecordedStillTimesOut(t *testing.T) {
+	l := surveyed()
+	s := withContainer(l)
+	store(l, plan(l, at(1)), at(1))
+	sweep(l, at(2), []task.Snapshot{s})
+	l.Refused(plan(l, at(2)), at(2))
+	l.Refused(plan(l, at(2)), at(2))
+	sweep(l, at(3603), []task.Snapshot{s})
+	if stops := plan(l, at(3603)).Stops; len(stops) != 1 || stops[0].Cause != decide.StopStartTimeout {
+		t.Errorf("stops: %v", stops)
+	}
+}
+
+func TestAnotherSpellingOfAStrangersTaskIsGivenUp(t *testing.T) {
+	l := surveyed()
+	e := l.entries["uid"]
+	e.state = podstate.State{Seq: 1, Attempt: 1, Task: "1"}
+	stranger := snapshot(1)
+	stranger.StartedBy = "someone else"
+	if sweep(l, at(1), []task.Snapshot{stranger}); e.task("1") == nil || !e.task("1").Lost {
+		t.Error("the pod waits for it")
 	}
 }
 
 func TestADraftIsDroppedIfItsLaunchMovesOn(t *testing.T) {
 	l := surveyed()
-	first := plan(l, at(1))
-	stored := first.Pod.DeepCopy()
-	stored.ResourceVersion, stored.Status = "2", *first.Write.Status
-	_, ticket := l.Commit(first, stored, at(1))
-
+	ticket := store(l, plan(l, at(1)), at(1))
 	draft := l.Draft("uid", at(2))
 	if !l.BeginSend(ticket) {
 		t.Fatal("the launch was not allowed")

@@ -11,11 +11,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
-const (
-	keptNotices = 32
-	// A refused write can be as large as a pod can be, and is seldom taken later unless the pod changes.
-	refusedRetry = time.Minute
-)
+const keptNotices = 32
 
 // Step is one sync of one pod. Its stops may start at once. Its write, if it has
 // one, must land before Commit is called, and only then may the pod be deleted.
@@ -23,13 +19,15 @@ const (
 type Step struct {
 	UID types.UID
 	// Pod is nil if the pod is gone or unknown.
-	Pod     *corev1.Pod
-	Write   *Write
-	Stops   []decide.Stop
-	Delete  bool
-	Link    *task.Link
-	Events  []decide.Event
-	Notices []decide.Event
+	Pod   *corev1.Pod
+	Write *Write
+	// Hopeless says that the write is not to be sent, since its like was refused just now.
+	Hopeless bool
+	Stops    []decide.Stop
+	Delete   bool
+	Link     *task.Link
+	Events   []decide.Event
+	Notices  []decide.Event
 	// Wake is when to plan again if nothing happens; zero for never.
 	Wake time.Time
 
@@ -60,7 +58,12 @@ func (l *Ledger) Plan(draft *Draft) *Step {
 		step.changes = len(known.changes)
 	}
 	step.Delete, step.Link, step.Wake, step.Notices = d.Delete, d.Link, d.Wake, e.unnoticed(d.Notices)
-	if step.Write != nil {
+	switch {
+	case step.Write == nil:
+		e.refusal = refusal{}
+	case e.refusal.stands(step.Pod, now):
+		step.Hopeless = true
+	default:
 		step.Events, e.sending = d.Events, step.Write
 	}
 	if step.Write == nil || e.proved {
@@ -114,15 +117,15 @@ func (l *Ledger) Commit(step *Step, stored *corev1.Pod, now time.Time) ([]Change
 	}
 	if w := step.Write; w != nil && !e.gone && w.state.Seq >= e.state.Seq {
 		e.landed(w)
-		e.proved = true
+		e.proved, e.refusal = true, refusal{}
 		if e.pod.ResourceVersion != stored.ResourceVersion {
 			// Otherwise the cache's copy came first, and stays the only one.
 			e.takePod(stored, now)
 		}
-		if w.Status == w.meant {
-			e.writtenAs = stored.ResourceVersion
-		} else {
+		if w.interim {
 			l.cfg.Wake(e.uid)
+		} else {
+			e.writtenAs = stored.ResourceVersion
 		}
 	}
 	return e.settle(step), e.issueTicket(&step.decision)
@@ -133,31 +136,6 @@ func (e *entry) settle(step *Step) []Change {
 	included := e.changes[:step.changes]
 	e.changes = append([]Change(nil), e.changes[step.changes:]...)
 	return included
-}
-
-// Refused ends a step whose write the API server will not take, although it was made
-// on the pod's latest version. The first time, it asks for a step with a brief status.
-// After that it hands back the changes, so that one such pod cannot fill the consumer,
-// and reports that the step goes on as far as it needs no write.
-func (l *Ledger) Refused(step *Step, now time.Time) (changes []Change, goOn bool) {
-	e := l.entries[step.UID]
-	if e == nil {
-		return nil, false
-	}
-	if !e.brief {
-		e.brief = true
-		l.cfg.Wake(e.uid)
-		return nil, false
-	}
-	// The pod was current, and so is the state that was read from it.
-	e.proved = e.proved || (e.pod != nil && e.pod.ResourceVersion == step.Pod.ResourceVersion)
-	if step.Link != nil {
-		step.Link.Released = e.state.Released && e.state.Task == step.Link.ARN
-	}
-	if retry := now.Add(refusedRetry); step.Wake.IsZero() || retry.Before(step.Wake) {
-		step.Wake = retry
-	}
-	return e.settle(step), true
 }
 
 func (e *entry) unnoticed(notices []decide.Event) (fresh []decide.Event) {

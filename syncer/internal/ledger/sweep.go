@@ -71,11 +71,12 @@ type Sweep struct {
 	// Drift counts the changes that this reconcile was first to find.
 	Drift int
 
-	ledger   *Ledger
-	start    time.Time
-	reads    int
-	problem  *task.Problem
-	listed   map[string]bool
+	ledger  *Ledger
+	start   time.Time
+	reads   int
+	problem *task.Problem
+	listed  map[string]bool
+	// expected is by task ID, since ECS answers any spelling of an ARN with its own.
 	expected map[string][]expectation
 	settled  map[string]bool
 	// absent holds the expected tasks to give up, if the reconcile completes.
@@ -118,20 +119,25 @@ func (s *Sweep) Listed(arns []string) {
 // Batches returns what to describe, the pods' own tasks first. A task that is
 // shutting down has left the running list, so those are named one by one.
 func (s *Sweep) Batches() [][]string {
+	named := map[string]bool{}
+	expect := func(want expectation) {
+		named[want.arn] = true
+		s.expected[task.ID(want.arn)] = append(s.expected[task.ID(want.arn)], want)
+	}
 	for _, e := range s.ledger.entries {
 		if arn, since := e.unseenTask(); arn != "" {
-			s.expected[arn] = append(s.expected[arn], expectation{e, arn, since})
+			expect(expectation{e, arn, since})
 		}
 		for _, t := range e.tasks {
 			if !t.Over() {
-				s.expected[t.ARN] = append(s.expected[t.ARN], expectation{e, t.ARN, t.CreatedAt})
+				expect(expectation{e, t.ARN, t.CreatedAt})
 			}
 		}
 	}
-	arns := slices.Sorted(maps.Keys(s.expected))
+	arns := slices.Sorted(maps.Keys(named))
 	for _, arn := range slices.Sorted(maps.Keys(s.listed)) {
-		switch _, named := s.expected[arn]; {
-		case named:
+		switch {
+		case named[arn]:
 		case s.Survey && s.ledger.sweeps.settled[arn]:
 			s.settled[arn] = true
 		default:
@@ -157,7 +163,7 @@ func (s *Sweep) Described(found []task.Snapshot, missing []string, now time.Time
 		if outcome == metrics.EventForeign || (t != nil && snapshot.Stopped()) {
 			s.settled[snapshot.ARN] = true
 		}
-		for _, want := range s.expected[snapshot.ARN] {
+		for _, want := range s.expected[task.ID(snapshot.ARN)] {
 			if want.entry.task(want.arn) == nil {
 				// The state names a task that is not the pod's.
 				s.absent = append(s.absent, want)
@@ -165,8 +171,8 @@ func (s *Sweep) Described(found []task.Snapshot, missing []string, now time.Time
 		}
 	}
 	for _, arn := range missing {
-		for _, want := range s.expected[arn] {
-			if !s.listed[arn] && s.start.Sub(want.since) >= l.cfg.Policy.Consistency {
+		for _, want := range s.expected[task.ID(arn)] {
+			if want.arn == arn && !s.listed[arn] && s.start.Sub(want.since) >= l.cfg.Policy.Consistency {
 				s.absent = append(s.absent, want)
 			}
 		}

@@ -204,10 +204,17 @@ func (w *world) upgrade() {
 		w.note("upgrade", "%s", r.UID)
 		r.tampered = r.tampered || r.forged
 		w.kube.update(r, func(pod *corev1.Pod) {
-			pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == podstate.Condition })
+			// After a rollback, the pod still has the condition of some earlier time.
+			earlier := pick(w, w.kube.log...).pod
+			pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), isState)
+			if i := slices.IndexFunc(earlier.Status.Conditions, isState); i >= 0 && earlier.UID == pod.UID && !r.tampered {
+				pod.Status.Conditions = append(pod.Status.Conditions, earlier.Status.Conditions[i])
+			}
 		})
 	}
 }
+
+func isState(c corev1.PodCondition) bool { return c.Type == podstate.Condition }
 
 // settledIn reports whether a pod has run for a while, and has lost none of its records.
 func (w *world) settledIn(r *podRecord) bool {
