@@ -82,7 +82,7 @@ func TestUpgradeAfterARollbackToARelease(t *testing.T) {
 		}
 		expect(e.t, "tasks of crashes", len(e.tasks(crashes)), 2)
 		e.crash(1)
-		e.waitPod("crashes", readyAfterRestarts(2))
+		e.waitSeen("crashes", backingOff("10s"))
 	})
 }
 
