@@ -75,7 +75,8 @@ func TestLeakedTasksAreStoppedAndOthersAreNot(t *testing.T) {
 		e.expectDesiredStatus(what, arn, "RUNNING")
 	}
 	e.expectDesiredStatus("the pod's own task", own.ARN, "RUNNING")
-	expect(t, "the pod's status", e.pod("kept").Status, kept.Status)
+	// A new leader writes the state again before its first stop.
+	expect(t, "the pod's status", statusWithoutState(e.pod("kept")), statusWithoutState(kept))
 }
 
 func TestTamperedStateDoesNoHarm(t *testing.T) {
