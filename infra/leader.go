@@ -38,7 +38,7 @@ func Lead(ctx context.Context, kube kubernetes.Interface, nodeName, identity str
 	for ctx.Err() == nil {
 		lock := &timedLock{Interface: &resourcelock.LeaseLock{
 			// Beside the Node's own lease, so that two installations of one node cannot both lead.
-			LeaseMeta:  metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: "fargate-kubelet-leader-" + nodeName},
+			LeaseMeta:  metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: fence.LeaseName(nodeName)},
 			Client:     kube.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}}

@@ -71,7 +71,7 @@ type Syncer struct {
 	queue    workqueue.TypedRateLimitingInterface[types.UID]
 	// intake holds new pods, in order of arrival.
 	intake   workqueue.TypedInterface[types.UID]
-	verdicts verdicts
+	verdicts *verdicts
 	recorder *recorder
 	traffic  traffic
 	// turns hands out the right to send one RunTask, first come first served.
@@ -90,6 +90,7 @@ func New(cfg Config) *Syncer {
 		cfg: cfg,
 		queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstWriteRetry, lastWriteRetry)),
+		verdicts:  &verdicts{},
 		intake:    workqueue.NewTyped[types.UID](),
 		turns:     make(chan struct{}),
 		stopSlots: make(chan struct{}, concurrentStops),

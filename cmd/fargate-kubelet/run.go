@@ -160,7 +160,9 @@ func (p *process) serve(ctx context.Context, metricsAddress string) error {
 	p.ready.Store(true)
 	// No two live processes share a host and a port, yet a restarted one has the
 	// same name, and so takes its own lease back without waiting for it to expire.
-	return infra.Lead(ctx, p.kube, p.nodeName, host+"_"+metricsAddress, p.log, p.term)
+	identity := host + "_" + metricsAddress
+	p.yieldWhileRefused(ctx, identity)
+	return infra.Lead(ctx, p.kube, p.nodeName, identity, p.log, p.term)
 }
 
 func (p *process) startedBy() string { return task.StartedBy(p.nodeName, p.kubeCluster.id) }

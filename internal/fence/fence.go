@@ -4,6 +4,9 @@ package fence
 
 import "context"
 
+// LeaseName names the Lease, in kube-node-lease, that a node's leader holds.
+func LeaseName(nodeName string) string { return "fargate-kubelet-leader-" + nodeName }
+
 type key struct{}
 
 // With returns a context whose calls are allowed only while check returns nil.

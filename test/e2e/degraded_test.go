@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
 
@@ -94,4 +95,23 @@ func TestAStateThatNamesAnImpossibleTaskHoldsUpNobody(t *testing.T) {
 	e.waitPod("new", ready)
 	e.waitReconcile()
 	expect(t, "failed reconciles", e.metric("reconcile_failures_total"), 0)
+}
+
+func TestAReplicaThatAWSRefusesLeadsOnlyIfNoOtherDoes(t *testing.T) {
+	e := start(t, options{})
+	e.waitMetric(1, "leader")
+	said := func(node *sandbox.Node, text string) bool {
+		log, err := node.Log()
+		must(t, err)
+		return strings.Contains(log, text)
+	}
+	const campaigns, leads = `"msg":"waiting to lead"`, `"msg":"leading"`
+	refused, sound := e.launchNode("--queue-url="+e.AWS.QueueURL()+"-wrong"), e.launchNode()
+	e.eventually("both standbys to wait", func() bool { return said(refused, "only if no other") && said(sound, campaigns) })
+
+	must(t, e.node.Stop())
+	e.eventually("the sound replica to lead", func() bool { return said(sound, leads) })
+	expect(t, "the refused replica has campaigned", said(refused, campaigns), false)
+	must(t, sound.Stop())
+	e.eventually("the refused replica to lead", func() bool { return said(refused, leads) })
 }

@@ -6,9 +6,10 @@ groups:
   - name: fargate-kubelet
     rules:
       # `for` outlasts the window, so the one late batch after a failover does not page.
+      # Agents' reports are left out, since a pod can delay its own, or drown the rest in quick ones.
       - alert: FargateKubeletSyncLagHigh
         expr: |
-          histogram_quantile(0.95, sum by (node, le) (rate(fargate_kubelet_sync_lag_seconds_bucket{job="fargate-kubelet"}[5m]))) > 5
+          histogram_quantile(0.95, sum by (node, le) (rate(fargate_kubelet_sync_lag_seconds_bucket{job="fargate-kubelet",source!="agent"}[5m]))) > 5
         for: 6m
         labels:
           severity: critical
@@ -17,9 +18,9 @@ groups:
           description: On node {{ $labels.node }}, 1 in 20 task changes takes {{ $value | humanizeDuration }} or more to reach its pod.
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletsynclaghigh
 
-      # The histogram counts only what was written, so a stall is read from three other signs:
-      # a change is held; writes are tried and none is taken; or the node has live pods and neither
-      # reconciles nor events tell it of them. A refused write may be one pod's fault, and never pages.
+      # The histogram counts only what was written, so a stall is read from other signs: a change is
+      # held; writes are tried and none is taken; or the node has live pods and neither reconciles
+      # nor events tell it of them. A refusal may be one pod's fault, so it takes several to page.
       - alert: FargateKubeletSyncStalled
         expr: |
           max by (node) (fargate_kubelet_oldest_unapplied_change_age_seconds{job="fargate-kubelet"}) > 60
@@ -28,6 +29,12 @@ groups:
             sum by (node, verb) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result!~"ok|refused"}[2m])) > 0
             unless
             sum by (node, verb) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",result="ok"}[2m])) > 0
+          )
+          or
+          (
+            max by (node) (fargate_kubelet_pods_refused{job="fargate-kubelet"}) >= 5
+            unless
+            sum by (node) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",verb="patch",result="ok"}[2m])) > 0
           )
           or
           (

@@ -234,8 +234,12 @@ func (c *container) copyLogs(output *os.File) {
 	}
 }
 
-func (c *container) Terminate() { _ = c.cmd.Process.Signal(c.stopSignal) }
-func (c *container) Kill()      { _ = c.cmd.Process.Kill() }
+func (c *container) Terminate() {
+	c.host.stopping.Store(true)
+	_ = c.cmd.Process.Signal(c.stopSignal)
+}
+
+func (c *container) Kill() { _ = c.cmd.Process.Kill() }
 
 func (c *container) Wait() localaws.Exit {
 	_ = c.cmd.Wait()

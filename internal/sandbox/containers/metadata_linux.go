@@ -64,10 +64,14 @@ func (h *host) describeTask() object {
 	if len(h.containers) < len(all) {
 		known = "PENDING"
 	}
+	desired := "RUNNING"
+	if h.stopping.Load() {
+		desired = "STOPPED"
+	}
 	return object{
 		"Cluster": localaws.ClusterARN, "TaskARN": h.spec.ARN, "LaunchType": "FARGATE",
 		"Family": h.spec.Definition.Family, "Revision": strconv.Itoa(h.spec.Definition.Revision),
-		"DesiredStatus": "RUNNING", "KnownStatus": known, "Containers": all,
+		"DesiredStatus": desired, "KnownStatus": known, "Containers": all,
 		"Limits": object{"CPU": float64(h.spec.CPUUnits) / 1024, "Memory": h.spec.MemoryMiB},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -56,6 +57,8 @@ type host struct {
 	volumes map[string]string
 	// pause owns the PID namespace under pidMode task.
 	pause *exec.Cmd
+	// stopping is set once any container has been told to stop.
+	stopping atomic.Bool
 
 	mu         sync.Mutex
 	pulled     map[string]*registry.Pulled

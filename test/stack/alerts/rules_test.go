@@ -98,6 +98,9 @@ var scenarios = []struct {
 
 	{"changes are slow, then quick", pair(busy.with(replica{within5s: "0x20 60+60x19"})), firing{6: nil, 8: {"SyncLagHigh"}, 20: {"SyncLagHigh"}, 26: nil}},
 	{"changes are slow across a reset", pair(busy.with(replica{within5s: zero, within30s: restarted, allChanges: restarted})), firing{11: {"SyncLagHigh"}}},
+	{"a pod delays its own reports", pair(idle.with(replica{
+		`sync_lag_seconds_bucket{source="agent",le="5"}`: zero, `sync_lag_seconds_bucket{source="agent",le="30"}`: rising, `sync_lag_seconds_bucket{source="agent",le="+Inf"}`: rising,
+	})), never()},
 	{"1 change in 60 is slow", pair(busy.with(replica{within5s: "0+59x40"})), never()},
 
 	{"a change is held", pair(idle.with(replica{oldest: "0+60x19 0x20"})), firing{4: nil, 5: {"SyncStalled"}, 20: nil}},
@@ -107,6 +110,8 @@ var scenarios = []struct {
 	{"every write conflicts", pair(idle.with(replica{conflicts: rising})), firing{5: {"SyncStalled"}}},
 	{"one pod is refused on a quiet node", pair(idle.with(replica{refused: "0+6x10 60x29"})), firing{1: nil, 2: {"PodWritesRefused"}, 10: {"PodWritesRefused"}, 26: nil}},
 	{"a series begins with its only refusal", pair(idle.with(replica{refused: "_x10 1x30"})), firing{10: nil, 11: {"PodWritesRefused"}, 26: nil}},
+	{"a policy refuses every status", pair(idle.with(replica{refused: rising, "pods_refused": "5x40"})), firing{5: {"PodWritesRefused", "SyncStalled"}}},
+	{"several pods are refused, and the rest written", pair(busy.with(replica{refused: rising, "pods_refused": "5x40"})), firing{5: {"PodWritesRefused"}}},
 	{"no write is refused", pair(busy.with(replica{refused: zero})), never()},
 	{"refusals hide no stall", pair(idle.with(replica{refused: rising, patchErrors: rising})), firing{5: {"PodWritesRefused", "SyncStalled"}}},
 	{"only deletions are forbidden", pair(busy.with(replica{`pod_writes_total{verb="delete",result="error"}`: rising})), firing{5: {"SyncStalled"}}},

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/fence"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+)
+
+const (
+	// headStart is how long a free lease is left to the replicas that work.
+	headStart     = 3 * time.Second
+	leaseCheckGap = 500 * time.Millisecond
+)
+
+// yieldWhileRefused keeps a replica that AWS refuses out of the election for as long as another will lead.
+func (p *process) yieldWhileRefused(ctx context.Context, identity string) {
+	if p.awsFault.Load() == nil {
+		return
+	}
+	p.log.Info("waiting to lead only if no other replica does")
+	var version string
+	var seenAt time.Time
+	for ; p.awsFault.Load() != nil && ctx.Err() == nil; _ = pause.For(ctx, leaseCheckGap) {
+		lease, err := p.kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, fence.LeaseName(p.nodeName), metav1.GetOptions{})
+		switch {
+		case apierrors.IsNotFound(err), err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == identity:
+			return
+		case err != nil:
+		case lease.ResourceVersion != version:
+			version, seenAt = lease.ResourceVersion, time.Now()
+		case time.Since(seenAt) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+headStart:
+			return
+		}
+	}
+}
