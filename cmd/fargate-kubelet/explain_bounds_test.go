@@ -15,7 +15,7 @@ func TestExplainSizesWhatTheTaskWouldBeSent(t *testing.T) {
 	secret := `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "` + strings.Repeat("hunter2 ", 125_000) + `"}}`
 	const sealed = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"k": "<hunter2>"}, "sops": {}}`
 	pod := func(paths, variables int) string {
-		items, from := `{"key": "added-later", "path": "p"}`, `{"secretRef": {"name": "absent", "optional": true}}`
+		items, from := `{"key": "added-later", "path": "p"}`, `{"secretRef": {"name": "absent"}}`
 		for i := range paths {
 			items += fmt.Sprintf(`, {"key": "k", "path": "p%d"}`, i)
 		}

@@ -108,6 +108,7 @@ func oversized(pod *corev1.Pod, file *manifest.File) []string {
 		ConfigMaps: named(file.ConfigMaps, pod.Namespace, configMaps),
 		Secrets:    named(file.Secrets, pod.Namespace, secrets),
 		Addresses:  []string{"POD_IP"},
+		Partial:    true,
 	}
 	if err := podplan.CheckSize(pod, podplan.Sources{Sources: sources}); err != nil {
 		return []string{err.Error() + "."}

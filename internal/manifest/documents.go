@@ -17,20 +17,18 @@ import (
 
 // The limits of one file. Values are counted with every alias expanded.
 const (
-	MaxBytes = 32 << 20
-	MaxDepth = 100
-	// YAML takes several times longer to read than JSON.
-	maxYAMLValues = 1_000_000
-	maxJSONValues = 4_000_000
-	maxObjects    = 100_000
-	maxWorkloads  = 10_000
+	MaxBytes     = 32 << 20
+	MaxDepth     = 100
+	maxValues    = 4_000_000
+	maxObjects   = 100_000
+	maxWorkloads = 10_000
 	// Each list is read again for every list around it.
 	maxLists = 4
 )
 
 var (
 	errTooDeep  = fmt.Errorf("values are nested more than %d deep, or an alias refers to itself", MaxDepth)
-	errExpanded = fmt.Errorf("with its aliases expanded, the file has more than %d values or %d MiB; split it, or use fewer aliases", maxYAMLValues, MaxBytes>>20)
+	errExpanded = fmt.Errorf("with its aliases expanded, the file has more than %d values or %d MiB; split it, or use fewer aliases", maxValues, MaxBytes>>20)
 	errTooMany  = fmt.Errorf("the file has more than %d documents and list items; split it", maxObjects)
 )
 
@@ -54,14 +52,14 @@ func readDocuments(r io.Reader) ([]document, error) {
 	}
 	// YAML's flow style begins as JSON does, so only a full parse tells them apart.
 	if documents, ok := splitJSON(text); ok {
-		left := maxJSONValues
+		left := maxValues
 		for _, d := range documents {
 			depth, values := measureJSON(d.json)
 			if depth > MaxDepth {
 				return nil, fmt.Errorf("line %d: %w", d.line, errTooDeep)
 			}
 			if left -= values; left < 0 {
-				return nil, fmt.Errorf("the file has more than %d values; split it", maxJSONValues)
+				return nil, fmt.Errorf("the file has more than %d values; split it", maxValues)
 			}
 		}
 		return documents, nil
@@ -137,7 +135,7 @@ func measureJSON(valid []byte) (deepest, values int) {
 
 func splitYAML(text []byte) ([]document, error) {
 	var documents []document
-	left := budget{values: maxYAMLValues, bytes: MaxBytes}
+	left := budget{values: maxValues, bytes: MaxBytes}
 	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
 		var node yamlv3.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {

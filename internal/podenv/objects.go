@@ -106,7 +106,7 @@ func (r *resolver) addAll(from corev1.EnvFromSource) error {
 	if o.unread != nil {
 		return o.unread
 	}
-	if !o.exists && !isTrue(optional) {
+	if !o.exists && !isTrue(optional) && !r.sources.Partial {
 		return o.notFound()
 	}
 	for key := range o.keys() {
@@ -124,7 +124,7 @@ func (r *resolver) addKey(name string, o object, key string, optional *bool) err
 		return o.unread
 	case found:
 		return r.set(name, Value{Text: text})
-	case isTrue(optional):
+	case isTrue(optional), r.sources.Partial:
 		return nil
 	case !o.exists:
 		return o.notFound()

@@ -44,6 +44,8 @@ type Sources struct {
 	Secrets map[string]*corev1.Secret
 	// UnreadConfigMaps and UnreadSecrets say why objects that do exist are not in those two.
 	UnreadConfigMaps, UnreadSecrets map[string]error
+	// Partial passes over every object and key that is missing, as if it were optional.
+	Partial bool
 	// Services may hold any Services; those that the pod sees are picked out.
 	Services []*corev1.Service
 	// Capacity stands in for a limit that is not set.

@@ -47,6 +47,17 @@ func Files(pod *corev1.Pod, s Sources) (volumes []channel.Volume, failure error)
 	return volumes, failure
 }
 
+// FilesOf returns the files of one volume that Files returned, by its name in the task.
+func FilesOf(pod *corev1.Pod, s Sources, name string) ([]channel.File, error) {
+	c := contentsOf(pod, s)
+	for _, v := range c.layout.volumes {
+		if v.taskName == name {
+			return c.project(v)
+		}
+	}
+	return nil, fmt.Errorf("the pod has no volume %q", name)
+}
+
 func setUpError(v podVolume, err error) error {
 	return fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", v.Name, err)
 }

@@ -30,13 +30,21 @@ func Stored(pod *corev1.Pod) (text string, inStatus bool) {
 		return annotation, false
 	}
 	condition := pod.Status.Conditions[i]
-	if annotation != condition.Message && condition.Reason != outline(&pod.Status) {
+	if annotation != condition.Message {
 		left, _ := Parse(condition.Message, pod.UID)
-		if later, _ := Parse(annotation, pod.UID); later.Seq > left.Seq {
+		later, _ := Parse(annotation, pod.UID)
+		if later.Seq > left.Seq && (condition.Reason != outline(&pod.Status) || onlyReleases(left, later)) {
 			return annotation, false
 		}
 	}
 	return condition.Message, true
+}
+
+// onlyReleases reports the one step that no status shows, and that a run-once pod's state must never lose.
+func onlyReleases(from, to State) bool {
+	held := from.Task != "" && !from.Released
+	from.Seq, from.TaskVersion, from.Released = to.Seq, to.TaskVersion, true
+	return held && from == to
 }
 
 // outline sums the parts of a status that change as a pod's life goes on, and that only a node writes.

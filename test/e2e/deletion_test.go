@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
@@ -82,4 +83,17 @@ func TestEachPodIsDeletedOnce(t *testing.T) {
 	}
 	e.waitDrained()
 	expect(t, "deletions", e.metric("pod_writes_total", "verb=delete"), float64(len(names)))
+}
+
+func TestAForceDeleteWaitsForNeitherGraceNorMessage(t *testing.T) {
+	e := start(t, options{real: true})
+	e.apply(cuedPod("stubborn", `
+  terminationGracePeriodSeconds: 600
+  containers:
+  - {name: main, BOX, terminationMessagePolicy: FallbackToLogsOnError, command: [sh, -c, 'trap "" TERM; echo up; sleep 3600']}`))
+	pod := e.waitPod("stubborn", ready)
+	e.waitLog(pod, "main", "up")
+	must(t, e.pods().Delete(t.Context(), pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	// Left to ECS, the program would be killed after 120 s, which is longer than this waits.
+	e.waitTask(pod, "STOPPED")
 }

@@ -87,7 +87,7 @@ func TestPodsNearEtcdsLimitEndOrSayWhyTheyCannotStart(t *testing.T) {
 	held := ballast(e.newPod("held"), etcdLimit-200<<10)
 	held.Finalizers = []string{holdPod}
 	e.create(held)
-	held = e.waitPod("held", ready)
+	e.waitPod("held", ready)
 	// Deleting a pod adds to it too.
 	e.fillUp("held", 32)
 

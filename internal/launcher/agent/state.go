@@ -175,8 +175,7 @@ func (s *state) beginStop(now time.Time) {
 }
 
 // expectSignal leaves the programs to ECS for a while, since only its signal follows the image's STOPSIGNAL.
-func (s *state) expectSignal(now time.Time) {
-	wait := ecsStopLag
+func (s *state) expectSignal(wait time.Duration, now time.Time) {
 	if !s.killAt.IsZero() {
 		wait = min(wait, max(s.killAt.Sub(now), leastSignalWait))
 	}
@@ -188,7 +187,7 @@ func (s *state) expectSignal(now time.Time) {
 // taskStops takes in that ECS is stopping the task. A container that has yet to start then ends at once.
 func (s *state) taskStops(now time.Time) {
 	s.beginGrace(now)
-	s.expectSignal(now)
+	s.expectSignal(min(ecsStopLag, max(s.killAt.Sub(now), leastSignalWait)), now)
 }
 
 // takeSignal takes in the agent's own stop signal.
@@ -204,7 +203,8 @@ func (s *state) applyStop(stop channel.Stop, now time.Time) {
 		s.killAt = killAt
 	}
 	s.stopping, s.dismissed = s.stopping || stop.Now, s.dismissed || stop.Deleted
-	s.expectSignal(now)
+	// The node's StopTask may still be waiting its turn.
+	s.expectSignal(max(stop.KillAfter, leastSignalWait), now)
 }
 
 func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
@@ -237,7 +237,7 @@ func (s *state) shimGone(name string, now time.Time) {
 		c.report.Started, c.report.Ready = false, false
 	}
 	if s.essential(s.index(name)) {
-		s.expectSignal(now)
+		s.expectSignal(ecsStopLag, now)
 	}
 }
 

@@ -39,7 +39,10 @@ func (c cluster) testUnfinishedRequests(t *testing.T) {
 	call := func() {
 		t.Helper()
 		must(fmt.Fprintf(known, "GET /pods HTTP/1.1\r\nHost: node\r\nAuthorization: Bearer %s\r\n\r\n", token.BearerToken))
-		response := must(http.ReadResponse(replies, nil))
+		response, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		must(io.ReadAll(response.Body))
 		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
 			t.Errorf("a known caller got %s", response.Status)

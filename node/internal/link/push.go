@@ -120,16 +120,20 @@ func (p *pass) sendVolumes(chosen func(stamp string) bool) error {
 		if err := p.turn.take(p.ctx, in); err != nil {
 			return err
 		}
-		if err := p.sendDraft(draft); err != nil {
+		if err := p.sendDraft(draft, chosen); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *pass) sendDraft(draft supply.Draft) error {
+func (p *pass) sendDraft(draft supply.Draft, chosen func(stamp string) bool) error {
 	p.s.volumes.Lock()
 	defer p.s.volumes.Unlock()
+	if !chosen(p.s.stamps[draft.Name]) {
+		// While this draft waited for its turn, another pass sent a newer one.
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
 	defer cancel()
 	p.turn.willDigest(draft.Size)

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
 )
 
 var megabyte = bytes.Repeat([]byte("x"), 1e6)
@@ -31,6 +33,15 @@ func occupy(lanes ...lane) {
 			in <- struct{}{}
 		}
 	}
+}
+
+func TestARotationThatWasOvertakenSendsNothing(t *testing.T) {
+	p := &pass{s: &session{stamps: map[string]string{"token": "sent meanwhile"}}}
+	draft := supply.Draft{Name: "token", Finish: func(context.Context, string) (*channel.Volume, *task.Problem) {
+		t.Error("the older draft was finished")
+		return nil, nil
+	}}
+	must(t, p.sendDraft(draft, func(stamp string) bool { return stamp == "due" }))
 }
 
 func TestStartsStopsAndTokensPassAFanOut(t *testing.T) {

@@ -171,7 +171,7 @@ func (s *Supply) finish(ctx context.Context, pod *corev1.Pod, sources podplan.So
 	if len(tokens) > 0 {
 		var err error
 		sources.Tokens = map[podplan.Token]string{}
-		if volume, next.refresh, err = s.withTokens(ctx, pod, sources, volume.Name, tokens); err != nil {
+		if volume.Files, next.refresh, err = s.withTokens(ctx, pod, sources, volume.Name, tokens); err != nil {
 			return nil, &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: " + err.Error()}
 		}
 	}
@@ -199,8 +199,8 @@ func (c contentSet) with(contents ...[]byte) contentSet {
 
 func (c contentSet) has(content []byte) bool { return c[maphash.Bytes(contentSeed, content)] }
 
-// withTokens makes one volume with fresh tokens, which are bound to the pod and so end with it. It adds them to sources.Tokens.
-func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources podplan.Sources, name string, tokens []podplan.Token) (channel.Volume, time.Time, error) {
+// withTokens makes one volume's files with fresh tokens, which are bound to the pod and so end with it. It adds them to sources.Tokens.
+func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources podplan.Sources, name string, tokens []podplan.Token) ([]channel.File, time.Time, error) {
 	now := time.Now()
 	refresh := now.Add(s.cfg.TokenRefresh)
 	for _, token := range tokens {
@@ -213,18 +213,14 @@ func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources podpla
 		}
 		issued, err := s.cfg.Kube.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, accountOf(pod), request, metav1.CreateOptions{})
 		if err != nil {
-			return channel.Volume{}, refresh, err
+			return nil, refresh, err
 		}
 		// The API server may grant less than was asked. Its clock is not ours, so it counts only for that.
 		life := min(time.Duration(token.ExpirationSeconds)*time.Second, max(issued.Status.ExpirationTimestamp.Sub(now), time.Minute))
 		sources.Tokens[token], refresh = issued.Status.Token, earliest(refresh, now.Add(time.Duration(tokenLifeUsed*float64(life))))
 	}
-	volumes, _ := podplan.Files(pod, sources)
-	i := slices.IndexFunc(volumes, func(v channel.Volume) bool { return v.Name == name })
-	if i < 0 {
-		return channel.Volume{}, refresh, fmt.Errorf("volume %s cannot be made", name)
-	}
-	return volumes[i], refresh, nil
+	files, err := podplan.FilesOf(pod, sources, name)
+	return files, refresh, err
 }
 
 // earliest takes a zero time for none.

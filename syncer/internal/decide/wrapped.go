@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
@@ -78,6 +79,17 @@ func (p *plan) dismissAgent() {
 			p.out.Link = &task.Link{Pod: p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses, AgentRunning: true, Recorded: seq}
 		}
 	}
+}
+
+// ForceDeleted returns what is left of a pod's link once the pod has gone: it tells the agent to end the task now.
+func ForceDeleted(link *task.Link, now time.Time) *task.Link {
+	if link == nil {
+		return nil
+	}
+	last, pod := *link, *link.Pod
+	pod.DeletionTimestamp = &metav1.Time{Time: now}
+	last.Pod, last.KillAt, last.Released, last.Drain = &pod, now, false, false
+	return &last
 }
 
 // noteSilence tells of a lost channel, which leaves the running containers' readiness as it was last heard.

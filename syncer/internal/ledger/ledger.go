@@ -63,10 +63,12 @@ type entry struct {
 	// sending is a write that may have landed.
 	sending *Write
 
-	tasks   []*decide.Task
-	stops   map[string]*stopCall
-	launch  launch
-	report  *task.Report
+	tasks  []*decide.Task
+	stops  map[string]*stopCall
+	launch launch
+	report *task.Report
+	// link is the last step's.
+	link    *task.Link
 	changes []Change
 	noticed []decide.Event
 	waiting string
@@ -138,6 +140,7 @@ func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 	}
 	e.pod, e.written, e.sending, e.noticed, e.waiting = nil, nil, nil, nil, ""
 	e.gone, e.busy, e.touchedAt = true, true, now
+	e.link = decide.ForceDeleted(e.link, now)
 	e.launch.revoke()
 	l.cfg.Wake(uid)
 }

@@ -326,3 +326,19 @@ func TestALeaderThatInheritsTasksHurriesAtFirst(t *testing.T) {
 		t.Error("want a reconcile at 3 s, none at 25 s, and none for a node with no tasks")
 	}
 }
+
+func TestAGonePodsAgentIsToldUntilItsTaskStops(t *testing.T) {
+	l := surveyed()
+	s := withContainer(l)
+	s.IPv4, s.Containers = "10.0.0.1", append(s.Containers, task.Container{Name: channel.AgentContainer, LastStatus: task.StatusRunning})
+	sweep(l, at(1), []task.Snapshot{s})
+	store(l, plan(l, at(1)), at(1))
+	l.PodGone("uid", at(2))
+	if link := plan(l, at(3)).Link; link == nil || link.Pod.DeletionTimestamp == nil || !link.KillAt.Equal(at(2)) || link.Released {
+		t.Errorf("the link is %+v", link)
+	}
+	s.Version, s.LastStatus = 2, task.StatusStopped
+	if sweep(l, at(4), []task.Snapshot{s}); plan(l, at(4)).Link != nil {
+		t.Error("the link outlasts the task")
+	}
+}

@@ -42,7 +42,7 @@ func (l *Ledger) Refused(step *Step, now time.Time) (changes []Change, goOn bool
 		e.proved = e.proved || (e.pod != nil && e.pod.ResourceVersion == step.Pod.ResourceVersion)
 	}
 	if step.Link != nil {
-		step.Link.Released = e.state.Released && e.state.Task == step.Link.ARN
+		step.Link.Released = step.Link.Released && e.state.Released && e.state.Task == step.Link.ARN
 	}
 	if step.Wake.IsZero() || e.refusal.retryAt.Before(step.Wake) {
 		step.Wake = e.refusal.retryAt

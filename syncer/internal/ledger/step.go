@@ -72,7 +72,7 @@ func (l *Ledger) Plan(draft *Draft) *Step {
 		step.Wake = now
 	}
 	e.launch.revokeUnless(d)
-	e.waiting, e.read = d.Waiting, d.Read
+	e.waiting, e.read, e.link = d.Waiting, d.Read, d.Link
 	if !d.Unheard {
 		e.unheardSince = time.Time{}
 	} else if e.unheardSince.IsZero() {
@@ -90,6 +90,9 @@ func (l *Ledger) planWithoutPod(e *entry, in decide.Input) decide.Decision {
 	if !e.gone && len(d.Stops) > 0 {
 		// The cache may only be behind. A reconcile's live read will tell.
 		d.Stops, d.Read = nil, decide.ReadOwnTasks
+	}
+	if e.link != nil && slices.ContainsFunc(e.tasks, func(t *decide.Task) bool { return t.ARN == e.link.ARN && !t.Over() }) {
+		d.Link = e.link
 	}
 	if e.busy && !busy {
 		for _, other := range l.byName[e.nameKey] {
