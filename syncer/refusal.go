@@ -29,10 +29,14 @@ const (
 	writeError writeResult = "error"
 )
 
-// unfit reports whether an error blames the write itself. etcd's refusal of an object's
-// size comes as an internal error, in etcd's words or in gRPC's.
+// unfit reports whether an error blames the write itself.
 func unfit(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || tooLarge(err)
+}
+
+// tooLarge also knows etcd's refusal, which comes as an internal error in etcd's words or in gRPC's.
+func tooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) ||
 		strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max")
 }
 

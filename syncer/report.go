@@ -27,7 +27,8 @@ func (s *Syncer) reportForever(ctx context.Context) {
 		})
 		m.OldestUnapplied.Set(census.OldestChange.Seconds())
 		m.ChannelsLost.Set(float64(census.ChannelsLost))
-		m.PodsRefused.Set(float64(census.Refused))
+		m.PodsRefused.WithLabelValues("size").Set(float64(census.TooLarge))
+		m.PodsRefused.WithLabelValues("other").Set(float64(census.Refused))
 		for _, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed} {
 			m.Pods.WithLabelValues(string(phase)).Set(float64(census.Phases[phase]))
 		}
@@ -53,7 +54,7 @@ func (s *Syncer) reportForever(ctx context.Context) {
 	m.PodsWaiting.Reset()
 	m.OldestUnapplied.Set(0)
 	m.ChannelsLost.Set(0)
-	m.PodsRefused.Set(0)
+	m.PodsRefused.Reset()
 	m.EventPathBroken.Set(0)
 	m.LaunchRate.Set(0)
 }

@@ -98,6 +98,7 @@ func (s *Syncer) apply(ctx context.Context, step *ledger.Step) (stored *corev1.P
 	case writeConflict:
 		return nil, false, nil
 	case writeRefused:
+		step.TooLarge = tooLarge(err)
 		goOn = s.takeRefusal(step)
 		s.reportRefusal(step.Pod, err, goOn)
 		return nil, goOn, nil

@@ -14,12 +14,13 @@ import (
 )
 
 const (
-	// headStart is how long a free lease is left to the replicas that work.
-	headStart     = 3 * time.Second
+	// headStart is how long a lease that nobody renews is left to the replicas that work.
+	// The election then adds its own wait for a dead holder's lease to expire.
+	headStart     = 5 * time.Second
 	leaseCheckGap = 500 * time.Millisecond
 )
 
-// yieldWhileRefused keeps a replica that AWS refuses out of the election for as long as another will lead.
+// yieldWhileRefused keeps a replica that AWS refuses out of the election while another one leads.
 func (p *process) yieldWhileRefused(ctx context.Context, identity string) {
 	if p.awsFault.Load() == nil {
 		return
@@ -35,7 +36,7 @@ func (p *process) yieldWhileRefused(ctx context.Context, identity string) {
 		case err != nil:
 		case lease.ResourceVersion != version:
 			version, seenAt = lease.ResourceVersion, time.Now()
-		case time.Since(seenAt) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+headStart:
+		case time.Since(seenAt) > headStart:
 			return
 		}
 	}

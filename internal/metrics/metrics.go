@@ -33,7 +33,7 @@ type Set struct {
 	PodWrites       *prometheus.CounterVec
 	Pods            *prometheus.GaugeVec
 	PodsWaiting     *prometheus.GaugeVec
-	PodsRefused     prometheus.Gauge
+	PodsRefused     *prometheus.GaugeVec
 	ChannelsLost    prometheus.Gauge
 
 	Events          *prometheus.CounterVec
@@ -86,7 +86,7 @@ func New() *Set {
 		PodWrites:       counters("pod_writes_total", "Status patches and deletions of pods.", "verb", "result"),
 		Pods:            gauges("pods", "Pods on this node.", "phase"),
 		PodsWaiting:     gauges("pods_waiting", "Pods that wait because a launch failed or cannot be made.", "reason"),
-		PodsRefused:     gauge("pods_refused", "Pods whose status the API server refuses, as too large, invalid or against a policy."),
+		PodsRefused:     gauges("pods_refused", "Pods whose status the API server refuses, for their size or for another cause, such as a policy.", "cause"),
 		ChannelsLost:    gauge("channels_lost", "Started pods whose launcher the node cannot hear, so that their readiness is frozen."),
 
 		Events:          counters("events_total", "Queue messages received.", "outcome"),

@@ -81,7 +81,7 @@ func TestPodsNearEtcdsLimitEndOrSayWhyTheyCannotStart(t *testing.T) {
 	e.fillUp("waiting", 100)
 	e.startNode()
 	e.waitEventSaying(waiting, "FailedSync", "the pod cannot start")
-	e.waitMetric(1, "pods_refused")
+	e.waitMetric(1, "pods_refused", "cause=size")
 	expect(t, "tasks of a pod whose launch cannot be recorded", len(e.tasks(waiting)), 0)
 
 	held := ballast(e.newPod("held"), etcdLimit-200<<10)

@@ -20,7 +20,8 @@ groups:
 
       # The histogram counts only what was written, so a stall is read from other signs: a change is
       # held; writes are tried and none is taken; or the node has live pods and neither reconciles
-      # nor events tell it of them. A refusal may be one pod's fault, so it takes several to page.
+      # nor events tell it of them. A refusal may be one pod's fault, so it takes several to page,
+      # and those for a pod's size never do.
       - alert: FargateKubeletSyncStalled
         expr: |
           max by (node) (fargate_kubelet_oldest_unapplied_change_age_seconds{job="fargate-kubelet"}) > 60
@@ -32,7 +33,7 @@ groups:
           )
           or
           (
-            max by (node) (fargate_kubelet_pods_refused{job="fargate-kubelet"}) >= 5
+            max by (node) (fargate_kubelet_pods_refused{job="fargate-kubelet",cause="other"}) >= 5
             unless
             sum by (node) (rate(fargate_kubelet_pod_writes_total{job="fargate-kubelet",verb="patch",result="ok"}[2m])) > 0
           )

@@ -187,7 +187,7 @@ func (s *state) expectSignal(wait time.Duration, now time.Time) {
 // taskStops takes in that ECS is stopping the task. A container that has yet to start then ends at once.
 func (s *state) taskStops(now time.Time) {
 	s.beginGrace(now)
-	s.expectSignal(min(ecsStopLag, max(s.killAt.Sub(now), leastSignalWait)), now)
+	s.expectSignal(ecsStopLag, now)
 }
 
 // takeSignal takes in the agent's own stop signal.
@@ -203,8 +203,8 @@ func (s *state) applyStop(stop channel.Stop, now time.Time) {
 		s.killAt = killAt
 	}
 	s.stopping, s.dismissed = s.stopping || stop.Now, s.dismissed || stop.Deleted
-	// The node's StopTask may still be waiting its turn.
-	s.expectSignal(max(stop.KillAfter, leastSignalWait), now)
+	// The node's StopTask may still be waiting its turn. If it never comes, half of the grace is left.
+	s.expectSignal(max(stop.KillAfter/2, leastSignalWait), now)
 }
 
 func (s *state) applyUpdate(name string, update local.Update, now time.Time) {

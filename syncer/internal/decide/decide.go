@@ -105,11 +105,11 @@ func (p *plan) awaitsSnapshot() bool {
 }
 
 // pickCurrent prefers the task that the state names, unless a later attempt has
-// one: the annotation can be behind ECS, but never ahead of it.
+// one: the state can be behind ECS, but never ahead of it.
 func (p *plan) pickCurrent() *Task {
 	named := p.state.Task
 	if t := p.taskByARN(named); t != nil && t.neverSeen() {
-		// The annotation may be wrong, so any real task of the attempt is better.
+		// The state may be wrong, so any real task of the attempt is better.
 		named = ""
 	}
 	var best *Task

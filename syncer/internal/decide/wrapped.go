@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,6 +90,8 @@ func ForceDeleted(link *task.Link, now time.Time) *task.Link {
 	last, pod := *link, *link.Pod
 	pod.DeletionTimestamp = &metav1.Time{Time: now}
 	last.Pod, last.KillAt, last.Released, last.Drain = &pod, now, false, false
+	// No status is left to record a termination message in.
+	last.Recorded = math.MaxInt64
 	return &last
 }
 

@@ -224,8 +224,8 @@ type Census struct {
 	OldestChange time.Duration
 	// ChannelsLost counts the pods whose readiness has not been heard for longer than a new leader takes to dial.
 	ChannelsLost int
-	// Refused counts the pods whose status the API server will not take.
-	Refused int
+	// These count the pods whose status the API server will not take, for their size or for another cause.
+	TooLarge, Refused int
 }
 
 const channelGrace = 15 * time.Second
@@ -243,7 +243,9 @@ func (l *Ledger) Census(now time.Time) Census {
 		if !e.unheardSince.IsZero() && now.Sub(e.unheardSince) >= channelGrace {
 			c.ChannelsLost++
 		}
-		if e.pod != nil && e.refusal.version != "" {
+		if e.pod != nil && e.refusal.tooLarge {
+			c.TooLarge++
+		} else if e.pod != nil && e.refusal.version != "" {
 			c.Refused++
 		}
 		if len(e.changes) > 0 {

@@ -334,7 +334,7 @@ func TestAGonePodsAgentIsToldUntilItsTaskStops(t *testing.T) {
 	sweep(l, at(1), []task.Snapshot{s})
 	store(l, plan(l, at(1)), at(1))
 	l.PodGone("uid", at(2))
-	if link := plan(l, at(3)).Link; link == nil || link.Pod.DeletionTimestamp == nil || !link.KillAt.Equal(at(2)) || link.Released {
+	if link := plan(l, at(3)).Link; link == nil || link.Pod.DeletionTimestamp == nil || !link.KillAt.Equal(at(2)) || link.Released || link.Recorded == 0 {
 		t.Errorf("the link is %+v", link)
 	}
 	s.Version, s.LastStatus = 2, task.StatusStopped

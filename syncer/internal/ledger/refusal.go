@@ -14,8 +14,9 @@ type refusal struct {
 	// tryBrief says that the whole status was refused, so the next write has a brief one.
 	tryBrief bool
 	// version is the pod's when a brief status was refused too. None is sent on it before retryAt.
-	version string
-	retryAt time.Time
+	version  string
+	retryAt  time.Time
+	tooLarge bool
 }
 
 func (r refusal) stands(pod *corev1.Pod, now time.Time) bool {
@@ -37,7 +38,7 @@ func (l *Ledger) Refused(step *Step, now time.Time) (changes []Change, goOn bool
 		l.cfg.Wake(e.uid)
 		return nil, false
 	default:
-		e.refusal = refusal{version: step.Pod.ResourceVersion, retryAt: now.Add(refusedRetry)}
+		e.refusal = refusal{version: step.Pod.ResourceVersion, retryAt: now.Add(refusedRetry), tooLarge: step.TooLarge}
 		// The pod was current, and so is the state that was read from it.
 		e.proved = e.proved || (e.pod != nil && e.pod.ResourceVersion == step.Pod.ResourceVersion)
 	}

@@ -23,6 +23,8 @@ type Step struct {
 	Write *Write
 	// Hopeless says that the write is not to be sent, since its like was refused just now.
 	Hopeless bool
+	// TooLarge is set by the caller of Refused if size was the cause.
+	TooLarge bool
 	Stops    []decide.Stop
 	Delete   bool
 	Link     *task.Link
