@@ -4,7 +4,6 @@ package alerts
 
 import (
 	"encoding/json"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -149,19 +148,19 @@ func TestRunbookHasEveryAlertAndWaitingReason(t *testing.T) {
 
 // A matcher on a value that the node never sets would silence its alert.
 func TestMatchedLabelValuesExist(t *testing.T) {
-	setIn := map[string]string{
-		"result":  "syncer/*.go",
-		"phase":   "syncer/report.go",
-		"outcome": "internal/metrics/metrics.go",
-		"cause":   "syncer/internal/decide/stopcause.go",
+	setIn := map[string][]string{
+		"result":  {"syncer/refusal.go"},
+		"verb":    {"syncer/worker.go"},
+		"phase":   {"syncer/report.go"},
+		"outcome": {"internal/metrics/metrics.go"},
+		"source":  {"internal/task/snapshot.go"},
+		"cause":   {"syncer/internal/decide/stopcause.go", "syncer/report.go"},
 	}
 	for _, r := range shippedRules(t).rules() {
 		for _, matcher := range regexp.MustCompile(`(\w+)[=!][=~]?"([^"]*)"`).FindAllStringSubmatch(strings.ReplaceAll(r.Expr, jobMatcher, ""), -1) {
 			var source string
-			paths, err := filepath.Glob(root + "/" + setIn[matcher[1]])
-			must(t, err)
-			for _, path := range paths {
-				source += read(t, path)
+			for _, path := range setIn[matcher[1]] {
+				source += read(t, root+"/"+path)
 			}
 			for value := range strings.SplitSeq(matcher[2], "|") {
 				if !strings.Contains(source, `"`+value+`"`) && !strings.Contains(source, "corev1.Pod"+value) {
