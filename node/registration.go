@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	vklog "github.com/virtual-kubelet/virtual-kubelet/log"
@@ -58,7 +59,7 @@ func (r *registration) run(ctx context.Context) error {
 
 // register runs the library's node controller, which fails only before the Node exists.
 func (r *registration) register(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(vklog.WithLogger(ctx, vkslog.FromSlog(r.cfg.Log)))
+	ctx, cancel := context.WithCancel(vklog.WithLogger(ctx, vkslog.FromSlog(slog.New(untilDone{r.cfg.Log.Handler(), ctx}))))
 	defer cancel()
 	leases := r.cfg.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	controller, err := vknode.NewNodeController(r, r.desired(), r.cfg.Kube.CoreV1().Nodes(),
