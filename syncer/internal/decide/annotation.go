@@ -54,9 +54,9 @@ func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (po
 		if earliest = own.CreatedAt; s.Images != images || s.InitImages != initImages {
 			s.Images, s.InitImages = imageDigests(pod, &own.Snapshot)
 		}
-	case s.Task != "" && !s.Ended && (running != "" || now.Sub(within(s.Since, earliest, now)) > tokenMemory):
+	case s.Task != "" && !s.Ended && (showsTask(&pod.Status, s.Task) || now.Sub(within(s.Since, earliest, now)) > tokenMemory):
 		// The status shows the task, or ECS may have forgotten it. The reconcile will ask for it by name.
-		s.TaskVersion, s.Images, s.InitImages = 0, images, initImages
+		s.Images, s.InitImages = images, initImages
 	case s.Open || (s.Task != "" && !s.Ended):
 		// Nothing shows that this launch happened. Sending it again finds its task, if there is one.
 		s.Attempt, s.Open, s.Ended, s.Task, s.TaskVersion = max(s.Attempt, 1), true, false, "", 0
@@ -82,6 +82,12 @@ func runningTaskID(status *corev1.PodStatus) string {
 		}
 	}
 	return ""
+}
+
+func showsTask(status *corev1.PodStatus, arn string) bool {
+	return slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return strings.HasPrefix(c.ContainerID, containerIDScheme+task.ID(arn)+"/")
+	})
 }
 
 // scheduledAt is when a node can first have seen the pod.

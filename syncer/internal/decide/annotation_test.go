@@ -27,13 +27,16 @@ func after(t *testing.T, policy corev1.RestartPolicy, steps []step) *world {
 }
 
 func TestAnHonestAnnotationOpensWhole(t *testing.T) {
+	unlisted := after(t, always, append(running, step{20, on(exits("app", 1)), ""}))
+	unlisted.Tasks = nil
 	for name, w := range map[string]*world{
-		"launching":   after(t, never, []step{{second: 0}}),
-		"backing off": after(t, never, backingOff),
-		"starting":    after(t, never, starting),
-		"running":     after(t, never, running),
-		"new image":   after(t, always, append(running, step{15, on(newImage), ""})),
-		"succeeded":   after(t, never, succeeded),
+		"its task is in no list": unlisted,
+		"launching":              after(t, never, []step{{second: 0}}),
+		"backing off":            after(t, never, backingOff),
+		"starting":               after(t, never, starting),
+		"running":                after(t, never, running),
+		"new image":              after(t, always, append(running, step{15, on(newImage), ""})),
+		"succeeded":              after(t, never, succeeded),
 		"crashing": after(t, always, append(running, step{20, on(exits("app", 1), stopped), ""},
 			step{21, on(appears, runs("app")), ""}, step{22, on(exits("app", 1), stopped), ""})),
 	} {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // plan is one decision in the making.
@@ -55,6 +56,11 @@ func (p *plan) follow() {
 		return
 	}
 	p.current = p.pickCurrent()
+	if p.current != nil && p.state.Open && p.Launch.InFlight && p.Now.After(p.state.Since.Add(tokenMemory)) {
+		// ECS may have forgotten the token, and this task with it. The reply will name the one that counts.
+		p.out.Partial = true
+		return
+	}
 	p.loadContainers()
 	if p.current == nil {
 		p.takeLaunchResult()
@@ -108,6 +114,9 @@ func (p *plan) awaitsSnapshot() bool {
 // one: the state can be behind ECS, but never ahead of it.
 func (p *plan) pickCurrent() *Task {
 	named := p.state.Task
+	if result := p.Launch.Result; p.state.Open && result != nil && result.Outcome == task.Launched {
+		named = result.ARN
+	}
 	if t := p.taskByARN(named); t != nil && t.neverSeen() {
 		// The state may be wrong, so any real task of the attempt is better.
 		named = ""

@@ -208,10 +208,19 @@ func (w *world) upgrade() {
 			earlier := pick(w, w.kube.log...).pod
 			pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), isState)
 			if i := slices.IndexFunc(earlier.Status.Conditions, isState); i >= 0 && earlier.UID == pod.UID && !r.tampered {
-				pod.Status.Conditions = append(pod.Status.Conditions, earlier.Status.Conditions[i])
+				if left := earlier.Status.Conditions[i]; !launchedUnseen(pod, left) {
+					pod.Status.Conditions = append(pod.Status.Conditions, left)
+				}
 			}
 		})
 	}
+}
+
+// launchedUnseen is the documented exception: since the condition was written, a launch was made that the status does not show.
+func launchedUnseen(pod *corev1.Pod, left corev1.PodCondition) bool {
+	before, _ := podstate.Parse(left.Message, pod.UID)
+	now, _ := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
+	return now.Attempt > before.Attempt && left.Reason == podstate.ConditionFor(&pod.Status, "").Reason
 }
 
 func isState(c corev1.PodCondition) bool { return c.Type == podstate.Condition }
