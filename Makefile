@@ -106,5 +106,7 @@ fuzz: ## Fuzz the event decoder and the state annotation's parser
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/podstate
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./events
 
+# The linter's cache holds findings with their paths, so two checkouts cannot share one.
+lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/lint
 lint: ## Run golangci-lint, on the tests too
 	linter="$$($(INSTALL) golangci-lint)" && $(STATIC) "$$linter" run --allow-serial-runners ./...
