@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/logs"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/logs"
 )
 
 func logHandler(cfg Config) http.Handler {

@@ -1,6 +1,6 @@
 package node
 
-import "github.com/fargate-kubelet/fargate-kubelet/node/internal/streams"
+import "github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/streams"
 
 // streams serves exec and port-forward. A node without a launcher refuses them, and says why.
 func (t *tasks) streams(cfg Config) *streams.Server {

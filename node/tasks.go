@@ -7,34 +7,35 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/images"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/launch"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/link"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
 )
 
 // tasks is all that makes pods into tasks and looks after them. It is the syncer's Launcher.
 type tasks struct {
 	*launch.Launcher
-	supply *supply.Supply
+	supply *sources.Supply
 	// These are nil on a node without a launcher image.
-	links       *link.Links
+	links       *agents.Links
 	pullSecrets *images.PullSecrets
 }
 
 func newTasks(ctx context.Context, cfg Config) (*tasks, error) {
 	t := &tasks{}
-	supplies := supply.Config{
+	supplies := sources.Config{
 		Kube: cfg.Kube, Announce: cfg.Syncer.Announce, TokenRefresh: cfg.TokenRefresh,
 		Changed: func(uid types.UID) {
 			if cfg.Syncer.RetryNow(uid); t.links != nil {
 				t.links.Refresh(uid)
 			}
 		},
-		Options: taskspec.Options{
+		Options: taskdef.Options{
 			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
 			APIHost: cfg.APIHost, APIPort: cfg.APIPort,
@@ -52,11 +53,11 @@ func newTasks(ctx context.Context, cfg Config) (*tasks, error) {
 		t.pullSecrets = t.newPullSecrets(cfg, key)
 		supplies.Key, supplies.PullSecrets = key, t.pullSecrets
 		supplies.Images = images.NewResolver(images.ResolverConfig{Arch: cfg.Arch, Mirrors: cfg.RegistryMirrors, ECR: infra.NewECR(cfg.AWS)})
-		supplies.Options.Launcher = &taskspec.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
+		supplies.Options.Launcher = &taskdef.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
 	}
-	t.supply = supply.New(supplies)
+	t.supply = sources.New(supplies)
 	if supplies.Key != nil {
-		t.links = link.New(ctx, link.Config{
+		t.links = agents.New(ctx, agents.Config{
 			Key: supplies.Key, Port: cfg.LauncherPort, Supply: t.supply, Log: cfg.Log,
 			Report: cfg.Syncer.Report, Announce: cfg.Syncer.Announce,
 		})
@@ -64,7 +65,7 @@ func newTasks(ctx context.Context, cfg Config) (*tasks, error) {
 	t.Launcher = launch.New(launch.Config{
 		ECS: cfg.ECS, Supply: t.supply, Log: cfg.Log, NodeName: cfg.Name, StartedBy: cfg.StartedBy,
 		Subnets: cfg.Subnets, SecurityGroups: cfg.SecurityGroups, AssignPublicIP: cfg.AssignPublicIP,
-		PlatformVersion: cfg.PlatformVersion, Capacity: taskspec.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
+		PlatformVersion: cfg.PlatformVersion, Capacity: taskdef.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 	})
 	return t, nil
 }
@@ -81,7 +82,7 @@ func (t *tasks) newPullSecrets(cfg Config, key *channel.NodeKey) *images.PullSec
 }
 
 // Follow keeps the channel to a wrapped task, which takes the node's key.
-func (t *tasks) Follow(uid types.UID, want *task.Link) {
+func (t *tasks) Follow(uid types.UID, want *intent.Link) {
 	if t.links != nil {
 		t.links.Follow(uid, want)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/stats"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/stats"
 )
 
 // usage is the source of resource metrics. A node without a launcher has no samples.

@@ -14,8 +14,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
@@ -31,12 +33,12 @@ const (
 // Launcher turns pods into tasks.
 type Launcher interface {
 	// Check judges a pod by its spec alone. It is pure.
-	Check(*corev1.Pod) task.Verdict
+	Check(*corev1.Pod) podmodel.Verdict
 	// Prepare does all that a launch needs but the RunTask call, which send makes once.
-	Prepare(context.Context, task.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem)
+	Prepare(context.Context, intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem)
 	// Follow keeps a channel to a pod's wrapped task, or with nil none. It is called
 	// after every sync, so it must be cheap and never block.
-	Follow(types.UID, *task.Link)
+	Follow(types.UID, *intent.Link)
 	// Forget says that a pod will never be launched again.
 	Forget(types.UID)
 }
@@ -168,12 +170,12 @@ func (s *Syncer) Offer(snapshot task.Snapshot, done func(metrics.EventOutcome)) 
 }
 
 // Report takes in the latest word of a pod's channel, which must not be changed afterwards.
-func (s *Syncer) Report(uid types.UID, report task.Report) {
+func (s *Syncer) Report(uid types.UID, report intent.Report) {
 	s.locked(func(now time.Time) { s.ledger.Reported(uid, report, now) })
 }
 
 // LastReport returns what Report was last given for a pod. It must not be changed.
-func (s *Syncer) LastReport(uid types.UID) (report task.Report) {
+func (s *Syncer) LastReport(uid types.UID) (report intent.Report) {
 	s.locked(func(time.Time) { report = s.ledger.LastReport(uid) })
 	return report
 }

@@ -9,22 +9,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // verdicts keeps one verdict for each pod, so that a version of a spec is checked once.
 type verdicts struct {
-	check func(*corev1.Pod) task.Verdict
+	check func(*corev1.Pod) podmodel.Verdict
 	byUID sync.Map
 }
 
 type checkedSpec struct {
 	digest  [sha256.Size]byte
-	verdict task.Verdict
+	verdict podmodel.Verdict
 }
 
-func (v *verdicts) of(pod *corev1.Pod) task.Verdict {
+func (v *verdicts) of(pod *corev1.Pod) podmodel.Verdict {
 	digest := digestOfAuthored(pod)
 	if last, found := v.byUID.Load(pod.UID); found && last.(checkedSpec).digest == digest {
 		return last.(checkedSpec).verdict

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 func pendingPod(name string) *corev1.Pod {
@@ -22,7 +22,7 @@ func pendingPod(name string) *corev1.Pod {
 
 func TestAVersionOfASpecIsCheckedOnce(t *testing.T) {
 	checks, pod := 0, pendingPod("pod")
-	v := verdicts{check: func(*corev1.Pod) task.Verdict { checks++; return task.Verdict{} }}
+	v := verdicts{check: func(*corev1.Pod) podmodel.Verdict { checks++; return podmodel.Verdict{} }}
 	for _, c := range []struct {
 		name string
 		edit func()
@@ -51,11 +51,11 @@ func TestACheckHoldsUpNoOtherPod(t *testing.T) {
 	s.PodChanged(pendingPod("at-launch"))
 	s.locked(func(now time.Time) { s.ledger.BeginSweep(now).End(now) })
 	planned := 0
-	s.verdicts.check = func(pod *corev1.Pod) task.Verdict {
+	s.verdicts.check = func(pod *corev1.Pod) podmodel.Verdict {
 		if pod.Name != "neighbour" && s.plan("neighbour").Write != nil {
 			planned++
 		}
-		return task.Verdict{}
+		return podmodel.Verdict{}
 	}
 	s.deferNew("at-intake")
 	if s.plan("at-launch"); planned != 2 {

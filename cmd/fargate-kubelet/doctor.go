@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/doctor"
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/doctor"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/manifest"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/explain/manifest"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 )
 
 func explainCommand() *cobra.Command {
@@ -24,8 +24,8 @@ func explainCommand() *cobra.Command {
 		files    []string
 		output   string
 		plain    bool
-		launcher = taskspec.Launcher{NodeKey: "NODE_KEY"}
-		opts     taskspec.Options
+		launcher = taskdef.Launcher{NodeKey: "NODE_KEY"}
+		opts     taskdef.Options
 	)
 	cmd := &cobra.Command{
 		Use:   "explain -f FILE",
@@ -64,7 +64,7 @@ func explainCommand() *cobra.Command {
 }
 
 // explain bounds its own work, but not the waits for its input and for the reader of its output.
-func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts taskspec.Options) error {
+func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts taskdef.Options) error {
 	text, err := readManifest(name, stdin)
 	if err != nil {
 		return err

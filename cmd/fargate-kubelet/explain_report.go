@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/manifest"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podenv"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podplan"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/explain/manifest"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 )
 
 // maxAssumptions is more than any pod that can run gives cause for.
@@ -45,7 +45,7 @@ type explainedSize struct {
 	StorageGiB int64   `json:"storageGiB"`
 }
 
-func explainFile(file *manifest.File, opts taskspec.Options) explainReport {
+func explainFile(file *manifest.File, opts taskdef.Options) explainReport {
 	report := explainReport{Workloads: []explanation{}, Skipped: file.Skipped, Notes: []string{
 		"Cluster DNS and ClusterIPs do not work from a task.",
 		"The node adds its execution role, log group, registry logins and service links, so its family names differ.",
@@ -62,22 +62,22 @@ func explainFile(file *manifest.File, opts taskspec.Options) explainReport {
 	return report
 }
 
-func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskspec.Options) {
-	e.Refused, e.Different = taskspec.Faults(pod, opts), taskspec.Check(pod, opts).Notices
+func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskdef.Options) {
+	e.Refused, e.Different = taskdef.Faults(pod, opts), taskdef.Check(pod, opts).Notices
 	// Faults has covered the problems of these two.
-	e.SecurityGroups, _ = taskspec.SecurityGroups(pod, opts)
-	if size, err := taskspec.SizeOf(pod); err == nil {
+	e.SecurityGroups, _ = taskdef.SecurityGroups(pod, opts)
+	if size, err := taskdef.SizeOf(pod); err == nil {
 		e.Size = &explainedSize{float64(size.CPU) / 1024, size.MemoryMiB, size.StorageGiB}
 	}
-	if _, problem := (taskspec.Capacity{}).For(pod); problem != nil {
+	if _, problem := (taskdef.Capacity{}).For(pod); problem != nil {
 		e.Refused = append(e.Refused, problem.Message+".")
 	}
-	role, problem := taskspec.TaskRole(pod, file.ServiceAccounts[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}], opts)
+	role, problem := taskdef.TaskRole(pod, file.ServiceAccounts[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}], opts)
 	if problem != nil {
 		e.Refused = append(e.Refused, problem.Message)
 	}
-	in := taskspec.Input{Pod: pod, TaskRoleARN: role, EFS: e.fileSystems(pod, file)}
-	if taskspec.Wrapped(pod, opts) {
+	in := taskdef.Input{Pod: pod, TaskRoleARN: role, EFS: e.fileSystems(pod, file)}
+	if taskdef.Wrapped(pod, opts) {
 		e.Mode = "wrapped"
 		e.noteUnreadImages(pod)
 	} else {
@@ -92,7 +92,7 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskspe
 			return
 		}
 	}
-	spec, problem := taskspec.Build(in, opts)
+	spec, problem := taskdef.Build(in, opts)
 	if problem != nil {
 		e.Refused = []string{problem.Message}
 		return
@@ -103,14 +103,14 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskspe
 // oversized says what would be too large to send to the pod's task, by the objects that the file has.
 // It passes over their other faults, since a controller may add keys before the pod starts.
 func oversized(pod *corev1.Pod, file *manifest.File) []string {
-	configMaps, secrets := podplan.References(pod)
+	configMaps, secrets := payload.References(pod)
 	sources := podenv.Sources{
 		ConfigMaps: named(file.ConfigMaps, pod.Namespace, configMaps),
 		Secrets:    named(file.Secrets, pod.Namespace, secrets),
 		Addresses:  []string{"POD_IP"},
 		Partial:    true,
 	}
-	if err := podplan.CheckSize(pod, podplan.Sources{Sources: sources}); err != nil {
+	if err := payload.CheckSize(pod, payload.Sources{Sources: sources}); err != nil {
 		return []string{err.Error() + "."}
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -148,17 +148,17 @@ func (e *explanation) noteUnreadImages(pod *corev1.Pod) {
 	}
 }
 
-func (e *explanation) fileSystems(pod *corev1.Pod, file *manifest.File) map[string]taskspec.EFS {
-	systems := map[string]taskspec.EFS{}
-	for _, name := range taskspec.Claims(pod) {
+func (e *explanation) fileSystems(pod *corev1.Pod, file *manifest.File) map[string]taskdef.EFS {
+	systems := map[string]taskdef.EFS{}
+	for _, name := range taskdef.Claims(pod) {
 		claim, volume := file.Binding(pod.Namespace, name)
 		if claim == nil {
 			e.assume("claim %q is bound to an EFS volume; the file does not show to which.", name)
-			systems[name] = taskspec.EFS{FileSystemID: "FILE_SYSTEM_ID", TransitEncryption: true}
+			systems[name] = taskdef.EFS{FileSystemID: "FILE_SYSTEM_ID", TransitEncryption: true}
 			continue
 		}
 		var err error
-		if systems[name], err = taskspec.EFSOf(claim, volume); err != nil {
+		if systems[name], err = taskdef.EFSOf(claim, volume); err != nil {
 			e.Refused = append(e.Refused, err.Error()+".")
 		}
 	}

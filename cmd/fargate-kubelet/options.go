@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/quantity"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
 const (
@@ -174,7 +174,7 @@ func (o *options) checkAWS() error {
 	case o.logGroup != "" && o.executionRoleARN == "":
 		return errors.New("--log-group needs --execution-role-arn: ECS writes logs with that role")
 	}
-	if o.spot, err = taskspec.ParseCapacityType(o.capacityType); err != nil {
+	if o.spot, err = taskdef.ParseCapacityType(o.capacityType); err != nil {
 		return fmt.Errorf("--capacity-type %q is not one that Fargate has: %w", o.capacityType, err)
 	}
 	if err := checkIDs("subnets", "subnet-", o.subnets, maxSubnets); err != nil {

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 )
 
 const ownNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -74,7 +74,7 @@ func (o *podOptions) completePods() error {
 
 func checkAllowed(flag, what string, entries []string, valid func(string) bool) error {
 	for _, entry := range entries {
-		namespace, value, limited := taskspec.SplitAllowed(entry)
+		namespace, value, limited := taskdef.SplitAllowed(entry)
 		if !valid(value) || (limited && len(validation.IsDNS1123Label(namespace)) > 0) {
 			return fmt.Errorf("--%s has %q: give %s, with NAMESPACE= before it to limit it to one namespace", flag, entry, what)
 		}

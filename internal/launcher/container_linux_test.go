@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 func TestExit(t *testing.T) {

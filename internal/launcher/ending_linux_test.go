@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 // The kernel drops a signal that reaches a container's first process too early. So in

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 // A pod's limits.

@@ -70,3 +70,9 @@ func OwnerOf(s *Snapshot, startedBy string) (Owner, bool) {
 	}
 	return Owner{UID: types.UID(parts[1]), Attempt: int(attempt), NameKey: parts[3]}, true
 }
+
+// The containers that a wrapped task has besides its pod's. No Kubernetes container can have an underscore in its name.
+const (
+	SetupContainer = "fargate_setup"
+	AgentContainer = "fargate_agent"
+)

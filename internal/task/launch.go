@@ -1,21 +1,9 @@
 package task
 
-import corev1 "k8s.io/api/core/v1"
+import "time"
 
-// LaunchRequest asks for one attempt of one pod. Repeating it is safe.
-type LaunchRequest struct {
-	// Pod is shared with caches and must not be changed.
-	Pod   *corev1.Pod
-	Owner Owner
-	// Finished names app containers that have completed and must not run again.
-	Finished []string
-	// AvoidSubnet is where the last attempt found no address or capacity.
-	AvoidSubnet string
-	// SpotUnavailable says that the last attempt found no Spot capacity, or lost it.
-	SpotUnavailable bool
-	// Failures counts the launches that failed in a row before this one.
-	Failures int
-}
+// MaxStopTimeout is the longest that ECS waits between its stop signal and SIGKILL.
+const MaxStopTimeout = 120 * time.Second
 
 // Outcome says what a launch proves about its attempt.
 type Outcome int
@@ -31,7 +19,7 @@ const (
 	Rejected
 )
 
-// LaunchResult is the answer to a LaunchRequest.
+// LaunchResult is the answer to one RunTask call.
 type LaunchResult struct {
 	Outcome Outcome
 	// ARN is set when Launched.
@@ -73,11 +61,3 @@ const (
 	// ReasonMountError shows as the kubelet shows it: ContainerCreating, with a FailedMount Event.
 	ReasonMountError = "FailedMount"
 )
-
-// Verdict is what can be said of a pod from its spec alone.
-type Verdict struct {
-	// Problem is set when the pod cannot run as written.
-	Problem *Problem
-	// Notices name what the pod runs without. Each becomes an Event.
-	Notices []string
-}

@@ -112,3 +112,6 @@ func (s *Snapshot) ChangedAt() time.Time {
 func ID(arn string) string {
 	return arn[strings.LastIndexByte(arn, '/')+1:]
 }
+
+// Wrapped reports whether the task's containers start through the launcher.
+func (s *Snapshot) Wrapped() bool { return s.Container(AgentContainer) != nil }

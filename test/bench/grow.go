@@ -5,7 +5,7 @@ import (
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -47,7 +47,7 @@ func (r *rig) copyTasks(pods []*pod) {
 			StartedBy: &model.StartedBy, Group: new(owner.Group()), ClientToken: new(owner.ClientToken()),
 			NetworkConfiguration: &ecstypes.NetworkConfiguration{AwsvpcConfiguration: &model.Network},
 			Overrides: &ecstypes.TaskOverride{ContainerOverrides: []ecstypes.ContainerOverride{{
-				Name:        new(channel.AgentContainer),
+				Name:        new(task.AgentContainer),
 				Environment: []ecstypes.KeyValuePair{{Name: new(channel.EnvLaunchValue), Value: new(key.LaunchValue(owner.ClientToken()))}},
 			}}},
 		})

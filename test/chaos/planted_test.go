@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+	identity "github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // A count of 0 means something only if the judge can count higher.
@@ -30,7 +30,7 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 	wrapped := func(id string, from int64, code int, released bool, log ...string) task {
 		info := plainTask("uid", id, from, from+10)
 		info.Containers[0].ExitCode = &code
-		info.Containers = append(info.Containers, localaws.ContainerState{Name: channel.AgentContainer})
+		info.Containers = append(info.Containers, localaws.ContainerState{Name: identity.AgentContainer})
 		return taskOf(info, log, time.Unix(0, 0), released)
 	}
 	own, orphan, neverRan := plain("uid", "aaa", 10, 20), plain("gone", "ccc", 10, 20), plain("uid", "bbb", 15, 16)

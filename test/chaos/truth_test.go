@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+	identity "github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
@@ -81,7 +81,7 @@ func bootTime() (time.Time, error) {
 	return now.Add(-uptime - 10*time.Millisecond), err
 }
 
-func (t task) wrapped() bool { return t.Container(channel.AgentContainer).Name != "" }
+func (t task) wrapped() bool { return t.Container(identity.AgentContainer).Name != "" }
 
 func (own truth) where(match func(task) bool) truth {
 	return slices.DeleteFunc(slices.Clone(own), func(t task) bool { return !match(t) })

@@ -14,8 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
 func numberedLines(from, to int) string {
@@ -142,7 +142,7 @@ func TestFiftyFollowersShareTheAccountsLimit(t *testing.T) {
 	undo()
 	write := func(from, to int) {
 		for line := range strings.Lines(numberedLines(from, to)) {
-			e.AWS.AppendLog(localaws.LogGroup, taskspec.LogStream(path.Base(arn), "main"), time.Now(), strings.TrimSpace(line))
+			e.AWS.AppendLog(localaws.LogGroup, taskdef.LogStream(path.Base(arn), "main"), time.Now(), strings.TrimSpace(line))
 		}
 	}
 

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 func TestATerminationMessageOutlivesTheNode(t *testing.T) {
@@ -48,7 +48,7 @@ func TestATerminationMessageOutlivesTheNode(t *testing.T) {
 		for _, c := range e.tasks(seen.Pod)[0].Containers {
 			stopped[c.Name] = c
 		}
-		if stay := stopped[channel.AgentContainer].StoppedAt.Sub(stopped["main"].StoppedAt); stay.Minutes() > 0.95 {
+		if stay := stopped[task.AgentContainer].StoppedAt.Sub(stopped["main"].StoppedAt); stay.Minutes() > 0.95 {
 			t.Errorf("the agent of %s was never told that it may go: it stayed %s", name, stay)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // registerAsOldProvider leaves the Node as virtual-kubelet/aws-fargate made it.
@@ -109,7 +109,7 @@ func TestMovingRestartsNoPod(t *testing.T) {
 	restarted := e.waitPod(web[0].Name, func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount == 1 && s.State.Running != nil })
 	})
-	expect(t, "the next task's agent", e.waitTask(restarted, "RUNNING").Container(channel.AgentContainer).LastStatus, "RUNNING")
+	expect(t, "the next task's agent", e.waitTask(restarted, "RUNNING").Container(task.AgentContainer).LastStatus, "RUNNING")
 	expect(t, "init containers in the next task", len(restarted.Status.InitContainerStatuses), 2)
 	expect(t, "tasks in the end", len(e.AWS.Tasks()), len(tasks)+1)
 	e.expectNoRefusedWrite()

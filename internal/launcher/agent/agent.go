@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )

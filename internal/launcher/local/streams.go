@@ -5,7 +5,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 // KindExec answers an Order's ExecToken. It carries a channel.Exec, and then that stream's frames.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 func serve(w http.ResponseWriter, r *http.Request) {

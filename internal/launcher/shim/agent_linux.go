@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 )
 
@@ -59,7 +59,7 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) 
 				return nil, errStopped
 			}
 		case time.Since(began) > agentWait:
-			return nil, fmt.Errorf("the task's agent did not listen within %s: see the log of container %s", agentWait, channel.AgentContainer)
+			return nil, fmt.Errorf("the task's agent did not listen within %s: see the log of container fargate_agent", agentWait)
 		case !watching:
 			var stop func()
 			appeared, stop = watchFolder(filepath.Dir(socket))

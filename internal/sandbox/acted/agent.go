@@ -7,7 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // The real agent's period.
@@ -56,7 +57,7 @@ func (a *agent) converse(conn net.Conn) {
 // sendUsage sends a sample now, and then once a period until the connection fails.
 func sendUsage(conn net.Conn, since time.Time) {
 	var usage channel.Usage
-	for _, name := range []string{channel.AgentContainer, "app"} {
+	for _, name := range []string{task.AgentContainer, "app"} {
 		usage.Containers = append(usage.Containers, channel.ContainerUsage{
 			Name: name, At: time.Now(), StartedAt: since, CPU: uint64(time.Since(since) / 10), Memory: 64 << 20, WorkingSet: 48 << 20, RSS: 32 << 20,
 		})

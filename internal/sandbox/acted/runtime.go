@@ -8,8 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // hosts is shared, since every Runtime of a process has the same loopback.
@@ -43,9 +44,9 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 	p := &process{}
 	p.ctx, p.end = context.WithCancel(context.Background())
 	switch *spec.Definition.Name {
-	case channel.SetupContainer:
+	case task.SetupContainer:
 		p.end()
-	case channel.AgentContainer:
+	case task.AgentContainer:
 		gate, err := channel.NewGate(spec.Env[channel.EnvNodeKey], spec.Env[channel.EnvLaunchValue], channel.KindControl)
 		if err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ import (
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/strangers"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 )
 
 const (
@@ -26,7 +26,7 @@ func (l *Launcher) CleanUp(ctx context.Context, retention time.Duration, inUse f
 		if pause.For(ctx, min(retention/passesPerRetention, maxPassGap)) != nil {
 			return
 		}
-		err := l.definitions.cleanUp(ctx, taskspec.FamilyPrefix(l.cfg.StartedBy), retention, inUse)
+		err := l.definitions.cleanUp(ctx, taskdef.FamilyPrefix(l.cfg.StartedBy), retention, inUse)
 		if err != nil && ctx.Err() == nil {
 			l.cfg.Log.WarnContext(ctx, "cannot clean up task definitions; trying again later", "error", err)
 		}

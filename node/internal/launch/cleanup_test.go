@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
 // unusedDefinition first waits for the service links, which are part of a definition.
@@ -19,7 +19,7 @@ func (f *fixture) unusedDefinition() string {
 }
 
 func (f *fixture) cleanUp(ctx context.Context, live map[string]bool, complete bool) error {
-	return f.launcher.definitions.cleanUp(ctx, taskspec.FamilyPrefix(startedBy), 0, func() (map[string]bool, bool) { return live, complete })
+	return f.launcher.definitions.cleanUp(ctx, taskdef.FamilyPrefix(startedBy), 0, func() (map[string]bool, bool) { return live, complete })
 }
 
 func cleanUpSpares(f *fixture) {

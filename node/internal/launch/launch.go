@@ -13,15 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 )
 
 // Config is the same for every task of a node.
 type Config struct {
 	ECS    *infra.ECS
-	Supply *supply.Supply
+	Supply *sources.Supply
 	Log    *slog.Logger
 
 	NodeName, StartedBy string
@@ -32,7 +34,7 @@ type Config struct {
 	AssignPublicIP  bool
 	PlatformVersion string
 	// Capacity is for pods whose annotations do not say otherwise.
-	Capacity taskspec.Capacity
+	Capacity taskdef.Capacity
 }
 
 // Launcher is safe for concurrent use, with one launch at a time for each pod.
@@ -62,7 +64,7 @@ func New(cfg Config) *Launcher {
 }
 
 // Check judges a pod by its spec and annotations alone.
-func (l *Launcher) Check(pod *corev1.Pod) task.Verdict {
+func (l *Launcher) Check(pod *corev1.Pod) podmodel.Verdict {
 	verdict := l.cfg.Supply.Check(pod)
 	if verdict.Problem == nil {
 		_, verdict.Problem = l.cfg.Capacity.For(pod)
@@ -72,7 +74,7 @@ func (l *Launcher) Check(pod *corev1.Pod) task.Verdict {
 
 // Prepare does everything short of RunTask, which may mean waiting for the rate
 // limit on definitions. It returns either send, which makes one call, or a problem.
-func (l *Launcher) Prepare(ctx context.Context, req task.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
+func (l *Launcher) Prepare(ctx context.Context, req intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
 	state, err := l.stateOf(ctx, req.Pod.UID)
 	if err != nil {
 		return nil, new(infra.Explain(err))
@@ -108,7 +110,7 @@ func (l *Launcher) stateOf(ctx context.Context, uid types.UID) (*podState, error
 	return l.pods[uid], nil
 }
 
-func (l *Launcher) newCall(ctx context.Context, req task.LaunchRequest) (*call, *task.Problem) {
+func (l *Launcher) newCall(ctx context.Context, req intent.LaunchRequest) (*call, *task.Problem) {
 	capacity, problem := l.cfg.Capacity.For(req.Pod)
 	if problem != nil {
 		return nil, problem

@@ -20,11 +20,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane/controlplanetest"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/supply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 )
 
 const simpleSpec = `{containers: [{name: app, image: nginx, command: [serve, $(POD)],
@@ -69,9 +70,9 @@ func TestLaunch(t *testing.T) {
 }
 
 func (f *fixture) restart() {
-	supplies := supply.New(supply.Config{
+	supplies := sources.New(sources.Config{
 		Kube: f.kube, Changed: func(uid types.UID) { f.retries <- uid },
-		Options: taskspec.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup},
+		Options: taskdef.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup},
 	})
 	launcher := New(Config{
 		ECS: infra.NewECS(f.cloud.SDKConfig(), localaws.Cluster), Supply: supplies,
@@ -91,13 +92,13 @@ func (f *fixture) check(err error) {
 }
 
 // request creates a pod, so that it has the API server's defaults.
-func (f *fixture) request(spec string) task.LaunchRequest {
+func (f *fixture) request(spec string) intent.LaunchRequest {
 	f.Helper()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "web-"}}
 	f.check(yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
 	pod, err := f.kube.CoreV1().Pods("default").Create(f.Context(), pod, metav1.CreateOptions{})
 	f.check(err)
-	return task.LaunchRequest{Pod: pod, Owner: task.Owner{UID: pod.UID, Attempt: 1, NameKey: task.NameKey(pod.Namespace, pod.Name)}}
+	return intent.LaunchRequest{Pod: pod, Owner: task.Owner{UID: pod.UID, Attempt: 1, NameKey: task.NameKey(pod.Namespace, pod.Name)}}
 }
 
 func (f *fixture) createConfigMap(name string, data map[string]string) {
@@ -107,7 +108,7 @@ func (f *fixture) createConfigMap(name string, data map[string]string) {
 	f.check(err)
 }
 
-func (f *fixture) try(req task.LaunchRequest) task.LaunchResult {
+func (f *fixture) try(req intent.LaunchRequest) task.LaunchResult {
 	send, problem := f.launcher.Prepare(f.Context(), req)
 	if problem != nil {
 		return task.LaunchResult{Outcome: task.Rejected, Problem: *problem}
@@ -115,7 +116,7 @@ func (f *fixture) try(req task.LaunchRequest) task.LaunchResult {
 	return send(f.Context())
 }
 
-func (f *fixture) launch(req task.LaunchRequest) localaws.TaskInfo {
+func (f *fixture) launch(req intent.LaunchRequest) localaws.TaskInfo {
 	f.Helper()
 	result := f.try(req)
 	info, found := f.cloud.Task(result.ARN)
@@ -231,7 +232,7 @@ func missingConfigMap(f *fixture) {
 	const spec = `{containers: [{name: app, image: nginx, envFrom: [{configMapRef: {name: late}}]}]}`
 	req, gone := f.request(spec), f.request(spec)
 	want := task.Problem{Reason: task.ReasonConfigError, Message: `configmap "late" not found`}
-	for _, r := range []task.LaunchRequest{req, gone} {
+	for _, r := range []intent.LaunchRequest{req, gone} {
 		if got := f.try(r).Problem; got != want {
 			f.Fatalf("got %+v", got)
 		}
@@ -312,11 +313,11 @@ func replicaTakesOver(f *fixture) {
 
 func TestRetriesTakeEverySubnetInTurn(t *testing.T) {
 	for _, all := range [][]string{{"a"}, {"a", "b", "c"}, strings.Split("abcdefghijklmnop", "")} {
-		if got := chooseSubnets(all, task.LaunchRequest{}); !slices.Equal(got, all) {
+		if got := chooseSubnets(all, intent.LaunchRequest{}); !slices.Equal(got, all) {
 			t.Errorf("the first try got %v", got)
 		}
 		for i, first := range append([]string{"", "removed"}, all...) {
-			req := task.LaunchRequest{Owner: task.Owner{UID: types.UID(fmt.Sprint(i))}, AvoidSubnet: first}
+			req := intent.LaunchRequest{Owner: task.Owner{UID: types.UID(fmt.Sprint(i))}, AvoidSubnet: first}
 			var tried []string
 			for range all {
 				req.Failures++

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	tagNode      = "fargate-kubelet/node"
 )
 
-func runTaskInput(cfg *Config, req task.LaunchRequest, definitionARN string, overrides *ecstypes.TaskOverride, spot bool) *ecs.RunTaskInput {
+func runTaskInput(cfg *Config, req intent.LaunchRequest, definitionARN string, overrides *ecstypes.TaskOverride, spot bool) *ecs.RunTaskInput {
 	network := &ecstypes.AwsVpcConfiguration{
 		Subnets:        chooseSubnets(cfg.Subnets, req),
 		SecurityGroups: cfg.SecurityGroups,
@@ -55,7 +55,7 @@ func runTaskInput(cfg *Config, req task.LaunchRequest, definitionARN string, ove
 
 // chooseSubnets leaves the first try to ECS. Later ones take the subnets in turn,
 // one each, because ECS would pick a full subnet again and a refusal names none.
-func chooseSubnets(all []string, req task.LaunchRequest) []string {
+func chooseSubnets(all []string, req intent.LaunchRequest) []string {
 	last := slices.Index(all, req.AvoidSubnet)
 	if last < 0 {
 		if req.Failures == 0 {

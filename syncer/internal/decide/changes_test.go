@@ -92,7 +92,7 @@ func stopped(w *world) {
 
 func lost(w *world)     { w.Tasks[len(w.Tasks)-1].Lost = true }
 func reread(w *world)   { w.Tasks[len(w.Tasks)-1].ReadAt = w.Now }
-func surveyed(w *world) { w.SurveyedAt, w.ConfirmedAt = w.Now, w.Now }
+func surveyed(w *world) { w.ClusterReadAt, w.ConfirmedAt = w.Now, w.Now }
 func retryNow(w *world) { w.Launch.RetryNow = true }
 func deleted(w *world)  { w.Pod.DeletionTimestamp = new(metav1.NewTime(w.Now)) }
 

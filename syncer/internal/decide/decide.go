@@ -34,7 +34,7 @@ func Decide(in Input) Decision {
 	switch {
 	case in.State.Final != "":
 		p.stayFinal()
-	case in.State.Seq == 0 && in.SurveyedAt.IsZero():
+	case in.State.Seq == 0 && in.ClusterReadAt.IsZero():
 		p.awaitSurvey()
 	case Terminal(in.Pod.Status.Phase) && !p.mayRevive():
 		p.leaveAlone()
@@ -65,7 +65,7 @@ func (p *plan) follow() {
 	if p.current == nil {
 		p.takeLaunchResult()
 		if p.current = p.taskOfUnknownFate(); p.current != nil && p.ConfirmedAt.IsZero() {
-			p.need(ReadSurvey)
+			p.need(ReadCluster)
 			return
 		}
 		p.dropForeignAccounts()

@@ -41,7 +41,7 @@ func adoptionMessage(t *Task) string {
 // awaitSurvey handles a pod with no state before ECS has been read: it may have a task.
 func (p *plan) awaitSurvey() {
 	status := &p.Pod.Status
-	if p.SurveyProblem == nil || status.Phase != corev1.PodPending || showsSignOfRunning(status) || p.deleting() {
+	if p.ClusterReadProblem == nil || status.Phase != corev1.PodPending || showsSignOfRunning(status) || p.deleting() {
 		return
 	}
 	p.loadContainers()

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -42,7 +43,7 @@ func (p *plan) takeLaunchResult() {
 func (p *plan) taskOfUnknownFate() *Task {
 	leftRunning := p.anyContainer((*container).running) && !Terminal(p.Previous.Phase)
 	ranBefore := p.State.Seq == 0 && (leftRunning || (p.runOnce() && showsSignOfRunning(p.Previous)))
-	unprovable := p.runOnce() && p.doubtExpired() && !p.Launch.InFlight && p.SurveyedAt.After(p.state.Since.Add(tokenMemory))
+	unprovable := p.runOnce() && p.doubtExpired() && !p.Launch.InFlight && p.ClusterReadAt.After(p.state.Since.Add(tokenMemory))
 	// An old copy of the annotation, put back, knows less than the status does.
 	forgotten := p.runOnce() && p.state.Task == "" &&
 		p.anyContainer(func(c *container) bool { return c.hasRun() && !c.foreign() })
@@ -69,7 +70,7 @@ func (p *plan) launchSettled() bool {
 		return true
 	}
 	if p.reached(due) {
-		p.need(ReadSurvey)
+		p.need(ReadCluster)
 	}
 	return false
 }
@@ -104,14 +105,14 @@ func (p *plan) launchWhenDue() task.Problem {
 	}
 
 	switch {
-	case p.SurveyedAt.IsZero():
+	case p.ClusterReadAt.IsZero():
 		return p.surveyProblem()
 	case p.Launch.InFlight:
 		return p.backOffProblem()
 	case p.NameBusy || p.anyTaskLeft():
 		return task.Problem{Reason: p.creatingReason(), Message: "Waiting for the task of an earlier pod or attempt of this name to stop"}
 	case p.runOnce() && p.doubtExpired():
-		p.need(ReadSurvey)
+		p.need(ReadCluster)
 		return p.backOffProblem()
 	case imageChanged && !s.Open:
 		// Back-off belongs to the images that earned it.
@@ -162,19 +163,20 @@ func (p *plan) renewDoubt() {
 		return
 	case p.Launch.UnsureAt.IsZero():
 		s.Since = podstate.Time(p.Now)
-	case p.SurveyedAt.After(s.Since.Add(tokenMemory)):
+	case p.ClusterReadAt.After(s.Since.Add(tokenMemory)):
 		return
-	case p.SurveyedAt.After(due):
-		s.Since = podstate.Time(p.SurveyedAt.Add(-p.Policy.Consistency))
+	case p.ClusterReadAt.After(due):
+		s.Since = podstate.Time(p.ClusterReadAt.Add(-p.Policy.Consistency))
 	default:
-		p.need(ReadSurvey)
+		p.need(ReadCluster)
 	}
 	p.wake(s.Since.Add(renewDoubtAfter))
 }
 
-func (p *plan) launchRequest() *task.LaunchRequest {
-	request := &task.LaunchRequest{
+func (p *plan) launchRequest() *intent.LaunchRequest {
+	request := &intent.LaunchRequest{
 		Pod:             p.Pod,
+		Model:           p.Policy.Check(p.Pod).Model,
 		Owner:           task.Owner{UID: p.Pod.UID, Attempt: p.state.Attempt, NameKey: task.NameKey(p.Pod.Namespace, p.Pod.Name)},
 		AvoidSubnet:     p.state.AvoidSubnet,
 		SpotUnavailable: p.state.SpotUnavailable,
@@ -189,11 +191,11 @@ func (p *plan) launchRequest() *task.LaunchRequest {
 }
 
 func (p *plan) surveyProblem() task.Problem {
-	if p.SurveyProblem == nil {
+	if p.ClusterReadProblem == nil {
 		return p.backOffProblem()
 	}
 	return task.Problem{
-		Reason:  p.SurveyProblem.Reason,
-		Message: "The node launches nothing until it has read its tasks from ECS, which it tries every few seconds: " + clip(p.SurveyProblem.Message),
+		Reason:  p.ClusterReadProblem.Reason,
+		Message: "The node launches nothing until it has read its tasks from ECS, which it tries every few seconds: " + clip(p.ClusterReadProblem.Message),
 	}
 }

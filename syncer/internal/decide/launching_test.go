@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -83,13 +85,13 @@ func TestLaunches(t *testing.T) {
 			{1, on(func(w *world) { w.NameBusy = false }), creating + "; launch 1"},
 		}},
 		{"ECS not yet read", always, "app", []step{
-			{0, on(func(w *world) { w.SurveyedAt = time.Time{} }), "Pending"},
-			{1, on(func(w *world) { w.SurveyProblem = &task.Problem{Reason: task.ReasonDenied} }), "Pending/LaunchDenied; app LaunchDenied"},
+			{0, on(func(w *world) { w.ClusterReadAt = time.Time{} }), "Pending"},
+			{1, on(func(w *world) { w.ClusterReadProblem = &task.Problem{Reason: task.ReasonDenied} }), "Pending/LaunchDenied; app LaunchDenied"},
 			{2, on(surveyed), creating + "; launch 1"},
 		}},
 		{"can never run", never, "app", []step{{0, on(func(w *world) {
-			w.Policy.Check = func(*corev1.Pod) task.Verdict {
-				return task.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: "spec.hostNetwork"}}
+			w.Policy.Check = func(*corev1.Pod) podmodel.Verdict {
+				return podmodel.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: "spec.hostNetwork"}}
 			}
 		}), "Pending/UnsupportedPodSpec; app UnsupportedPodSpec"}}},
 	})
@@ -198,7 +200,7 @@ func TestRefusalSteersTheNextLaunch(t *testing.T) {
 	if message := w.sync(1).Status.Message; len(message) > 2100 || !strings.Contains(message, "é... (next try at 2026-01-01T00:00:0") {
 		t.Errorf("a long message must be cut and keep its next try; got %d bytes ending %q", len(message), message[len(message)-50:])
 	}
-	equal(t, "request", w.sync(5).Launch, &task.LaunchRequest{
+	equal(t, "request", w.sync(5).Launch, &intent.LaunchRequest{
 		Pod: w.Pod, Owner: task.Owner{UID: "uid-1", Attempt: 2, NameKey: task.NameKey("default", "web")},
 		AvoidSubnet: "subnet-a", SpotUnavailable: true, Failures: 1,
 	})

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -18,8 +19,8 @@ func refusedCrowd(n int) decide.Input {
 		names = append(names, fmt.Sprint([]string{"side", "init", "app"}[3*i/n], i))
 	}
 	in := newWorld(nil, never, names...).Input
-	in.Policy.Check = func(*corev1.Pod) task.Verdict {
-		return task.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: strings.Repeat("no ", 5000)}}
+	in.Policy.Check = func(*corev1.Pod) podmodel.Verdict {
+		return podmodel.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: strings.Repeat("no ", 5000)}}
 	}
 	in.Previous = &in.Pod.Status
 	in.Pod.Status = *decide.Decide(in).Status

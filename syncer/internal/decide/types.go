@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -20,7 +22,7 @@ type Policy struct {
 	// Consistency is how long ECS's reads may miss a new task.
 	Consistency time.Duration
 	// Check judges a pod's spec. It must be pure, and safe for concurrent use.
-	Check func(*corev1.Pod) task.Verdict
+	Check func(*corev1.Pod) podmodel.Verdict
 }
 
 // Task is the newest snapshot of a task that provably belongs to the pod.
@@ -64,14 +66,14 @@ type Input struct {
 	Tasks    []*Task
 	Launch   Progress
 	// Report is the last word of the channel to any of the pod's tasks.
-	Report *task.Report
-	// SurveyedAt is when the last complete look at the whole ECS cluster began.
-	SurveyedAt time.Time
+	Report *intent.Report
+	// ClusterReadAt is when the last complete look at the whole ECS cluster began.
+	ClusterReadAt time.Time
 	// ConfirmedAt is when the last survey began that a later one has confirmed. One alone
 	// can miss a task that stops just then, in neither the running nor the stopped list.
 	ConfirmedAt time.Time
-	// SurveyProblem says why there has been none yet.
-	SurveyProblem *task.Problem
+	// ClusterReadProblem says why there has been none yet.
+	ClusterReadProblem *task.Problem
 	// NameBusy means that an earlier pod of this name may still have a task.
 	NameBusy bool
 }
@@ -83,7 +85,7 @@ type Read int
 const (
 	ReadNothing Read = iota
 	ReadOwnTasks
-	ReadSurvey
+	ReadCluster
 )
 
 // Stop asks for a task to be stopped.
@@ -105,10 +107,10 @@ type Decision struct {
 	Status *corev1.PodStatus
 	State  podstate.State
 	Stops  []Stop
-	Launch *task.LaunchRequest
+	Launch *intent.LaunchRequest
 	Delete bool
 	// Link is the channel to keep after the write; nil for none.
-	Link *task.Link
+	Link *intent.Link
 	// Events go with the write. Notices stand without one, and are sent once each.
 	Events  []Event
 	Notices []Event

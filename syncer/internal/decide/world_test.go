@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -48,9 +49,9 @@ func newWorld(t *testing.T, policy corev1.RestartPolicy, names ...string) *world
 			pod.Spec.Containers = append(pod.Spec.Containers, c)
 		}
 	}
-	return &world{t: t, Input: decide.Input{Now: at(0), Pod: pod, SurveyedAt: at(0), ConfirmedAt: at(0), Policy: &decide.Policy{
+	return &world{t: t, Input: decide.Input{Now: at(0), Pod: pod, ClusterReadAt: at(0), ConfirmedAt: at(0), Policy: &decide.Policy{
 		StartTimeout: 10 * time.Minute, RetryWindow: 24 * time.Hour, Consistency: 5 * time.Minute,
-		Check: func(*corev1.Pod) task.Verdict { return task.Verdict{} },
+		Check: func(*corev1.Pod) podmodel.Verdict { return podmodel.Verdict{} },
 	}}}
 }
 
@@ -148,7 +149,7 @@ func actions(d decide.Decision) (list []string) {
 		list = append(list, "delete")
 	}
 	if d.Read != decide.ReadNothing {
-		list = append(list, map[decide.Read]string{decide.ReadOwnTasks: "read", decide.ReadSurvey: "survey"}[d.Read])
+		list = append(list, map[decide.Read]string{decide.ReadOwnTasks: "read", decide.ReadCluster: "survey"}[d.Read])
 	}
 	return list
 }

@@ -11,7 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -26,9 +27,9 @@ const restartMark = "#"
 const accountWait = 10 * time.Second
 
 // report returns what has been heard from the current task; empty if nothing.
-func (p *plan) report() task.Report {
+func (p *plan) report() intent.Report {
 	if p.Report == nil || p.current == nil || p.Report.ARN != p.current.ARN {
-		return task.Report{}
+		return intent.Report{}
 	}
 	return *p.Report
 }
@@ -77,13 +78,13 @@ func (p *plan) recorded(t *Task) (seq int64) {
 func (p *plan) dismissAgent() {
 	if t := p.current; t != nil && t.agentRuns() && len(p.addresses) > 0 {
 		if seq := p.recorded(t); seq > 0 {
-			p.out.Link = &task.Link{Pod: p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses, AgentRunning: true, Recorded: seq}
+			p.out.Link = &intent.Link{Pod: p.Pod, Model: p.Policy.Check(p.Pod).Model, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses, AgentRunning: true, Recorded: seq}
 		}
 	}
 }
 
 // ForceDeleted returns what is left of a pod's link once the pod has gone: it tells the agent to end the task now.
-func ForceDeleted(link *task.Link, now time.Time) *task.Link {
+func ForceDeleted(link *intent.Link, now time.Time) *intent.Link {
 	if link == nil {
 		return nil
 	}
@@ -193,8 +194,9 @@ func (p *plan) link(t *Task) {
 	if !p.held(t) || (p.report().Connected && !stopAsked && !p.ending() && p.firstLaunchersRun(t)) {
 		p.state.Released = true
 	}
-	p.out.Link = &task.Link{
-		Pod: p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses,
+	p.out.Link = &intent.Link{
+		Model: p.Policy.Check(p.Pod).Model,
+		Pod:   p.Pod, Owner: t.Owner, ARN: t.ARN, Addresses: p.addresses,
 		AgentRunning: t.agentRuns(),
 		Released:     p.state.Released,
 		KillAt:       p.killAt(),
@@ -253,13 +255,13 @@ func (p *plan) stillborn(t *Task) bool {
 }
 
 func (t *Task) agentRuns() bool {
-	agent := t.Container(channel.AgentContainer)
+	agent := t.Container(task.AgentContainer)
 	return agent != nil && agent.LastStatus == task.StatusRunning && !t.Over()
 }
 
 // agentFailed reports whether the agent's own crash is what ended the task.
 func (t *Task) agentFailed() bool {
-	agent := t.Container(channel.AgentContainer)
+	agent := t.Container(task.AgentContainer)
 	return agent != nil && agent.ExitCode != nil && *agent.ExitCode != 0
 }
 

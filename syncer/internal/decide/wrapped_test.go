@@ -6,7 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -14,10 +15,10 @@ import (
 func appearsWrapped(w *world) {
 	appears(w)
 	t := w.nextVersion()
-	t.Containers = append(t.Containers, task.Container{Name: channel.AgentContainer, LastStatus: task.StatusRunning})
+	t.Containers = append(t.Containers, task.Container{Name: task.AgentContainer, LastStatus: task.StatusRunning})
 }
 
-func heard(report task.Report) change {
+func heard(report intent.Report) change {
 	return func(w *world) {
 		report.ARN = w.Tasks[len(w.Tasks)-1].ARN
 		w.Report = &report
@@ -25,14 +26,14 @@ func heard(report task.Report) change {
 }
 
 func agentSays(containers ...channel.ContainerReport) change {
-	return heard(task.Report{Connected: true, Agent: &channel.Report{HasPod: len(containers) > 0, Containers: containers}})
+	return heard(intent.Report{Connected: true, Agent: &channel.Report{HasPod: len(containers) > 0, Containers: containers}})
 }
 
 func up(name string, ready bool) channel.ContainerReport {
 	return channel.ContainerReport{Name: name, StartedAt: at(11), Started: true, Ready: ready}
 }
 
-var unreachable = heard(task.Report{Problem: task.Problem{Reason: task.ReasonLauncherUnreachable, Message: "no answer"}})
+var unreachable = heard(intent.Report{Problem: task.Problem{Reason: task.ReasonLauncherUnreachable, Message: "no answer"}})
 
 func nodeRestarts(w *world) { w.Report = nil }
 
@@ -93,7 +94,7 @@ func TestWrappedPods(t *testing.T) {
 			step{30, on(exits("a", 1), exits("b", 0), stopped), "Running; a ContainerCreating last=Error(1); b Completed(0); launch 2 without b"},
 		)},
 		{"a clean exit that the agent's crash caused is no success", never, "app", whenLaunched(app,
-			step{20, on(exits(channel.AgentContainer, 2), exits("app", 0), stopped), "Failed/Terminated; app Completed(0)"},
+			step{20, on(exits(task.AgentContainer, 2), exits("app", 0), stopped), "Failed/Terminated; app Completed(0)"},
 		)},
 		{"a sidecar restarts in place, and its exit is not the pod's", never, "side app", whenLaunched([]string{"side", "app"},
 			step{20, on(agentSays(channel.ContainerReport{Name: "side", Reason: "CrashLoopBackOff", LastExit: crashed}, up("app", true))),
@@ -141,12 +142,12 @@ func TestANewLeaderWaitsBrieflyForTheAgentsAccountOfAnExit(t *testing.T) {
 	tell(t, []story{
 		{"an agent that stays silent", never, "app", failover(step{30, nil, unheard})},
 		{"an agent that cannot be reached", never, "app", failover(step{25, on(unreachable), unheard})},
-		{"an agent that has gone", never, "app", failover(step{21, on(exits(channel.AgentContainer, 0)), unheard})},
+		{"an agent that has gone", never, "app", failover(step{21, on(exits(task.AgentContainer, 0)), unheard})},
 	})
 
 	report := up("app", false)
 	report.Exit = &channel.Exit{Message: "result", StartedAt: at(11), FinishedAt: at(15)}
-	account := heard(task.Report{Connected: true, Agent: &channel.Report{Seq: 7, HasPod: true, Containers: []channel.ContainerReport{report}}})
+	account := heard(intent.Report{Connected: true, Agent: &channel.Report{Seq: 7, HasPod: true, Containers: []channel.ContainerReport{report}}})
 	w := after(t, never, whenLaunched([]string{"app"}))
 	equal(t, "recorded before ECS tells", w.sync(15, account).Link.Recorded, 0)
 	waiting := w.sync(20, nodeRestarts, exitHeard)

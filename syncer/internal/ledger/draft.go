@@ -45,13 +45,13 @@ func (l *Ledger) Draft(uid types.UID, now time.Time) *Draft {
 	if e.pod != nil && e.unverified && !l.verifyState(e, now) {
 		d.decision = decide.Decision{Partial: true}
 		if l.Surveyed() {
-			d.decision.Read = decide.ReadSurvey
+			d.decision.Read = decide.ReadCluster
 		}
 	}
 	d.known = *e
 	d.in = decide.Input{
 		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
-		SurveyedAt: l.sweeps.surveyedAt, SurveyProblem: l.sweeps.surveyProblem, NameBusy: l.nameBusy(e),
+		ClusterReadAt: l.sweeps.surveyedAt, ClusterReadProblem: l.sweeps.surveyProblem, NameBusy: l.nameBusy(e),
 	}
 	for _, t := range e.tasks {
 		d.in.Tasks = append(d.in.Tasks, new(*t))

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -14,7 +15,7 @@ import (
 // Ticket allows one RunTask call. It may wait long for its turn, so it is checked
 // again by BeginSend.
 type Ticket struct {
-	Request task.LaunchRequest
+	Request intent.LaunchRequest
 	// OnRevoke, if set, is called when the ticket is no longer wanted.
 	OnRevoke func()
 

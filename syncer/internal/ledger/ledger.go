@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -66,9 +67,9 @@ type entry struct {
 	tasks  []*decide.Task
 	stops  map[string]*stopCall
 	launch launch
-	report *task.Report
+	report *intent.Report
 	// link is the last step's.
-	link    *task.Link
+	link    *intent.Link
 	changes []Change
 	noticed []decide.Event
 	waiting string
@@ -146,7 +147,7 @@ func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 }
 
 // Reported takes in the latest word of a pod's channel.
-func (l *Ledger) Reported(uid types.UID, report task.Report, now time.Time) {
+func (l *Ledger) Reported(uid types.UID, report intent.Report, now time.Time) {
 	e := l.entries[uid]
 	if e == nil || e.pod == nil {
 		return
@@ -159,11 +160,11 @@ func (l *Ledger) Reported(uid types.UID, report task.Report, now time.Time) {
 }
 
 // LastReport returns the latest word of a pod's channel, which is empty before the first.
-func (l *Ledger) LastReport(uid types.UID) task.Report {
+func (l *Ledger) LastReport(uid types.UID) intent.Report {
 	if e := l.entries[uid]; e != nil && e.report != nil {
 		return *e.report
 	}
-	return task.Report{}
+	return intent.Report{}
 }
 
 // PodByUID returns the newest known version of a pod, or nil.

@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -27,7 +29,7 @@ func at(seconds float64) time.Time {
 func surveyed() *Ledger {
 	l := New(Config{
 		StartedBy: "node", Cluster: "here", Interval: time.Minute, Wake: func(types.UID) {},
-		Policy: decide.Policy{Consistency: 5 * time.Minute, StartTimeout: time.Hour, Check: func(*corev1.Pod) task.Verdict { return task.Verdict{} }},
+		Policy: decide.Policy{Consistency: 5 * time.Minute, StartTimeout: time.Hour, Check: func(*corev1.Pod) podmodel.Verdict { return podmodel.Verdict{} }},
 	})
 	l.PodChanged(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "pod", UID: "uid", ResourceVersion: "1"}}, at(0))
 	l.BeginSweep(at(0)).End(at(0))
@@ -242,7 +244,7 @@ func TestAChangeIsDatedNoEarlierThanTheLookThatMissedIt(t *testing.T) {
 	event := changedAt(5, 55)[0]
 	event.UpdatedAt = at(65)
 	l.Offer(event, at(80), func(metrics.EventOutcome) {})
-	report := task.Report{Agent: &channel.Report{}, ChangedAt: at(81)}
+	report := intent.Report{Agent: &channel.Report{}, ChangedAt: at(81)}
 	l.Reported("uid", report, at(82))
 	report.Connected = true
 	l.Reported("uid", report, at(83))
@@ -330,7 +332,7 @@ func TestALeaderThatInheritsTasksHurriesAtFirst(t *testing.T) {
 func TestAGonePodsAgentIsToldUntilItsTaskStops(t *testing.T) {
 	l := surveyed()
 	s := withContainer(l)
-	s.IPv4, s.Containers = "10.0.0.1", append(s.Containers, task.Container{Name: channel.AgentContainer, LastStatus: task.StatusRunning})
+	s.IPv4, s.Containers = "10.0.0.1", append(s.Containers, task.Container{Name: task.AgentContainer, LastStatus: task.StatusRunning})
 	sweep(l, at(1), []task.Snapshot{s})
 	store(l, plan(l, at(1)), at(1))
 	l.PodGone("uid", at(2))

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
@@ -27,7 +27,7 @@ type Step struct {
 	TooLarge bool
 	Stops    []decide.Stop
 	Delete   bool
-	Link     *task.Link
+	Link     *intent.Link
 	Events   []decide.Event
 	Notices  []decide.Event
 	// Wake is when to plan again if nothing happens; zero for never.

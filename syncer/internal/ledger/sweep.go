@@ -94,7 +94,7 @@ type expectation struct {
 // BeginSweep starts a reconcile.
 func (l *Ledger) BeginSweep(now time.Time) *Sweep {
 	s := &Sweep{
-		Survey:  !l.Surveyed() || l.sweeps.wanted == decide.ReadSurvey,
+		Survey:  !l.Surveyed() || l.sweeps.wanted == decide.ReadCluster,
 		Routine: l.Surveyed() && !l.hurried(now),
 		ledger:  l, start: now, listed: map[string]bool{}, expected: map[string][]expectation{}, settled: map[string]bool{},
 	}

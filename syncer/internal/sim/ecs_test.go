@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -58,7 +58,7 @@ func (t *taskRecord) shown() task.Snapshot {
 		} else if !t.PullStoppedAt.IsZero() {
 			status = task.StatusRunning
 		}
-		s.Containers = append(slices.Clip(s.Containers), task.Container{Name: channel.AgentContainer, LastStatus: status})
+		s.Containers = append(slices.Clip(s.Containers), task.Container{Name: task.AgentContainer, LastStatus: status})
 	}
 	return s
 }
@@ -105,7 +105,7 @@ func (e *ecs) deliver(snapshot task.Snapshot) {
 	e.node.receive(snapshot)
 }
 
-func (e *ecs) runTask(request task.LaunchRequest, by *process) task.LaunchResult {
+func (e *ecs) runTask(request intent.LaunchRequest, by *process) task.LaunchResult {
 	token := request.Owner.ClientToken()
 	if t := e.tokens[token]; t != nil && !e.forgotten(t) {
 		e.note("replay", "%s", token)

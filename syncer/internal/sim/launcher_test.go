@@ -6,7 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -20,17 +21,17 @@ type agent struct {
 }
 
 // follow models the node's link: it looks at the agent now and then, for as long as it is wanted.
-func (p *process) follow(uid types.UID, link *task.Link) {
+func (p *process) follow(uid types.UID, link *intent.Link) {
 	_, looking := p.links[uid]
 	if link == nil && !looking {
 		return
 	}
 	if p.links[uid] = link; !looking {
-		p.look(uid, task.Report{}, 0)
+		p.look(uid, intent.Report{}, 0)
 	}
 }
 
-func (p *process) look(uid types.UID, last task.Report, started int) {
+func (p *process) look(uid types.UID, last intent.Report, started int) {
 	delay := p.upTo(2 * time.Second)
 	if last.Agent != nil && last.Agent.HasPod {
 		delay = p.upTo(40 * time.Second)
@@ -42,14 +43,14 @@ func (p *process) look(uid types.UID, last task.Report, started int) {
 			return
 		}
 		t := p.ecs.byARN(link.ARN)
-		report := task.Report{ARN: link.ARN, Problem: task.Problem{Reason: task.ReasonLauncherUnreachable}}
+		report := intent.Report{ARN: link.ARN, Problem: task.Problem{Reason: task.ReasonLauncherUnreachable}}
 		if last.ARN == link.ARN {
 			report.Agent = last.Agent
 		}
 		if link.AgentRunning && t.ExecutionStoppedAt.IsZero() && (p.calm || (!t.agent.unreachable && !p.chance(p.faults.lostReply))) {
 			report = p.converse(t, link)
 		}
-		hasPod := func(r task.Report) bool { return r.Agent != nil && r.Agent.HasPod }
+		hasPod := func(r intent.Report) bool { return r.Agent != nil && r.Agent.HasPod }
 		if report.ARN != last.ARN || report.Connected != last.Connected || hasPod(report) != hasPod(last) || (report.Connected && len(t.ran) != started) {
 			p.ledger.Reported(uid, report, p.now)
 			last, started = report, len(t.ran)
@@ -58,7 +59,7 @@ func (p *process) look(uid types.UID, last task.Report, started int) {
 	})
 }
 
-func (p *process) converse(t *taskRecord, link *task.Link) task.Report {
+func (p *process) converse(t *taskRecord, link *intent.Link) intent.Report {
 	if link.Released && link.KillAt.IsZero() && !t.agent.hasPod && !t.Stopping() {
 		p.note("pod sent", "%s", task.ID(t.ARN))
 		if t.agent.hasPod = true; t.agent.waiting != nil {
@@ -69,5 +70,5 @@ func (p *process) converse(t *taskRecord, link *task.Link) task.Report {
 	for _, name := range slices.Clone(t.ran) {
 		report.Containers = append(report.Containers, channel.ContainerReport{Name: name, StartedAt: t.PullStoppedAt, Started: true, Ready: true})
 	}
-	return task.Report{ARN: t.ARN, Connected: true, Agent: report}
+	return intent.Report{ARN: t.ARN, Connected: true, Agent: report}
 }

@@ -8,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
@@ -33,7 +35,7 @@ type process struct {
 	// queued is true for a pod waiting for a sync, and busy for one that is in one.
 	queued, busy map[types.UID]bool
 	timers       map[types.UID]time.Time
-	links        map[types.UID]*task.Link
+	links        map[types.UID]*intent.Link
 	held         map[int]task.Snapshot
 	received     int
 }
@@ -44,14 +46,14 @@ func (w *world) startProcess() {
 		return
 	}
 	p := &process{
-		world: w, startedAt: w.now, links: map[types.UID]*task.Link{},
+		world: w, startedAt: w.now, links: map[types.UID]*intent.Link{},
 		queued: map[types.UID]bool{}, busy: map[types.UID]bool{}, timers: map[types.UID]time.Time{}, held: map[int]task.Snapshot{},
 	}
 	p.ledger = ledger.New(ledger.Config{
 		StartedBy: startedBy, Cluster: "sim", Interval: time.Minute, Wake: p.wake,
 		Policy: decide.Policy{
 			StartTimeout: 3 * time.Minute, RetryWindow: 24 * time.Hour, Consistency: 5 * time.Minute,
-			Check: func(*corev1.Pod) task.Verdict { return task.Verdict{} },
+			Check: func(*corev1.Pod) podmodel.Verdict { return podmodel.Verdict{} },
 		},
 	})
 	w.node = p

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/taskspec"
 )
 
 // Permissions that no call is named after, with the call that needs each.
@@ -83,7 +83,7 @@ func checkPolicyMatchesCalls(t *testing.T, node stack) {
 		}
 	}
 
-	definition := definitionARN(taskspec.FamilyPrefix(task.StartedBy(node.Values.NodeName, kubeClusterID)) + "0123")
+	definition := definitionARN(taskdef.FamilyPrefix(task.StartedBy(node.Values.NodeName, kubeClusterID)) + "0123")
 	for _, action := range []string{"ecs:RegisterTaskDefinition", "ecs:RunTask", "ecs:DeleteTaskDefinitions"} {
 		patterns := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(granted[action], " ")), `\*`, ".*")
 		if !regexp.MustCompile("^(" + strings.ReplaceAll(patterns, " ", "|") + ")$").MatchString(definition) {

@@ -1,0 +1,48 @@
+package intent
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+)
+
+// Link asks for a channel to the agent of a pod's live, wrapped task.
+type Link struct {
+	// Pod is its newest version. It is shared with caches and must not be changed.
+	Pod *corev1.Pod
+	// Model is the parsed form of Pod.
+	Model *pod.Model
+	Owner task.Owner
+	ARN   string
+	// Addresses has at least one, IPv4 first.
+	Addresses []string
+	// AgentRunning says that ECS has started the agent, so that a failure to connect means something.
+	AgentRunning bool
+	// Released lets the pod be sent, and so its containers start. The pod's state
+	// records it first, so that no restart can forget that they may have.
+	Released bool
+	// Finished names app containers that the task does not have.
+	Finished []string
+	// KillAt is the end of an ending pod's grace period, and otherwise zero.
+	KillAt time.Time
+	// Drain has the launcher stop the containers, since ECS would not wait until KillAt.
+	Drain bool
+	// Recorded is the Seq of the agent's last report whose exits are all in the pod's status.
+	Recorded int64
+}
+
+// Report is what the node has heard on a pod's channel.
+type Report struct {
+	ARN       string
+	Connected bool
+	// Problem says why there is no connection, or why the pod cannot be sent.
+	Problem task.Problem
+	// Agent is its last report, which outlasts the connection; nil before the first.
+	Agent *channel.Report
+	// ChangedAt is when the change that Agent tells of happened. It is zero if that is unknown.
+	ChangedAt time.Time
+}

@@ -1,0 +1,158 @@
+package payload
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+)
+
+const someVolumes = `volumes: [{name: tmp, emptyDir: {}}, {name: conf, configMap: {name: conf}}, {name: host, hostPath: {path: /}},
+	{name: data, persistentVolumeClaim: {claimName: data-0}}, {name: unused, secret: {secretName: absent}}]`
+
+func TestMounts(t *testing.T) {
+	tmp, conf := Volume{Name: "tmp", Prepared: true}, Volume{Name: "conf", Prepared: true}
+	for _, tc := range []struct {
+		name, given string
+		volumes     []Volume
+		mounts      []Mount
+		links       []channel.Link
+		dirs        []string
+	}{
+		{
+			name: "whole volumes, nested", given: `{name: tmp, mountPath: /etc/app/x/y}, {name: conf, mountPath: etc/app/}, {name: data, mountPath: /etc/app2}`,
+			volumes: []Volume{tmp, conf, {Name: "data", Claim: "data-0"}},
+			mounts:  []Mount{{"conf", "/etc/app", true}, {"tmp", "/etc/app/x/y", false}, {"data", "/etc/app2", false}},
+			dirs:    []string{"conf/x/y"},
+		},
+		{
+			name: "separate subPaths", given: `{name: tmp, mountPath: /a, subPath: run2}, {name: tmp, mountPath: /b, subPath: run}, {name: tmp, mountPath: /c, subPath: run/, readOnly: true}`,
+			volumes: []Volume{{Name: "tmp_part0", Prepared: true}, {Name: "tmp_part1", Prepared: true}},
+			mounts:  []Mount{{"tmp_part1", "/a", false}, {"tmp_part0", "/b", false}, {"tmp_part0", "/c", true}},
+		},
+		{
+			name: "overlapping subPaths", given: `{name: tmp, mountPath: /a, subPath: x, readOnly: true}, {name: tmp, mountPath: /b, subPath: x/y}`,
+			volumes: []Volume{tmp},
+			mounts:  []Mount{{"tmp", "/.fargate-volumes/tmp", false}},
+			links:   []channel.Link{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
+			dirs:    []string{"tmp/x", "tmp/x/y"},
+		},
+		{
+			name: "an expression and a single file", given: `{name: tmp, mountPath: /logs, subPathExpr: pods/$(POD)}, {name: conf, mountPath: /etc/a.conf, subPath: a}`,
+			volumes: []Volume{tmp, conf},
+			mounts:  []Mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
+			links:   []channel.Link{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
+			dirs:    []string{"tmp/pods/web-0"},
+		},
+		{
+			name: "a mount below a link", given: `{name: data, mountPath: /site, subPath: www}, {name: tmp, mountPath: /site/cache}`,
+			volumes: []Volume{tmp, {Name: "data", Claim: "data-0"}},
+			mounts:  []Mount{{"data", "/.fargate-volumes/data", false}, {"tmp", "/.fargate-volumes/data/www/cache", false}},
+			links:   []channel.Link{{Path: "/site", Target: "/.fargate-volumes/data/www", Within: "/.fargate-volumes/data"}},
+		},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			pod := podOf(t, someVolumes+`, containers: [{command: [a], env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}], volumeMounts: [`+tc.given+`]}]`)
+			c := &pod.Spec.Containers[0]
+			equal(t, tc.volumes, Volumes(pod))
+			equal(t, tc.mounts, LayoutOf(pod).Mounts(c))
+			equal(t, tc.links, planOf(t, pod, sources).Containers[0].Links)
+			for _, m := range c.VolumeMounts {
+				equal(t, slices.ContainsFunc(tc.links, func(l channel.Link) bool { return l.Path == m.MountPath }), LayoutOf(pod).NeedsLink(m))
+			}
+			var dirs []string
+			for _, v := range filesOf(t, pod) {
+				equal(t, v.Name != "conf", v.Scratch)
+				for _, dir := range v.Dirs {
+					dirs = append(dirs, v.Name+"/"+dir)
+				}
+			}
+			equal(t, tc.dirs, dirs)
+		})
+	}
+}
+
+func filesOf(t *testing.T, pod *corev1.Pod) []channel.Volume {
+	t.Helper()
+	volumes, err := Files(pod, sources)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return volumes
+}
+
+func podMounting(t *testing.T, security, volume string) *corev1.Pod {
+	t.Helper()
+	return podOf(t, `securityContext: {`+security+`}, volumes: [{name: v, `+volume+`}], containers: [{name: app, command: [a], volumeMounts: [{name: v, mountPath: /v}]}]`)
+}
+
+func TestFiles(t *testing.T) {
+	const token = `projected: {sources: [{serviceAccountToken: {path: token, expirationSeconds: 3607}}]}`
+	for _, tc := range []struct {
+		security, volume string
+		want             []string
+	}{
+		{``, `configMap: {name: conf}`, []string{"a 644 1", "b 644 \xff"}},
+		{``, `configMap: {name: conf, defaultMode: 0400, items: [{key: a, path: ./x/y}, {key: a, path: z, mode: 0755, user: 4}]}`, []string{"x/y 400 1", "z 755 1 of 4"}},
+		{``, `configMap: {name: absent, optional: true, items: [{key: a, path: a}]}`, nil},
+		{``, `secret: {secretName: db, optional: true, defaultUser: 3, items: [{key: abs, path: p}, {key: absent, path: q}]}`, []string{"p 644 /hunter2 of 3"}},
+		{`fsGroup: 7, runAsUser: 5`, `secret: {secretName: db, defaultMode: 0400, items: [{key: abs, path: p}]}`, []string{"p 440 /hunter2"}},
+		{``, `downwardAPI: {items: [{path: l, fieldRef: {fieldPath: metadata.labels}}, {path: a, fieldRef: {fieldPath: metadata.annotations}},
+			{path: go, fieldRef: {fieldPath: "metadata.annotations['example.com/go']"}},
+			{path: m, resourceFieldRef: {containerName: app, resource: limits.memory, divisor: 1Mi}}]}`,
+			[]string{`a 644 note="say \"hi\"\n"`, "go 644 ", "l 644 a=\"1\"\nb=\"2\"", "m 644 512"}},
+		{``, `projected: {sources: [{configMap: {name: conf}}, {secret: {name: db, items: [{key: abs, path: b}]}}, {serviceAccountToken: {path: t}}]}`, []string{"a 644 1", "b 644 /hunter2", "t 644 "}},
+		{``, token, []string{"token 644 jwt"}},
+		{`runAsUser: 5`, token, []string{"token 600 jwt of 5"}},
+		{`runAsUser: 5, fsGroup: 7`, token, []string{"token 640 jwt of 5"}},
+		{`fsGroup: 7`, token, []string{"token 644 jwt"}},
+	} {
+		t.Run(tc.security+" "+tc.volume, func(t *testing.T) {
+			pod := podMounting(t, tc.security, tc.volume)
+			before := pod.DeepCopy()
+			volume := filesOf(t, pod)[0]
+			var got []string
+			for _, f := range volume.Files {
+				line := fmt.Sprintf("%s %o %s", f.Path, f.Mode, f.Data)
+				if f.Owner != nil {
+					line += fmt.Sprint(" of ", *f.Owner)
+				}
+				got = append(got, line)
+			}
+			equal(t, tc.want, got)
+			equal(t, pod.Spec.SecurityContext.FSGroup, volume.Group)
+			equal(t, before, pod)
+		})
+	}
+}
+
+func TestFileErrors(t *testing.T) {
+	for volume, want := range map[string]string{
+		`configMap: {name: absent}`:                           `configmap "absent" not found`,
+		`projected: {sources: [{secret: {name: absent}}]}`:    `secret "absent" not found`,
+		`configMap: {name: conf, items: [{key: k, path: p}]}`: "configmap references non-existent config key: k",
+		`secret: {secretName: db, items: [{key: k}]}`:         "references non-existent secret key: k",
+		`projected: {sources: [{clusterTrustBundle: {}}]}`:    "only configMap, secret, downwardAPI and serviceAccountToken can be projected on Fargate",
+	} {
+		_, err := Files(podMounting(t, "", volume), sources)
+		equal(t, `MountVolume.SetUp failed for volume "v" : `+want, fmt.Sprint(err))
+	}
+}
+
+func TestReferencesAndTokens(t *testing.T) {
+	for _, name := range []string{"kube-api-access-x7k2p", "kube-api-access-9bqzt"} {
+		pod := podOf(t, `volumes: [{name: unused, secret: {secretName: unused}},
+			{name: identity, projected: {sources: [{serviceAccountToken: {audience: sts}}, {serviceAccountToken: {expirationSeconds: 3607}}, {secret: {name: tls}}]}},
+			{name: `+name+`, projected: {sources: [{serviceAccountToken: {expirationSeconds: 3607}}, {configMap: {name: kube-root-ca.crt}}]}}],
+			initContainers: [{envFrom: [{secretRef: {name: tls}}, {secretRef: {name: db}}, {configMapRef: {name: conf}}], volumeMounts: [{name: identity}, {name: `+name+`}]}]`)
+		configMaps, secrets := References(pod)
+		equal(t, [][]string{{"conf", "kube-root-ca.crt"}, {"db", "tls"}}, [][]string{configMaps, secrets})
+		configMaps, secrets = volumeReferences(pod)
+		equal(t, [][]string{{"kube-root-ca.crt"}, {"tls"}}, [][]string{configMaps, secrets})
+		equal(t, []Token{{"sts", 3600}, {"", 3607}}, Tokens(pod))
+		equal(t, map[string][]Token{"identity": {{"sts", 3600}, {"", 3607}}, "kube_api_access0": {{"", 3607}}}, TokenVolumes(pod))
+	}
+}

@@ -1,0 +1,212 @@
+package taskdef
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	maxContainers = 10
+	// The launcher adds two of its own.
+	maxWrappedContainers = maxContainers - 2
+
+	useAnotherNode = "run the pod on another node"
+	removeOrMove   = "remove it, or " + useAnotherNode
+
+	asOnAnyNode    = "works as on any node"
+	byControlPlane = "the control plane acts on it"
+	noHost         = "a task has no access to a host"
+	noDevices      = "Fargate has no GPUs, huge pages or other devices"
+)
+
+var podRules = slices.Concat(
+	supported[*corev1.Pod](asOnAnyNode,
+		"spec.containers", "spec.initContainers", "spec.volumes", "spec.securityContext",
+		"spec.activeDeadlineSeconds", "spec.readinessGates", "spec.shareProcessNamespace"),
+	supported[*corev1.Pod]("counts towards the task's size", "spec.resources", "spec.overhead"),
+	supported[*corev1.Pod](byControlPlane,
+		"spec.nodeName", "spec.nodeSelector", "spec.affinity", "spec.tolerations", "spec.topologySpreadConstraints",
+		"spec.schedulerName", "spec.schedulingGates", "spec.schedulingGroup", "spec.priority", "spec.priorityClassName",
+		"spec.preemptionPolicy", "spec.evictionResponders", "spec.subdomain",
+		"spec.serviceAccount", "spec.automountServiceAccountToken"),
+	supported[*corev1.Pod]("the ServiceAccount's annotation "+taskRoleAnnotation+", or the pod's "+podRoleAnnotation+", may name a task role", "spec.serviceAccountName"),
+	[]rule[*corev1.Pod]{
+		different[*corev1.Pod]("spec.dnsPolicy", "tasks use the VPC's resolver under every policy, so the cluster's own names do not resolve", nil),
+		different[*corev1.Pod]("spec.restartPolicy", "a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
+		different[*corev1.Pod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil),
+
+		impossible("metadata.ownerReferences", "a DaemonSet's pod would get a task of its own, with no host to serve",
+			"keep the DaemonSet off this node with a node affinity", func(p *corev1.Pod) bool {
+				owner := metav1.GetControllerOfNoCopy(p)
+				return owner != nil && owner.Kind == "DaemonSet"
+			}),
+		impossible("spec.containers", "a task holds at most 10 containers, init containers included", "merge some, or split the pod",
+			func(p *corev1.Pod) bool { return len(p.Spec.Containers)+len(p.Spec.InitContainers) > maxContainers }).whenPlain(),
+		impossible("spec.containers", "a task holds at most 8 containers beside the launcher's two, init containers included", "merge some, or split the pod",
+			func(p *corev1.Pod) bool {
+				return len(p.Spec.Containers)+len(p.Spec.InitContainers) > maxWrappedContainers
+			}).whenWrapped(),
+		impossible("spec.hostNetwork", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostNetwork }),
+		impossible("spec.hostPID", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostPID }),
+		impossible("spec.hostIPC", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostIPC }),
+		impossible("spec.os", "this node runs Linux tasks only", useAnotherNode,
+			func(p *corev1.Pod) bool { return p.Spec.OS != nil && p.Spec.OS.Name != corev1.Linux }),
+		impossible("spec.resourceClaims", noDevices, removeOrMove, func(p *corev1.Pod) bool { return len(p.Spec.ResourceClaims) > 0 }),
+		impossible("spec.resources", noDevices, removeOrMove,
+			func(p *corev1.Pod) bool { return p.Spec.Resources != nil && wantsDevices(*p.Spec.Resources) }),
+
+		needsLauncher("spec.containers", "under restartPolicy Never or OnFailure, the first of several containers to exit would stop the others",
+			"use one container, with init containers for earlier steps", func(p *corev1.Pod) bool {
+				return len(p.Spec.Containers) > 1 && runsToCompletion(p)
+			}),
+		needsLauncher("spec.terminationGracePeriodSeconds", "ECS waits at most 120 seconds for a container to stop", "set it to 120 or less",
+			func(p *corev1.Pod) bool { return gracePeriod(p) > maxStopSeconds }),
+		needsLauncher("spec.imagePullSecrets", "ECS cannot read a Kubernetes Secret",
+			"remove it from the pod and its ServiceAccount, and use a public image or one in ECR",
+			func(p *corev1.Pod) bool { return len(p.Spec.ImagePullSecrets) > 0 }),
+		needsLauncher("spec.hostAliases", "ECS cannot add to /etc/hosts", "put the names in a Route 53 private zone",
+			func(p *corev1.Pod) bool { return len(p.Spec.HostAliases) > 0 }),
+		impossible("spec.dnsConfig", "ECS cannot set name servers or search domains", "set them in the VPC's DHCP options",
+			func(p *corev1.Pod) bool {
+				return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Nameservers)+len(p.Spec.DNSConfig.Searches) > 0
+			}),
+
+		works[*corev1.Pod]("spec.terminationGracePeriodSeconds", "any length, but at most 120 seconds when AWS or an outside StopTask ends the task").whenWrapped(),
+		works[*corev1.Pod]("spec.imagePullSecrets", "the matching login is copied to Secrets Manager, where ECS reads it").whenWrapped(),
+		different("spec.hostAliases", "they are added only where /etc/hosts can be written, which is not certain with readOnlyRootFilesystem or "+unknownUser,
+			func(p *corev1.Pod) bool {
+				return len(p.Spec.HostAliases) > 0 && slices.ContainsFunc(members(p), func(c member) bool { return c.userUnknown() || c.readOnlyRoot() })
+			}).whenWrapped(),
+		groupRule("fsGroup", func(s *corev1.PodSecurityContext) bool { return s.FSGroup != nil }),
+		groupRule("supplementalGroups", func(s *corev1.PodSecurityContext) bool { return len(s.SupplementalGroups) > 0 }),
+		groupRule("supplementalGroupsPolicy", hasStrictGroups),
+		different("spec.shareProcessNamespace", "when it is true, the launcher's own processes are visible too",
+			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.ShareProcessNamespace, false) }).whenWrapped(),
+		different("spec.containers", "under OnFailure, a container that fails restarts only when the others have exited, in a new task",
+			func(p *corev1.Pod) bool {
+				return len(p.Spec.Containers) > 1 && p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+			}).whenWrapped(),
+		different("spec.containers", "under Always, when one of several containers exits, all of them restart in a new task",
+			func(p *corev1.Pod) bool { return len(p.Spec.Containers) > 1 && !runsToCompletion(p) }),
+		different("spec.dnsConfig.options", "resolver options are not applied",
+			func(p *corev1.Pod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }),
+		different("spec.hostname", onlyHostnameVariable, func(p *corev1.Pod) bool { return p.Spec.Hostname != "" }),
+		different("spec.hostnameOverride", onlyHostnameVariable, func(p *corev1.Pod) bool { return p.Spec.HostnameOverride != nil }),
+		different("spec.setHostnameAsFQDN", "the HOSTNAME variable holds the short name, and Fargate chooses the kernel's host name",
+			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.SetHostnameAsFQDN, false) }),
+		different("spec.hostUsers", "no user namespace is made; the task has a kernel of its own",
+			func(p *corev1.Pod) bool { return !ptr.Deref(p.Spec.HostUsers, true) }),
+		different("spec.runtimeClassName", "Fargate's own runtime is used",
+			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.RuntimeClassName, "") != "" }),
+		// They can never be removed from a pod, so refusing them would end its restarts.
+		different("spec.ephemeralContainers", "they are not started, because ECS cannot add a container to a task",
+			func(p *corev1.Pod) bool { return len(p.Spec.EphemeralContainers) > 0 }),
+	},
+)
+
+// groupRule covers a setting that the launcher applies as it changes user.
+func groupRule(field string, isSet func(*corev1.PodSecurityContext) bool) rule[*corev1.Pod] {
+	return different("spec.securityContext."+field, "groups are not set for "+unknownUser+", if its image's user is not root; "+setUser, func(p *corev1.Pod) bool {
+		return p.Spec.SecurityContext != nil && isSet(p.Spec.SecurityContext) && slices.ContainsFunc(members(p), member.userUnknown)
+	}).whenWrapped()
+}
+
+const onlyHostnameVariable = "only the HOSTNAME variable is set; Fargate chooses the kernel's host name"
+
+var volumeRules = slices.Concat(
+	supported[*corev1.Volume](asOnAnyNode, "name"),
+	supported[*corev1.Volume]("scratch space that lasts as long as the task", "emptyDir"),
+	[]rule[*corev1.Volume]{
+		different("emptyDir.medium", "a Memory volume is on the task's disk",
+			func(v *corev1.Volume) bool {
+				return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
+			}),
+		impossible("emptyDir.medium", "Fargate has no huge pages", removeOrMove, func(v *corev1.Volume) bool {
+			return v.EmptyDir != nil && strings.HasPrefix(string(v.EmptyDir.Medium), string(corev1.StorageMediumHugePages))
+		}),
+		different("emptyDir.sizeLimit", "it counts towards the task's storage but is not enforced",
+			func(v *corev1.Volume) bool { return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil }),
+		different("emptyDir.mode", "Fargate makes the volume with mode 0755",
+			func(v *corev1.Volume) bool { return v.EmptyDir != nil && ptr.Deref(v.EmptyDir.Mode, 0o755) != 0o755 }).whenPlain(),
+		different("emptyDir.mode", "the volume has mode 0777, whatever is set",
+			func(v *corev1.Volume) bool { return v.EmptyDir != nil && ptr.Deref(v.EmptyDir.Mode, 0o777) != 0o777 }).whenWrapped(),
+		different("projected", "the default service account token is not mounted; set automountServiceAccountToken to false if the pod does not need it",
+			isDefaultToken).whenPlain(),
+		works[*corev1.Volume]("projected", liveFiles+"; tokens are bound to the pod, and rotate").whenWrapped(),
+		works[*corev1.Volume]("configMap", liveFiles).whenWrapped(),
+		works[*corev1.Volume]("secret", liveFiles+"; the files are on the task's encrypted disk, not in memory").whenWrapped(),
+		works[*corev1.Volume]("downwardAPI", liveFiles).whenWrapped(),
+		works[*corev1.Volume]("persistentVolumeClaim", "only a claim bound to a volume of the driver "+efsDriver),
+		projection("clusterTrustBundle", func(s corev1.VolumeProjection) bool { return s.ClusterTrustBundle != nil }),
+		projection("podCertificate", func(s corev1.VolumeProjection) bool { return s.PodCertificate != nil }),
+		fileVolume("projected", func(v *corev1.Volume) bool { return v.Projected != nil && !isDefaultToken(v) }),
+		fileVolume("configMap", func(v *corev1.Volume) bool { return v.ConfigMap != nil }),
+		fileVolume("secret", func(v *corev1.Volume) bool { return v.Secret != nil }),
+		fileVolume("downwardAPI", func(v *corev1.Volume) bool { return v.DownwardAPI != nil }),
+		impossible("hostPath", noHost, removeOrMove, func(v *corev1.Volume) bool { return v.HostPath != nil }),
+	},
+	driverVolumes("ephemeral", "csi", "image", "nfs", "iscsi", "fc", "gitRepo", "flexVolume",
+		"awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "azureFile", "vsphereVolume", "photonPersistentDisk",
+		"glusterfs", "rbd", "cephfs", "cinder", "flocker", "quobyte", "portworxVolume", "scaleIO", "storageos"),
+)
+
+const liveFiles = "kept up to date while the node can reach the task"
+
+func projection(kind string, is func(corev1.VolumeProjection) bool) rule[*corev1.Volume] {
+	return impossible("projected.sources[]."+kind, "this node does not provide that projection", "use a ConfigMap or a Secret",
+		func(v *corev1.Volume) bool { return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, is) })
+}
+
+func fileVolume(kind string, applies func(*corev1.Volume) bool) rule[*corev1.Volume] {
+	return needsLauncher(kind, "ECS cannot put files in a volume", "pass the data in env, or build it into the image", applies)
+}
+
+func driverVolumes(kinds ...string) []rule[*corev1.Volume] {
+	var rules []rule[*corev1.Volume]
+	for field := range reflect.TypeFor[corev1.VolumeSource]().Fields() {
+		if kind := jsonName(field); slices.Contains(kinds, kind) {
+			rules = append(rules, impossible(kind, "Kubernetes volume drivers cannot run in a task", "use an emptyDir or a claim on EFS, or "+useAnotherNode,
+				func(v *corev1.Volume) bool {
+					return !reflect.ValueOf(&v.VolumeSource).Elem().FieldByIndex(field.Index).IsNil()
+				}))
+		}
+	}
+	return rules
+}
+
+func jsonName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+// isDefaultToken recognises the volume that the ServiceAccount admission plugin adds.
+func isDefaultToken(v *corev1.Volume) bool {
+	return v.Projected != nil && strings.HasPrefix(v.Name, "kube-api-access-") &&
+		slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
+			return s.ServiceAccountToken != nil && s.ServiceAccountToken.Audience == ""
+		})
+}
+
+func runsToCompletion(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+func gracePeriod(pod *corev1.Pod) int64 {
+	return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+}
+
+func wantsDevices(r corev1.ResourceRequirements) bool {
+	for _, list := range []corev1.ResourceList{r.Limits, r.Requests} {
+		for name, amount := range list {
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage && !amount.IsZero() {
+				return true
+			}
+		}
+	}
+	return len(r.Claims) > 0
+}

@@ -1,0 +1,173 @@
+package taskdef
+
+import (
+	"fmt"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+
+	unitsPerCPU           = 1024
+	minContainerMemoryMiB = 6
+	defaultStorageGiB     = 20
+	maxStorageGiB         = 200
+)
+
+// Size is a Fargate task size.
+type Size struct {
+	// CPU is in ECS units, 1,024 to a vCPU.
+	CPU        int64
+	MemoryMiB  int64
+	StorageGiB int64
+}
+
+// tiers lists what Fargate offers, cheapest first.
+var tiers = []struct {
+	cpu       int64
+	memoryMiB []int64
+}{
+	{256, []int64{512, 1024, 2048}},
+	{512, gibRange(1, 4, 1)},
+	{1024, gibRange(2, 8, 1)},
+	{2048, gibRange(4, 16, 1)},
+	{4096, gibRange(8, 30, 1)},
+	{8192, gibRange(16, 60, 4)},
+	{16384, gibRange(32, 120, 8)},
+	{32768, []int64{60 * 1024, 120 * 1024, 244 * 1024}},
+}
+
+func gibRange(from, to, step int64) []int64 {
+	var mibs []int64
+	for n := from; n <= to; n += step {
+		mibs = append(mibs, n*1024)
+	}
+	return mibs
+}
+
+// SizeOf returns the smallest size that holds the pod's limits, or its
+// requests where it sets no limit.
+func SizeOf(pod *corev1.Pod) (Size, error) {
+	milliCPU := demand(pod, corev1.ResourceCPU, milliCPUs)
+	memory := demand(pod, corev1.ResourceMemory, memoryMiB)
+	var scratch int64
+	for _, v := range pod.Spec.Volumes {
+		if v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil {
+			scratch += mebibytes(*v.EmptyDir.SizeLimit)
+		}
+	}
+	storage := ceilDiv(max(scratch, demand(pod, corev1.ResourceEphemeralStorage, mebibytes)), 1024)
+	if storage > maxStorageGiB {
+		return Size{}, fmt.Errorf("the pod needs %d GiB of ephemeral storage and Fargate offers at most %d GiB", storage, maxStorageGiB)
+	}
+	for _, tier := range tiers {
+		if tier.cpu*1000 < milliCPU*unitsPerCPU {
+			continue
+		}
+		for _, offered := range tier.memoryMiB {
+			if offered >= memory {
+				return Size{CPU: tier.cpu, MemoryMiB: offered, StorageGiB: max(storage, defaultStorageGiB)}, nil
+			}
+		}
+	}
+	return Size{}, fmt.Errorf("the pod needs %dm CPU and %d MiB of memory and the largest Fargate task has 32 CPUs and 244 GiB", milliCPU, memory)
+}
+
+// Resources is the size in Kubernetes's terms.
+func (s Size) Resources() corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewMilliQuantity(s.CPU*1000/unitsPerCPU, resource.DecimalSI),
+		corev1.ResourceMemory:           *resource.NewQuantity(s.MemoryMiB*mib, resource.BinarySI),
+		corev1.ResourceEphemeralStorage: *resource.NewQuantity(s.StorageGiB*gib, resource.BinarySI),
+	}
+}
+
+// demand is the most of one resource that the pod uses at any moment.
+func demand(pod *corev1.Pod, name corev1.ResourceName, measure func(resource.Quantity) int64) int64 {
+	want := func(r corev1.ResourceRequirements) int64 {
+		return max(measure(r.Limits[name]), measure(r.Requests[name]))
+	}
+	var running, peak int64
+	for i := range pod.Spec.InitContainers {
+		c := &pod.Spec.InitContainers[i]
+		peak = max(peak, running+want(c.Resources))
+		if isSidecar(c) {
+			running += want(c.Resources)
+		}
+	}
+	for i := range pod.Spec.Containers {
+		running += want(pod.Spec.Containers[i].Resources)
+	}
+	peak = max(peak, running)
+	if whole := pod.Spec.Resources; whole != nil {
+		if limit := measure(whole.Limits[name]); limit > 0 {
+			peak = limit
+		} else {
+			peak = max(peak, want(*whole))
+		}
+	}
+	return peak + measure(pod.Spec.Overhead[name])
+}
+
+// memoryLimits returns the limit in MiB of each container that has one, and
+// the names of those left to the task's limit. ECS documents that the limits
+// must fit in the task together, although init containers run one at a time.
+func memoryLimits(pod *corev1.Pod, size Size) (limits map[string]int32, omitted []string) {
+	limits = map[string]int32{}
+	room := size.MemoryMiB
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			c := &containers[i]
+			switch limit := memoryMiB(c.Resources.Limits[corev1.ResourceMemory]); {
+			case limit == 0:
+			case limit <= room:
+				limits[c.Name] = toInt32(limit)
+				room -= limit
+			case limit < size.MemoryMiB:
+				omitted = append(omitted, c.Name)
+			}
+		}
+	}
+	return limits, omitted
+}
+
+// Quantities can exceed int64, so each is capped far above any task size.
+var (
+	cpuCap   = *resource.NewQuantity(1<<20, resource.DecimalSI)
+	bytesCap = *resource.NewQuantity(1<<50, resource.BinarySI)
+)
+
+func capped(q, limit resource.Quantity) *resource.Quantity {
+	switch {
+	case q.Sign() <= 0:
+		return &resource.Quantity{}
+	// An exact comparison would compute every digit of a value like 1e999999999.
+	case q.AsApproximateFloat64() > limit.AsApproximateFloat64():
+		return &limit
+	}
+	return &q
+}
+
+func milliCPUs(q resource.Quantity) int64 { return capped(q, cpuCap).MilliValue() }
+
+func mebibytes(q resource.Quantity) int64 { return ceilDiv(capped(q, bytesCap).Value(), mib) }
+
+func memoryMiB(q resource.Quantity) int64 {
+	if q.Sign() <= 0 {
+		return 0
+	}
+	return max(mebibytes(q), minContainerMemoryMiB)
+}
+
+func ceilDiv(n, d int64) int64 { return (n + d - 1) / d }
+
+func toInt32(n int64) int32 {
+	if n < 0 || n > math.MaxInt32 {
+		return math.MaxInt32
+	}
+	return int32(n)
+}

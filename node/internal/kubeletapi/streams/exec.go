@@ -1,0 +1,127 @@
+package streams
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+)
+
+// firstSizeWait lets a program start on a terminal of the right size.
+const firstSizeWait = 250 * time.Millisecond
+
+// command is what a client asks to run, and which streams it wants.
+type command struct {
+	argv                       [][]byte
+	stdin, stdout, stderr, tty bool
+}
+
+func parseCommand(rawQuery string) (command, error) {
+	// URL.Query would drop an argument that it cannot read, and run the rest.
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return command{}, fmt.Errorf("the query is not valid: %w", err)
+	}
+	set := func(name string) bool { return query.Get(name) == "1" }
+	c := command{stdin: set(corev1.ExecStdinParam), stdout: set(corev1.ExecStdoutParam), tty: set(corev1.ExecTTYParam)}
+	c.stderr = set(corev1.ExecStderrParam) && !c.tty
+	for _, argument := range query[corev1.ExecCommandParam] {
+		if strings.ContainsRune(argument, 0) {
+			return c, errors.New("an argument cannot contain a NUL byte")
+		}
+		c.argv = append(c.argv, []byte(argument))
+	}
+	switch {
+	case len(c.argv) == 0:
+		return c, errors.New("you must specify a command")
+	case !c.stdin && !c.stdout && !c.stderr:
+		return c, errors.New("you must specify at least 1 of stdin, stdout, stderr")
+	}
+	return c, nil
+}
+
+// execStreams are a command's streams on either protocol. One that the client did not ask for is empty, or discards.
+type execStreams struct {
+	// stdin must be read to its end: only then does the WebSocket library see its connection close.
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// nudge is a stream on which clients ignore an empty write.
+	nudge io.Writer
+	// sizes is filled by readSizes.
+	sizes <-chan channel.Size
+}
+
+// runner runs the call's command, and returns its exit code.
+type runner func(execStreams) (int32, error)
+
+// ServeExec runs a command in a container.
+func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
+	cmd, err := parseCommand(req.URL.RawQuery)
+	if err != nil {
+		reply.Refuse(w, req, http.StatusBadRequest, err.Error())
+		return
+	}
+	pod := s.find(w, req, "exec")
+	if pod == nil {
+		return
+	}
+	c := newClient(w, req, s.limits)
+	defer c.hangUp()
+	serve := execOverSPDY
+	if wsstream.IsWebSocketRequest(req) {
+		serve = execOverWebSocket
+	}
+	serve(c, req, cmd, func(streams execStreams) (int32, error) {
+		return s.exec(c, pod.UID, mux.Vars(req)["container"], cmd, streams)
+	})
+}
+
+func (s *Server) exec(c *client, uid types.UID, container string, cmd command, streams execStreams) (int32, error) {
+	request := channel.Exec{Container: container, Argv: cmd.argv}
+	if cmd.tty {
+		request.Terminal = &channel.Size{}
+		select {
+		case *request.Terminal = <-streams.sizes:
+		case <-time.After(firstSizeWait):
+		}
+	}
+	r, err := s.open(c, uid, channel.KindExec, request)
+	if err != nil {
+		go discard(streams.stdin)
+		return 0, err
+	}
+	defer r.end(nil)
+	// On a terminal the end of input is a keystroke, which a client with no stdin never typed.
+	if cmd.stdin || !cmd.tty {
+		go r.sendInput(streams.stdin, streams.nudge)
+	}
+	go func() {
+		for size := range streams.sizes {
+			_ = r.stream.SendJSON(channel.FrameResize, size)
+		}
+	}()
+	end, err := r.receive(streams.stdout, streams.stderr, func() {})
+	switch {
+	case err != nil || end.Message == "":
+	case cmd.stderr:
+		_, err = fmt.Fprintln(streams.stderr, end.Message)
+	case cmd.tty && cmd.stdout:
+		_, err = fmt.Fprint(streams.stdout, end.Message, "\r\n")
+	default:
+		err = errors.New(end.Message)
+	}
+	return end.Code, err
+}
+
+func discard(from io.Reader) { _, _ = io.Copy(io.Discard, from) }
