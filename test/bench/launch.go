@@ -43,11 +43,14 @@ func (r *rig) lagDuringLaunch(floor sample) {
 	cores, start := r.meterCores(), time.Now()
 	launching, ready := r.replicas(500)
 	r.profileCPU("launch", 20*time.Second)
+	warnings := r.provokeWarnings(launching)
 	lag, bare := r.lagUnderLoad(launching)
 	report("lag during a launch of 500", "%s; launched in %.1f s", lag.against(floor), time.Since(start).Seconds())
 	report("  bare patches meanwhile", "%s", bare)
 	report("  cores in use", "%s", cores())
 	r.keep(ready())
+	r.awaitQuiet()
+	report("  warning Events meanwhile", "%s", warnings())
 }
 
 func (r *rig) remove(pods []*pod) {
