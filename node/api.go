@@ -2,22 +2,89 @@ package node
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"net"
 	"net/http"
+	"time"
 
 	vkapi "github.com/virtual-kubelet/virtual-kubelet/node/api"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/logs"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/stats"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/streams"
 )
 
-// routes builds the kubelet API's handlers for one term of leadership, which ctx spans.
-func routes(ctx context.Context, cfg Config, t *tasks) kubeletapi.Routes {
-	var r kubeletapi.Routes
-	r.Pods = vkapi.HandleRunningPods(func(context.Context) ([]*corev1.Pod, error) { return cfg.Syncer.Pods(), nil })
-	usage := t.usage(cfg)
-	r.StatsSummary, r.ResourceMetrics = http.HandlerFunc(usage.ServeSummary), http.HandlerFunc(usage.ServeResource)
-	r.Logs = logHandler(cfg)
-	calls := t.streams(cfg)
-	r.Exec, r.Attach, r.PortForward = http.HandlerFunc(calls.ServeExec), http.HandlerFunc(calls.ServeAttach), http.HandlerFunc(calls.ServePortForward)
-	return r
+// APIConfig describes one replica's kubelet API.
+type APIConfig struct {
+	Kube     *rest.Config
+	Metrics  *metrics.Set
+	Log      *slog.Logger
+	NodeName string
+	// Address is the host:port to listen on, and IP is where the API server reaches it.
+	Address string
+	IP      net.IP
+	// ClientCAFile is empty for the cluster's own client CA.
+	ClientCAFile string
+	// Without CertFile, a certificate is requested from Signer, and approved by the node if Approve is set.
+	CertFile, KeyFile string
+	Signer            string
+	Approve           bool
+}
+
+// API is one replica's kubelet API. It outlives terms of leadership, and answers 503 between them.
+type API struct {
+	server   *kubeletapi.Server
+	listener net.Listener
+	// published is where the Node sends callers.
+	published *net.TCPAddr
+}
+
+// ListenAPI opens the port. Serve closes it when it returns.
+func ListenAPI(cfg APIConfig) (*API, error) {
+	server, err := kubeletapi.New(kubeletapi.Config{
+		Kube: cfg.Kube, Log: cfg.Log, NodeName: cfg.NodeName, IP: cfg.IP, ClientCAFile: cfg.ClientCAFile,
+		CertFile: cfg.CertFile, KeyFile: cfg.KeyFile, Signer: cfg.Signer, Approve: cfg.Approve,
+		ReportExpiry: cfg.Metrics.CertificateExpiry.Set,
+	})
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cfg.Address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve the kubelet API: %w: give another --kubelet-address", err)
+	}
+	return &API{server, listener, &net.TCPAddr{IP: cfg.IP, Port: listener.Addr().(*net.TCPAddr).Port}}, nil
+}
+
+// Serve answers calls, and keeps the serving certificate, until ctx ends.
+func (a *API) Serve(ctx context.Context) error { return a.server.Serve(ctx, a.listener) }
+
+// routes builds the kubelet API's handlers for one term of leadership.
+func routes(cfg Config, pool *agents.Pool) kubeletapi.Routes {
+	usage := stats.Source{NodeName: cfg.Name, Since: time.Now(), Pods: cfg.Syncer.Pods, Meter: pool.Meter(), Sample: pool.Usage}
+	// With no dialer, exec and port-forward answer that the node has no launcher.
+	var dialer streams.Launchers
+	if cfg.LauncherImage != "" {
+		dialer = pool
+	}
+	calls := streams.New(cfg.Syncer.Pod, dialer, cfg.ExecOrphanTimeout)
+	return kubeletapi.Routes{
+		Pods: vkapi.HandleRunningPods(func(context.Context) ([]*corev1.Pod, error) { return cfg.Syncer.Pods(), nil }),
+		Logs: logs.New(logs.Config{
+			Logs: infra.NewLogs(cfg.AWS), Group: cfg.LogGroup, Cluster: cfg.Cluster, Rate: cfg.LogReadRate,
+			Pod: cfg.Syncer.Pod, Report: pool.LastReport, Log: cfg.Log,
+		}),
+		StatsSummary:    http.HandlerFunc(usage.ServeSummary),
+		ResourceMetrics: http.HandlerFunc(usage.ServeResource),
+		Exec:            http.HandlerFunc(calls.ServeExec),
+		Attach:          http.HandlerFunc(calls.ServeAttach),
+		PortForward:     http.HandlerFunc(calls.ServePortForward),
+	}
 }

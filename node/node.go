@@ -1,10 +1,15 @@
-// Package node is the virtual-kubelet node: the Node object and its lease, the
-// provider, and the making of tasks from pods.
+// Package node runs a virtual-kubelet node whose pods are ECS Fargate tasks. It only wires
+// together its internal packages:
+//
+//   - vk keeps the Node object, and gives the node's pods to the syncer
+//   - launch starts a pod's task when the syncer asks for one
+//   - sources reads what a pod refers to: ConfigMaps, Secrets, tokens, images and Services
+//   - agents keeps a channel to the agent in each wrapped task
+//   - kubeletapi serves logs, exec, port-forward and resource metrics
 package node
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -14,6 +19,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/vk"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
 )
 
@@ -72,34 +79,39 @@ type Config struct {
 // syncer knows every pod, which is when events may be offered to it.
 func Run(ctx context.Context, cfg Config, started func()) error {
 	group, ctx := errgroup.WithContext(ctx)
-	tasks, err := newTasks(ctx, cfg)
+	recorder := podevents.NewRecorder(ctx, cfg.Kube, cfg.Name)
+	defer recorder.Stop()
+	tasks, err := newTasks(ctx, cfg, recorder)
 	if err != nil {
 		return err
 	}
-	pods, err := newPodFeed(cfg.Kube, cfg.Name, cfg.Syncer)
-	if err != nil {
-		return fmt.Errorf("watch pods: %w", err)
-	}
-
-	group.Go(func() error { return tasks.supply.Run(ctx) })
+	group.Go(func() error { return tasks.sources.Run(ctx) })
 	group.Go(func() error {
 		tasks.CleanUp(ctx, cfg.DefinitionRetention, cfg.Syncer.DefinitionsInUse)
 		return nil
 	})
-	group.Go(func() error { return newRegistration(cfg).run(ctx) })
-	group.Go(func() error { return runPodController(ctx, cfg, pods) })
-	group.Go(func() error {
-		if pods.start(ctx) {
-			if tasks.pullSecrets != nil {
-				group.Go(func() error { return tasks.pullSecrets.Run(ctx) })
-			}
-			if cfg.API != nil {
-				cfg.API.server.Lead(ctx, routes(ctx, cfg, tasks))
-			}
-			started()
-			cfg.Syncer.Run(ctx, tasks)
+
+	// These parts would draw wrong conclusions from a syncer that knows only some of the pods.
+	whenSynced := func() {
+		if tasks.pullSecrets != nil {
+			group.Go(func() error { return tasks.pullSecrets.Run(ctx) })
 		}
-		return nil
-	})
+		if cfg.API != nil {
+			cfg.API.server.Lead(ctx, routes(cfg, tasks.agents))
+		}
+		started()
+		group.Go(func() error {
+			cfg.Syncer.Run(ctx, tasks)
+			return nil
+		})
+	}
+	node := vk.Config{
+		Kube: cfg.Kube, Syncer: cfg.Syncer, Log: cfg.Log, Name: cfg.Name, Arch: cfg.Arch,
+		Capacity: cfg.Capacity, KubeletVersion: cfg.KubeletVersion, PlatformVersion: cfg.PlatformVersion,
+	}
+	if cfg.API != nil {
+		node.Address = cfg.API.published
+	}
+	group.Go(func() error { return vk.Run(ctx, node, whenSynced) })
 	return group.Wait()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/launch"
@@ -17,23 +18,22 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
 )
 
-// tasks is all that makes pods into tasks and looks after them. It is the syncer's Launcher.
+// tasks joins the parts that make pods into tasks and look after them. It implements syncer.Launcher.
 type tasks struct {
 	*launch.Launcher
-	supply *sources.Supply
-	// These are nil on a node without a launcher image.
-	links       *agents.Links
+	sources *sources.Supply
+	agents  *agents.Pool
+	// pullSecrets is nil on a node without a launcher image.
 	pullSecrets *images.PullSecrets
 }
 
-func newTasks(ctx context.Context, cfg Config) (*tasks, error) {
+func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*tasks, error) {
 	t := &tasks{}
-	supplies := sources.Config{
-		Kube: cfg.Kube, Announce: cfg.Syncer.Announce, TokenRefresh: cfg.TokenRefresh,
+	sourcing := sources.Config{
+		Kube: cfg.Kube, Warn: recorder.Warn, TokenRefresh: cfg.TokenRefresh,
 		Changed: func(uid types.UID) {
-			if cfg.Syncer.RetryNow(uid); t.links != nil {
-				t.links.Refresh(uid)
-			}
+			cfg.Syncer.RetryNow(uid)
+			t.agents.Refresh(uid)
 		},
 		Options: taskdef.Options{
 			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
@@ -46,24 +46,22 @@ func newTasks(ctx context.Context, cfg Config) (*tasks, error) {
 		if err := images.CheckMirrors(cfg.RegistryMirrors); err != nil {
 			return nil, fmt.Errorf("--registry-mirror: %w", err)
 		}
-		key, err := loadKey(ctx, cfg)
+		key, err := agents.LoadKey(ctx, cfg.Kube, cfg.Namespace, cfg.Name, cfg.Log)
 		if err != nil {
 			return nil, err
 		}
 		t.pullSecrets = t.newPullSecrets(cfg, key)
-		supplies.Key, supplies.PullSecrets = key, t.pullSecrets
-		supplies.Images = images.NewResolver(images.ResolverConfig{Arch: cfg.Arch, Mirrors: cfg.RegistryMirrors, ECR: infra.NewECR(cfg.AWS)})
-		supplies.Options.Launcher = &taskdef.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
+		sourcing.Key, sourcing.PullSecrets = key, t.pullSecrets
+		sourcing.Images = images.NewResolver(images.ResolverConfig{Arch: cfg.Arch, Mirrors: cfg.RegistryMirrors, ECR: infra.NewECR(cfg.AWS)})
+		sourcing.Options.Launcher = &taskdef.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
 	}
-	t.supply = sources.New(supplies)
-	if supplies.Key != nil {
-		t.links = agents.New(ctx, agents.Config{
-			Key: supplies.Key, Port: cfg.LauncherPort, Supply: t.supply, Log: cfg.Log,
-			Report: cfg.Syncer.Report, Announce: cfg.Syncer.Announce,
-		})
-	}
+	t.sources = sources.New(sourcing)
+	t.agents = agents.NewPool(ctx, agents.Config{
+		Key: sourcing.Key, Port: cfg.LauncherPort, Sources: t.sources, Log: cfg.Log,
+		Pod: cfg.Syncer.Pod, Report: cfg.Syncer.Report, RecordEvent: recorder.RecordFromAgent,
+	})
 	t.Launcher = launch.New(launch.Config{
-		ECS: cfg.ECS, Supply: t.supply, Log: cfg.Log, NodeName: cfg.Name, StartedBy: cfg.StartedBy,
+		ECS: cfg.ECS, Supply: t.sources, Log: cfg.Log, NodeName: cfg.Name, StartedBy: cfg.StartedBy,
 		Subnets: cfg.Subnets, SecurityGroups: cfg.SecurityGroups, AssignPublicIP: cfg.AssignPublicIP,
 		PlatformVersion: cfg.PlatformVersion, Capacity: taskdef.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 	})
@@ -76,14 +74,10 @@ func (t *tasks) newPullSecrets(cfg Config, key *channel.NodeKey) *images.PullSec
 		Retention: cfg.DefinitionRetention, Log: cfg.Log,
 		Digest: func(data []byte) []byte { return key.Digest("pull secret", data) },
 		InUse: func(ctx context.Context) (map[string]bool, bool) {
-			return t.supply.PullSecretsInUse(ctx, cfg.Syncer.Pods())
+			return t.sources.PullSecretsInUse(ctx, cfg.Syncer.Pods())
 		},
 	})
 }
 
-// Follow keeps the channel to a wrapped task, which takes the node's key.
-func (t *tasks) Follow(uid types.UID, want *intent.Link) {
-	if t.links != nil {
-		t.links.Follow(uid, want)
-	}
-}
+// Follow keeps the channel to a pod's wrapped task.
+func (t *tasks) Follow(uid types.UID, link *intent.Link) { t.agents.Follow(uid, link) }

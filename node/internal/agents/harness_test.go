@@ -17,6 +17,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -32,10 +33,12 @@ func must(t testing.TB, err error) {
 // bench plays the syncer and the agents. All of its tasks share one address and launch, and differ by ARN.
 type bench struct {
 	testing.TB
-	links    *Links
-	supply   *fakeSupply
+	pool     *Pool
+	sources  *fakeSources
 	listener *net.TCPListener
-	gate     *channel.Gate
+	acceptor *channel.Acceptor
+	// gone has the names of the pods that no longer exist.
+	gone sync.Map
 
 	mu      sync.Mutex
 	reports map[string][]intent.Report
@@ -47,20 +50,26 @@ var owner = task.Owner{UID: "pod"}
 func newBench(t testing.TB) *bench {
 	key, err := channel.NewNodeKey(make([]byte, 32))
 	must(t, err)
-	b := &bench{TB: t, supply: new(fakeSupply), reports: map[string][]intent.Report{}}
-	b.gate, err = channel.NewGate(key.Public(), key.LaunchValue(owner.ClientToken()), channel.KindControl)
+	b := &bench{TB: t, sources: new(fakeSources), reports: map[string][]intent.Report{}}
+	b.acceptor, err = channel.NewAcceptor(key.Public(), key.LaunchValue(owner.ClientToken()), channel.KindControl)
 	must(t, err)
 	b.listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	t.Cleanup(func() { _ = b.listener.Close() })
-	b.links = New(t.Context(), Config{
-		Key: key, Port: int32(b.listener.Addr().(*net.TCPAddr).Port), Supply: b.supply, Log: slog.New(slog.DiscardHandler),
+	b.pool = NewPool(t.Context(), Config{
+		Key: key, Port: int32(b.listener.Addr().(*net.TCPAddr).Port), Sources: b.sources, Log: slog.New(slog.DiscardHandler),
 		Report: func(_ types.UID, r intent.Report) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.reports[r.ARN] = append(b.reports[r.ARN], r)
 		},
-		Announce: func(_ types.UID, e channel.Event) {
+		Pod: func(_, name string) *corev1.Pod {
+			if _, gone := b.gone.Load(name); gone {
+				return nil
+			}
+			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(name)}}
+		},
+		RecordEvent: func(_ *corev1.Pod, e channel.Event) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.events = append(b.events, e)
@@ -98,7 +107,7 @@ func (b *bench) awaitEvent(is func(channel.Event) bool) (found channel.Event) {
 
 type fakeAgent struct {
 	*bench
-	want intent.Link
+	link intent.Link
 	conn net.Conn
 }
 
@@ -109,25 +118,25 @@ func (b *bench) follow(name string) *fakeAgent {
 		Containers:     []corev1.Container{{Name: "app", VolumeMounts: []corev1.VolumeMount{{Name: "token"}}}},
 		Volumes:        []corev1.Volume{{Name: "token"}},
 	}}
-	a := &fakeAgent{bench: b, want: intent.Link{Pod: pod, Owner: owner, ARN: name, Addresses: []string{"127.0.0.1"}, AgentRunning: true, Released: true}}
+	a := &fakeAgent{bench: b, link: intent.Link{Pod: pod, Model: podmodel.Read(pod), Owner: owner, ARN: name, Addresses: []string{"127.0.0.1"}, AgentRunning: true, Released: true}}
 	a.change(func(*intent.Link) {})
 	a.accept()
 	return a
 }
 
 func (a *fakeAgent) change(change func(*intent.Link)) {
-	change(&a.want)
-	a.links.Follow(types.UID(a.want.ARN), new(a.want))
+	change(&a.link)
+	a.pool.Follow(types.UID(a.link.ARN), new(a.link))
 }
 
-func (a *fakeAgent) refresh() { a.links.Refresh(types.UID(a.want.ARN)) }
+func (a *fakeAgent) refresh() { a.pool.Refresh(types.UID(a.link.ARN)) }
 
 func (a *fakeAgent) accept() {
 	must(a, a.listener.SetDeadline(time.Now().Add(patience)))
 	raw, err := a.listener.Accept()
 	must(a, err)
 	a.Cleanup(func() { _ = raw.Close() })
-	a.conn, err = a.gate.Admit(raw)
+	a.conn, err = a.acceptor.Handshake(raw)
 	must(a, err)
 	must(a, errors.Join(a.conn.SetDeadline(time.Now().Add(patience)), channel.Read(a.conn, channel.MaxToAgent, new(channel.Open))))
 }
@@ -144,7 +153,7 @@ func (a *fakeAgent) receive(is func(channel.ToAgent) bool) channel.ToAgent {
 	for {
 		var message channel.ToAgent
 		if err := channel.Read(a.conn, channel.MaxToAgent, &message); errors.Is(err, os.ErrDeadlineExceeded) {
-			a.Fatalf("%s never got the message", a.want.ARN)
+			a.Fatalf("%s never got the message", a.link.ARN)
 		} else if must(a, err); is(message) {
 			return message
 		}
@@ -158,11 +167,11 @@ func (a *fakeAgent) receiveVolume(name string) channel.Volume {
 
 func isPod(m channel.ToAgent) bool { return m.Pod != nil }
 
-// told waits until the syncer's latest report is the awaited one.
-func (a *fakeAgent) told(is func(intent.Report) bool) (last intent.Report) {
+// awaitReport waits until the syncer's latest report is the awaited one.
+func (a *fakeAgent) awaitReport(is func(intent.Report) bool) (last intent.Report) {
 	a.Helper()
-	a.eventually(fmt.Sprint("the report of ", a.want.ARN), func() bool {
-		if all := a.reports[a.want.ARN]; len(all) > 0 {
+	a.eventually(fmt.Sprint("the report of ", a.link.ARN), func() bool {
+		if all := a.reports[a.link.ARN]; len(all) > 0 {
 			last = all[len(all)-1]
 		}
 		return is(last)

@@ -14,79 +14,79 @@ import (
 )
 
 const (
-	supplyTimeout = time.Minute
-	pushRetry     = 10 * time.Second
+	sourcesTimeout = time.Minute
+	pushRetry      = 10 * time.Second
 )
 
-// pass is one walk through a pod's volumes.
-type pass struct {
-	*link
-	s *session
-	// small is the lane for drafting and for small volumes, and large for the rest.
-	small, large lane
-	turn         turn
-	// problem is the first that the pass met.
+// transfer is one round of sending a pod's volumes, and then perhaps the pod.
+type transfer struct {
+	*agent
+	to *connection
+	// small admits the reading of sources and the sending of small volumes, and large admits the rest.
+	small, large semaphore
+	permit       permit
+	// problem is the first that the transfer met.
 	problem *task.Problem
 }
 
 // push sends the agent whatever it lacks.
-func (l *link) push() {
-	s, want := l.current()
-	if s == nil || !want.Released || (!s.hasPod && !want.KillAt.IsZero()) {
+func (a *agent) push() {
+	c, link := a.current()
+	if c == nil || !link.Released || (!c.hasPod && !link.KillAt.IsZero()) {
 		return
 	}
-	p := &pass{link: l, s: s, small: l.lanes.urgent, large: l.lanes.large}
-	if l.started.Load() {
-		p.small, p.large = l.lanes.updates, l.lanes.updates
-		if !l.agentRedacts.Load() {
-			l.noteSecrets()
+	t := &transfer{agent: a, to: c, small: a.pool.senders.urgent, large: a.pool.senders.large}
+	if a.started.Load() {
+		t.small, t.large = a.pool.senders.updates, a.pool.senders.updates
+		if !a.redactsItself.Load() {
+			a.noteSecrets()
 		}
 	}
-	defer p.turn.release()
-	err := p.sendVolumes(func(string) bool { return true })
-	if err == nil && !s.hasPod && p.problem == nil {
-		err = p.sendPod()
+	defer t.permit.release()
+	err := t.sendVolumes(func(string) bool { return true })
+	if err == nil && !c.hasPod && t.problem == nil {
+		err = t.sendPod()
 	}
 	if err != nil {
-		// The link has ended, or its next connection will begin with a push.
+		// The channel has ended, or its next connection will begin with a push.
 		return
 	}
 	var again time.Time
-	if p.problem != nil {
+	if t.problem != nil {
 		again = time.Now().Add(pushRetry)
 	}
-	l.pushes.wakeAt(again)
-	l.tellProblem(s, want, p.problem)
+	a.pusher.wakeAt(again)
+	a.reportProblem(c, t.problem)
 }
 
-// rotate sends the volumes whose tokens are due, even while push waits for its turn.
-func (l *link) rotate() {
-	s, want := l.current()
-	if s == nil {
+// rotateTokens sends the volumes whose tokens are due, even while push waits for a permit.
+func (a *agent) rotateTokens() {
+	c, link := a.current()
+	if c == nil {
 		return
 	}
 	due := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
-	if due(s.tokensDue()) && want.Released {
-		p := &pass{link: l, s: s, small: l.lanes.urgent, large: l.lanes.large}
-		defer p.turn.release()
-		if p.sendVolumes(func(stamp string) bool { return due(sources.TokensDue(stamp)) }) != nil {
+	if due(c.tokensDue()) && link.Released {
+		t := &transfer{agent: a, to: c, small: a.pool.senders.urgent, large: a.pool.senders.large}
+		defer t.permit.release()
+		if t.sendVolumes(func(stamp string) bool { return due(sources.TokensDue(stamp)) }) != nil {
 			return
 		}
 	}
-	next := s.tokensDue()
+	next := c.tokensDue()
 	if due(next) {
-		// A push will say why.
-		l.pushes.wake()
+		// A token could not be replaced, and push is what reports the cause.
+		a.pusher.wake()
 		next = time.Now().Add(pushRetry)
 	}
-	l.rotations.wakeAt(next)
+	a.rotator.wakeAt(next)
 }
 
 // tokensDue is when the first token needs replacing, or zero.
-func (s *session) tokensDue() (first time.Time) {
-	s.volumes.Lock()
-	defer s.volumes.Unlock()
-	for _, stamp := range s.stamps {
+func (c *connection) tokensDue() (first time.Time) {
+	c.stampsMu.Lock()
+	defer c.stampsMu.Unlock()
+	for _, stamp := range c.stamps {
 		if at := sources.TokensDue(stamp); !at.IsZero() && (first.IsZero() || at.Before(first)) {
 			first = at
 		}
@@ -94,111 +94,111 @@ func (s *session) tokensDue() (first time.Time) {
 	return first
 }
 
-func (s *session) stamp(volume string) string {
-	s.volumes.Lock()
-	defer s.volumes.Unlock()
-	return s.stamps[volume]
+func (c *connection) stamp(volume string) string {
+	c.stampsMu.Lock()
+	defer c.stampsMu.Unlock()
+	return c.stamps[volume]
 }
 
-// sendVolumes sends, one message each, those that are chosen by their stamp and out of date.
+// sendVolumes sends each volume that is out of date and whose stamp is chosen, in a message of its own.
 // An error means that the connection is of no more use.
-func (p *pass) sendVolumes(chosen func(stamp string) bool) error {
-	if err := p.turn.take(p.ctx, p.small); err != nil {
+func (t *transfer) sendVolumes(chosen func(stamp string) bool) error {
+	if err := t.permit.acquire(t.ctx, t.small); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	ctx, cancel := context.WithTimeout(t.ctx, sourcesTimeout)
 	defer cancel()
 	var drafts []sources.Draft
-	drafts, p.problem = p.cfg.Supply.Volumes(ctx, p.wanted())
+	drafts, t.problem = t.pool.cfg.Sources.Volumes(ctx, t.newestLink())
 	for _, draft := range drafts {
-		if !chosen(p.s.stamp(draft.Name)) {
+		if !chosen(t.to.stamp(draft.Name)) {
 			continue
 		}
-		in := p.small
+		from := t.small
 		if draft.Size > smallVolume {
-			in = p.large
+			from = t.large
 		}
-		if err := p.turn.take(p.ctx, in); err != nil {
+		if err := t.permit.acquire(t.ctx, from); err != nil {
 			return err
 		}
-		if err := p.sendDraft(draft, chosen); err != nil {
+		if err := t.sendDraft(draft, chosen); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *pass) sendDraft(draft sources.Draft, chosen func(stamp string) bool) error {
-	p.s.volumes.Lock()
-	defer p.s.volumes.Unlock()
-	if !chosen(p.s.stamps[draft.Name]) {
-		// While this draft waited for its turn, another pass sent a newer one.
+func (t *transfer) sendDraft(draft sources.Draft, chosen func(stamp string) bool) error {
+	t.to.stampsMu.Lock()
+	defer t.to.stampsMu.Unlock()
+	if !chosen(t.to.stamps[draft.Name]) {
+		// While this draft waited for a permit, another transfer sent a newer one.
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	ctx, cancel := context.WithTimeout(t.ctx, sourcesTimeout)
 	defer cancel()
-	p.turn.willDigest(draft.Size)
-	volume, problem := draft.Finish(ctx, p.s.stamps[draft.Name])
-	if p.problem = cmp.Or(p.problem, problem); volume == nil {
+	t.permit.willDigest(draft.Size)
+	volume, problem := draft.Finish(ctx, t.to.stamps[draft.Name])
+	if t.problem = cmp.Or(t.problem, problem); volume == nil {
 		return nil
 	}
-	p.noteGiven("volume "+volume.Name, volume.Secrets())
-	err := p.sendVolume(p.s, &p.turn, *volume)
+	t.noteGiven("volume "+volume.Name, volume.Secrets())
+	err := t.sendVolume(t.to, &t.permit, *volume)
 	if errors.Is(err, channel.ErrTooLarge) {
-		p.problem = cmp.Or(p.problem, &task.Problem{Reason: task.ReasonMountError, Message: fmt.Sprintf(
+		t.problem = cmp.Or(t.problem, &task.Problem{Reason: task.ReasonMountError, Message: fmt.Sprintf(
 			"MountVolume.SetUp failed for volume %q : %v; mount fewer or smaller files", volume.Name, err)})
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if p.s.stamps[volume.Name] = volume.Stamp; !sources.TokensDue(volume.Stamp).IsZero() {
-		p.rotations.wake()
+	if t.to.stamps[volume.Name] = volume.Stamp; !sources.TokensDue(volume.Stamp).IsZero() {
+		t.rotator.wake()
 	}
 	return nil
 }
 
-func (p *pass) sendPod() error {
-	if err := p.turn.take(p.ctx, p.small); err != nil {
+func (t *transfer) sendPod() error {
+	if err := t.permit.acquire(t.ctx, t.small); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, supplyTimeout)
+	ctx, cancel := context.WithTimeout(t.ctx, sourcesTimeout)
 	defer cancel()
-	pod, secrets, problem := p.cfg.Supply.Pod(ctx, p.wanted())
+	pod, secrets, problem := t.pool.cfg.Sources.Pod(ctx, t.newestLink())
 	// The pod may have begun to end while its volumes were sent.
-	if p.problem = problem; problem != nil || !p.wanted().KillAt.IsZero() {
+	if t.problem = problem; problem != nil || !t.newestLink().KillAt.IsZero() {
 		return nil
 	}
-	p.noteGiven("environment", secrets)
-	err := p.send(p.s, channel.ToAgent{Pod: pod})
+	t.noteGiven("environment", secrets)
+	err := t.send(t.to, channel.ToAgent{Pod: pod})
 	if errors.Is(err, channel.ErrTooLarge) {
-		p.problem = &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf("the containers' environments and arguments: %v; move large values into files", err)}
+		t.problem = &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf("the containers' environments and arguments: %v; move large values into files", err)}
 		return nil
 	} else if err != nil {
 		return err
 	}
-	p.s.hasPod = true
-	p.started.Store(true)
+	t.to.hasPod = true
+	t.started.Store(true)
 	return nil
 }
 
-// tellProblem puts a problem in the status of a pod that waits for it. A running
+// reportProblem puts a problem in the status of a pod that waits for it. A running
 // pod keeps the files that it has, as on any node, and gets an Event.
-func (l *link) tellProblem(s *session, want *intent.Link, problem *task.Problem) {
+func (a *agent) reportProblem(c *connection, problem *task.Problem) {
 	if problem == nil {
 		problem = &task.Problem{}
 	}
 	// An empty problem clears the one that the pod waited for.
-	if !s.hasPod || problem.Message == "" {
-		l.tell(func(r *intent.Report) {
-			if l.session == s {
+	if !c.hasPod || problem.Message == "" {
+		a.changeReport(func(r *intent.Report) {
+			if a.connection == c {
 				r.Problem = *problem
 			}
 		})
-	} else if problem.Message != s.warning && l.ctx.Err() == nil {
-		if !l.allowance.problems.Allow() {
+	} else if problem.Message != c.warning && a.ctx.Err() == nil {
+		if !a.limits.problems.Allow() {
 			return
 		}
-		l.cfg.Announce(want.Owner.UID, channel.Event{Warning: true, Reason: "FailedMount", Message: problem.Message})
+		a.recordEvent(channel.Event{Warning: true, Reason: "FailedMount", Message: problem.Message})
 	}
-	s.warning = problem.Message
+	c.warning = problem.Message
 }

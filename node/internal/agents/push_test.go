@@ -28,8 +28,8 @@ func volumeOf(name, stamp string, megabytes int) channel.Volume {
 	return channel.Volume{Name: name, Stamp: stamp, Files: slices.Repeat([]channel.File{{Data: megabyte}}, megabytes)}
 }
 
-func occupy(lanes ...lane) {
-	for _, in := range lanes {
+func occupy(all ...semaphore) {
+	for _, in := range all {
 		for range cap(in) {
 			in <- struct{}{}
 		}
@@ -37,7 +37,7 @@ func occupy(lanes ...lane) {
 }
 
 func TestARotationThatWasOvertakenSendsNothing(t *testing.T) {
-	p := &pass{s: &session{stamps: map[string]string{"token": "sent meanwhile"}}}
+	p := &transfer{to: &connection{stamps: map[string]string{"token": "sent meanwhile"}}}
 	draft := sources.Draft{Name: "token", Finish: func(context.Context, string) (*channel.Volume, *task.Problem) {
 		t.Error("the older draft was finished")
 		return nil, nil
@@ -48,9 +48,9 @@ func TestARotationThatWasOvertakenSendsNothing(t *testing.T) {
 func TestStartsStopsAndTokensPassAFanOut(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	occupy(b.links.lanes.updates)
-	b.supply.set("old", volumeOf("config", "new", 1), volumeOf("token", "fresh", 0))
-	b.supply.set("new", volumeOf("config", "new", 1))
+	occupy(b.pool.senders.updates)
+	b.sources.set("old", volumeOf("config", "new", 1), volumeOf("token", "fresh", 0))
+	b.sources.set("new", volumeOf("config", "new", 1))
 
 	old, first := b.follow("old"), running(1)
 	first.Report.Stamps = map[string]string{"token": "stale/1"}
@@ -69,25 +69,25 @@ func TestStartsStopsAndTokensPassAFanOut(t *testing.T) {
 	starting.receiveVolume("config")
 	starting.receive(isPod)
 
-	occupy(b.links.lanes.large)
+	occupy(b.pool.senders.large)
 	small := b.follow("small")
 	small.send(channel.ToNode{Report: &channel.Report{Seq: 1}})
 	small.receive(isPod)
 
-	<-b.links.lanes.updates
+	<-b.pool.senders.updates
 	old.receiveVolume("config")
 }
 
-func TestStalledAgentsLoseTheirTurn(t *testing.T) {
+func TestStalledAgentsLoseTheirPermit(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	b.supply.set("pod", volumeOf("config", "new", 10))
-	b.supply.set("neighbour", volumeOf("config", "new", 1))
+	b.sources.set("pod", volumeOf("config", "new", 10))
+	b.sources.set("neighbour", volumeOf("config", "new", 1))
 	var stalled []*fakeAgent
-	for i := range 2 * cap(b.links.lanes.updates) {
+	for i := range 2 * cap(b.pool.senders.updates) {
 		a := b.follow(fmt.Sprint("pod ", i))
 		a.send(running(1))
-		a.told(hasSeq(1))
+		a.awaitReport(hasSeq(1))
 		stalled = append(stalled, a)
 	}
 	neighbour := b.follow("neighbour")
@@ -102,11 +102,11 @@ func TestStalledAgentsLoseTheirTurn(t *testing.T) {
 func TestAMessageThatIsTooLargeIsAProblem(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
-	b.supply.set("pod", volumeOf("huge", "s", 26), volumeOf("other", "s", 0))
+	b.sources.set("pod", volumeOf("huge", "s", 26), volumeOf("other", "s", 0))
 	starting := b.follow("pod starting")
 	starting.send(channel.ToNode{Report: &channel.Report{Seq: 1}})
 	starting.receiveVolume("other")
-	starting.told(func(r intent.Report) bool {
+	starting.awaitReport(func(r intent.Report) bool {
 		return r.Connected && r.Problem.Reason == task.ReasonMountError && strings.Contains(r.Problem.Message, `"huge"`)
 	})
 
@@ -115,21 +115,21 @@ func TestAMessageThatIsTooLargeIsAProblem(t *testing.T) {
 	grown.receiveVolume("other")
 	b.awaitEvent(func(e channel.Event) bool { return e.Reason == "FailedMount" && strings.Contains(e.Message, `"huge"`) })
 
-	b.supply.set("pod")
-	b.supply.pod.Store(&channel.Pod{Secrets: slices.Repeat([][]byte{megabyte}, 26)})
+	b.sources.set("pod")
+	b.sources.pod.Store(&channel.Pod{Secrets: slices.Repeat([][]byte{megabyte}, 26)})
 	starting.refresh()
-	starting.told(func(r intent.Report) bool { return r.Connected && r.Problem.Reason == task.ReasonConfigError })
-	b.supply.pod.Store(nil)
+	starting.awaitReport(func(r intent.Report) bool { return r.Connected && r.Problem.Reason == task.ReasonConfigError })
+	b.sources.pod.Store(nil)
 	starting.refresh()
 	starting.receive(isPod)
-	starting.told(func(r intent.Report) bool { return r.Problem == task.Problem{} })
+	starting.awaitReport(func(r intent.Report) bool { return r.Problem == task.Problem{} })
 }
 
 func TestALateStopReachesOnlyAPodThatNeverStarted(t *testing.T) {
 	now := time.Now()
 	for started, want := range map[bool]bool{true: false, false: true} {
 		a := intent.Link{Pod: &corev1.Pod{}, KillAt: now.Add(-time.Minute)}
-		if got := new(session).nextStop(&a, started, now) != nil; got != want {
+		if got := new(connection).nextStop(&a, started, now) != nil; got != want {
 			t.Errorf("started %t: a stop is sent: %t", started, got)
 		}
 	}
@@ -150,7 +150,7 @@ func BenchmarkFanOut(b *testing.B) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			for round := 0; b.Loop(); round++ {
-				bench.supply.set("pod", volumeOf("config", fmt.Sprint(round), 1))
+				bench.sources.set("pod", volumeOf("config", fmt.Sprint(round), 1))
 				var reading sync.WaitGroup
 				for _, a := range agents {
 					a.refresh()

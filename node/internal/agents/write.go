@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"context"
 	"errors"
 	"net"
 	"time"
@@ -10,43 +11,43 @@ import (
 )
 
 // writer gives each write its own deadline, so that a large volume needs only to keep moving.
-// It closes a connection that it fails on, which sets the link dialling again.
+// It closes a connection that it fails on, which makes the node dial again.
 type writer struct {
-	link *link
+	ctx  context.Context
 	conn net.Conn
-	// turn may be nil.
-	turn *turn
+	// permit may be nil.
+	permit *permit
 }
 
 func (w writer) Write(data []byte) (n int, err error) {
-	if err = errors.Join(fence.Check(w.link.ctx), w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))); err == nil {
+	if err = errors.Join(fence.Check(w.ctx), w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))); err == nil {
 		n, err = w.conn.Write(data)
 	}
 	if err != nil {
 		_ = w.conn.Close()
-	} else if w.turn != nil {
-		w.turn.wrote(n)
+	} else if w.permit != nil {
+		w.permit.wrote(n)
 	}
 	return n, err
 }
 
 // write is for a connection that has no other writer yet, and is of no use without the message.
-func (l *link) write(conn net.Conn, message any) error {
-	err := channel.Write(writer{link: l, conn: conn}, message)
+func (a *agent) write(conn net.Conn, message any) error {
+	err := channel.Write(writer{ctx: a.ctx, conn: conn}, message)
 	if err != nil {
 		_ = conn.Close()
 	}
 	return err
 }
 
-func (l *link) send(s *session, message channel.ToAgent) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	return channel.Write(writer{link: l, conn: s.conn}, message)
+func (a *agent) send(c *connection, message channel.ToAgent) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return channel.Write(writer{ctx: a.ctx, conn: c.conn}, message)
 }
 
-func (l *link) sendVolume(s *session, t *turn, volume channel.Volume) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	return channel.WriteVolume(writer{l, s.conn, t}, volume)
+func (a *agent) sendVolume(c *connection, held *permit, volume channel.Volume) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return channel.WriteVolume(writer{a.ctx, c.conn, held}, volume)
 }

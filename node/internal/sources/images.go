@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
@@ -67,7 +66,7 @@ func (s *Supply) pullSecrets(ctx context.Context, holder types.UID, pod *corev1.
 func (s *Supply) addImages(ctx context.Context, in *taskdef.Input) (problem *task.Problem) {
 	_, faults, _ := s.pullSecrets(ctx, in.Pod.UID, in.Pod)
 	for _, fault := range faults {
-		s.cfg.Announce(in.Pod.UID, channel.Event{Warning: true, Reason: "FailedToRetrieveImagePullSecret", Message: fault + "; attempting to pull the image may not succeed."})
+		s.cfg.Warn(in.Pod, "FailedToRetrieveImagePullSecret", fault+"; attempting to pull the image may not succeed.")
 	}
 	s.launchImages.Delete(in.Pod.UID)
 	in.Images, problem = s.images(ctx, in.Pod)

@@ -34,7 +34,7 @@ type Config struct {
 	Key         *channel.NodeKey
 	Images      *images.Resolver
 	PullSecrets *images.PullSecrets
-	Announce    func(types.UID, channel.Event)
+	Warn        func(pod *corev1.Pod, reason, message string)
 	// TokenRefresh is the longest that a token stays in a pod's volume.
 	TokenRefresh time.Duration
 }

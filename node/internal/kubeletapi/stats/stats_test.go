@@ -16,17 +16,18 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents/usage"
 )
 
 type fixture struct {
 	Source
 	pods    []*corev1.Pod
-	samples map[types.UID]*Sample
+	samples map[types.UID]*usage.Sample
 }
 
 func newFixture() *fixture {
-	f := &fixture{samples: map[types.UID]*Sample{}}
-	f.Source = Source{Meter: &Meter{}, Pods: func() []*corev1.Pod { return f.pods }, Sample: func(uid types.UID) *Sample { return f.samples[uid] }}
+	f := &fixture{samples: map[types.UID]*usage.Sample{}}
+	f.Source = Source{Meter: &usage.Meter{}, Pods: func() []*corev1.Pod { return f.pods }, Sample: func(uid types.UID) *usage.Sample { return f.samples[uid] }}
 	return f
 }
 

@@ -1,3 +1,5 @@
+// Package stats turns the usage that agents report into the kubelet's
+// /stats/summary and /metrics/resource. A scrape calls nothing outside the process.
 package stats
 
 import (
@@ -9,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents/usage"
 )
 
 // Source is what a summary is made from.
@@ -16,10 +20,10 @@ type Source struct {
 	NodeName string
 	// Since is when Meter began to count.
 	Since time.Time
-	Meter *Meter
+	Meter *usage.Meter
 	Pods  func() []*corev1.Pod
 	// Sample returns nil for a pod that has none.
-	Sample func(types.UID) *Sample
+	Sample func(types.UID) *usage.Sample
 }
 
 // Summary has the node, and each pod with a fresh reading of all its running containers.
@@ -29,12 +33,12 @@ func (s Source) Summary(now time.Time) *statsapi.Summary {
 	var node total
 	for _, pod := range pods {
 		sample := s.Sample(pod.UID)
-		if !sample.fresh(now) {
+		if !sample.Fresh(now) {
 			continue
 		}
 		var task total
-		for i := range sample.containers {
-			if r := &sample.containers[i]; !r.missing {
+		for i := range sample.Containers {
+			if r := &sample.Containers[i]; !r.Missing {
 				task.add(r)
 				node.add(r)
 			}
@@ -43,7 +47,7 @@ func (s Source) Summary(now time.Time) *statsapi.Summary {
 			summary.Pods = append(summary.Pods, statsapi.PodStats{
 				PodRef:     statsapi.PodReference{Name: pod.Name, Namespace: pod.Namespace, UID: string(pod.UID)},
 				StartTime:  *cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp),
-				Containers: containers, CPU: task.cpuStats(sample.cpu), Memory: task.memoryStats(),
+				Containers: containers, CPU: task.cpuStats(sample.CPU), Memory: task.memoryStats(),
 			})
 		}
 	}
@@ -51,8 +55,8 @@ func (s Source) Summary(now time.Time) *statsapi.Summary {
 		return cmp.Or(cmp.Compare(a.PodRef.Namespace, b.PodRef.Namespace), cmp.Compare(a.PodRef.Name, b.PodRef.Name))
 	})
 	// The counter moves only when a sample arrives, so a rate is truest between those times.
-	cpu, at := s.Meter.read()
-	if node.at = at; now.Sub(at) > maxAge {
+	cpu, at := s.Meter.Read()
+	if node.at = at; now.Sub(at) > usage.MaxAge {
 		node.at = now
 	}
 	summary.Node = statsapi.NodeStats{NodeName: s.NodeName, StartTime: metav1.NewTime(s.Since), CPU: node.cpuStats(cpu), Memory: node.memoryStats()}
@@ -60,15 +64,15 @@ func (s Source) Summary(now time.Time) *statsapi.Summary {
 }
 
 // containerStats returns all the running containers or none: an autoscaler would take a part for the whole.
-func containerStats(pod *corev1.Pod, sample *Sample) (all []statsapi.ContainerStats) {
+func containerStats(pod *corev1.Pod, sample *usage.Sample) (all []statsapi.ContainerStats) {
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
 		for i := range statuses {
 			running := statuses[i].State.Running
 			if running == nil {
 				continue
 			}
-			r := sample.find(statuses[i].Name)
-			if r == nil || r.missing {
+			r := sample.Find(statuses[i].Name)
+			if r == nil || r.Missing {
 				return nil
 			}
 			var own total
@@ -90,12 +94,12 @@ type total struct {
 	hasRate                            bool
 }
 
-func (t *total) add(r *reading) {
+func (t *total) add(r *usage.Reading) {
 	if r.At.After(t.at) {
 		t.at = r.At
 	}
-	if r.nanoCores != nil {
-		t.nanoCores, t.hasRate = t.nanoCores+*r.nanoCores, true
+	if r.NanoCores != nil {
+		t.nanoCores, t.hasRate = t.nanoCores+*r.NanoCores, true
 	}
 	t.memory, t.workingSet, t.rss = t.memory+r.Memory, t.workingSet+r.WorkingSet, t.rss+r.RSS
 }

@@ -1,0 +1,218 @@
+package agents
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents/usage"
+)
+
+const (
+	firstRedial = 20 * time.Millisecond
+	lastRedial  = 5 * time.Second
+	// unreachableAfter is how long dials must fail before that is reported, since an agent needs a moment to listen.
+	unreachableAfter = 5 * time.Second
+	silenceLimit     = 3 * channel.Heartbeat
+	writeTimeout     = 30 * time.Second
+	// sendBuffer bounds what the kernel holds for an agent that has stopped reading.
+	sendBuffer = 256 << 10
+)
+
+// agent is the node's end of the channel to one task's agent. One goroutine dials
+// and reads. Each of its workers has another only while it has work.
+type agent struct {
+	pool   *Pool
+	pod    podRef
+	arn    string
+	ctx    context.Context
+	cancel context.CancelFunc
+	// usage is kept apart from the report, since a new sample must not wake the syncer.
+	usage atomic.Pointer[usage.Sample]
+	// handshakes has a slot for each stream that is being opened.
+	handshakes chan struct{}
+	// limits outlast a connection, so that an agent gains nothing by hanging up.
+	limits rateLimits
+	// receivedAt is when the last message came. It belongs to the goroutine that reads.
+	receivedAt time.Time
+
+	// The workers are separate, so that each can wait without holding up the others.
+	reporter, stopper, pusher, rotator worker
+
+	// redactsItself is as the agent's last report says. While it is false, secrets has what the task was given.
+	redactsItself atomic.Bool
+	secrets       atomic.Pointer[redact.Set]
+	// started says that the agent has had its pod, whatever it claims later.
+	started atomic.Bool
+
+	mu   sync.Mutex
+	link *intent.Link
+	// connection is nil until a connection has brought its first report.
+	connection *connection
+	// latest is the newest report, and forwarded the last that the syncer was given.
+	latest, forwarded intent.Report
+}
+
+// connection is one control connection, with what has been sent on it.
+type connection struct {
+	conn net.Conn
+	// writing is held for the whole of a message.
+	writing sync.Mutex
+	// receivedSeq is the Seq of the last report. The agent's lock guards it.
+	receivedSeq int64
+	// forwardedSeq is the Seq of the last report whose changes the syncer has.
+	forwardedSeq atomic.Int64
+
+	// These belong to the agent's stopper.
+	acked, recorded  int64
+	drained, deleted bool
+	killAt           time.Time
+
+	// These belong to the agent's pusher.
+	hasPod  bool
+	warning string
+
+	// stamps has the version of each volume that the task holds. Their lock is
+	// held from the look at a volume's stamp until that volume has been sent.
+	stampsMu sync.Mutex
+	stamps   map[string]string
+}
+
+func newAgent(pool *Pool, uid types.UID, link *intent.Link) *agent {
+	a := &agent{
+		pool: pool, pod: podRef{link.Pod.Namespace, link.Pod.Name, uid}, arn: link.ARN, link: link,
+		latest: intent.Report{ARN: link.ARN}, forwarded: intent.Report{ARN: link.ARN},
+		handshakes: make(chan struct{}, maxHandshakes), limits: newRateLimits(), receivedAt: time.Now().Add(-maxAge),
+	}
+	a.ctx, a.cancel = context.WithCancel(pool.ctx)
+	a.reporter.do, a.stopper.do, a.pusher.do, a.rotator.do = a.forwardReport, a.sendStopAndAck, a.push, a.rotateTokens
+	a.secrets.Store(new(redact.Set))
+	return a
+}
+
+// update wakes the workers that a new version of the link concerns.
+func (a *agent) update(link *intent.Link) {
+	a.mu.Lock()
+	old := a.link
+	a.link = link
+	a.mu.Unlock()
+	if link.Drain != old.Drain || !link.KillAt.Equal(old.KillAt) || link.Recorded != old.Recorded || deleted(link) != deleted(old) {
+		a.stopper.wake()
+	}
+	if link.Released != old.Released || !maps.Equal(link.Pod.Labels, old.Pod.Labels) || !sameAnnotations(link.Pod.Annotations, old.Pod.Annotations) {
+		a.pusher.wake()
+	}
+}
+
+// sameAnnotations ignores the node's own annotation, which changes with every write.
+func sameAnnotations(a, b map[string]string) bool {
+	for key, value := range a {
+		if other, found := b[key]; key != podstate.Annotation && (!found || other != value) {
+			return false
+		}
+	}
+	return len(a) == len(b)
+}
+
+func (a *agent) newestLink() *intent.Link {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.link
+}
+
+// current returns a nil connection while there is none to send on.
+func (a *agent) current() (*connection, *intent.Link) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ctx.Err() != nil {
+		return nil, a.link
+	}
+	return a.connection, a.link
+}
+
+// recordEvent drops the Events of a pod that was force-deleted, whose channel lasts until its task stops.
+func (a *agent) recordEvent(event channel.Event) {
+	if a.pool.exists(a.pod) {
+		a.pool.cfg.RecordEvent(a.newestLink().Pod, event)
+	}
+}
+
+// run dials, and reads until the connection fails, over and over until the agent is let go.
+func (a *agent) run() {
+	defer a.pusher.close()
+	defer a.rotator.close()
+	fresh := wait.Backoff{Duration: firstRedial, Factor: 2, Cap: lastRedial, Steps: math.MaxInt}
+	failingSince, redial := time.Now(), fresh
+	for a.ctx.Err() == nil {
+		began := time.Now()
+		conn, err := a.dial()
+		if err == nil {
+			err = a.receive(conn)
+			a.changeReport(func(r *intent.Report) { r.Connected = false })
+			a.pool.cfg.Log.Debug("lost the channel to a task", "task", a.arn, "error", err)
+			if failingSince = time.Now(); time.Since(began) > lastRedial {
+				redial = fresh
+			}
+		} else if time.Since(failingSince) >= unreachableAfter {
+			problem := a.unreachable(err)
+			a.changeReport(func(r *intent.Report) { r.Problem = problem })
+		}
+		_ = pause.For(a.ctx, redial.Step())
+	}
+}
+
+func (a *agent) address() string {
+	return net.JoinHostPort(a.newestLink().Addresses[0], strconv.Itoa(int(a.pool.cfg.Port)))
+}
+
+// dial makes the control connection. The handshake fails if another task has the address.
+func (a *agent) dial() (net.Conn, error) {
+	if err := a.pool.dials.Wait(a.ctx); err != nil {
+		return nil, err
+	}
+	conn, _, err := a.pool.cfg.Key.Dial(a.ctx, a.address(), a.newestLink().Owner.ClientToken())
+	if err != nil {
+		return nil, err
+	}
+	if secure, ok := conn.(*tls.Conn); ok {
+		if tcp, ok := secure.NetConn().(*net.TCPConn); ok {
+			_ = tcp.SetWriteBuffer(sendBuffer)
+		}
+	}
+	if err := a.write(conn, channel.Open{Kind: channel.KindControl}); err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// unreachable explains a failed dial. It leaves out what differs between tries, so that the pod's status is written once.
+func (a *agent) unreachable(err error) task.Problem {
+	cause := "no answer; the tasks' security group must admit the node on that port"
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, channel.ErrWrongTask):
+		cause = err.Error()
+	case isNetwork && network.Op == "remote error":
+		cause = "it does not accept the node's key, which has changed since the launch"
+	case isNetwork && !network.Timeout() && !errors.Is(err, net.ErrClosed):
+		cause = network.Err.Error()
+	}
+	return task.Problem{Reason: task.ReasonLauncherUnreachable, Message: fmt.Sprintf("The node cannot reach the task's launcher at %s: %s", a.address(), cause)}
+}

@@ -1,0 +1,43 @@
+package agents
+
+import (
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
+)
+
+// rateLimits bound what one task may cost the node, since the code in a task is not trusted.
+type rateLimits struct {
+	// messages and bytes pace the reading, so that the agent waits.
+	messages, bytes *rate.Limiter
+	// reports paces the reports to the syncer, since each can cost a status write. Those that wait are merged.
+	reports *rate.Limiter
+	// Events past these limits are dropped. The agent's warnings, its other Events and the node's own
+	// warnings each have a limit, so that a failing probe cannot crowd out the others.
+	warnings, notices, problems *rate.Limiter
+	// compared counts the bytes of Secrets that texts are compared with. Past it, texts are withheld.
+	compared *rate.Limiter
+}
+
+func newRateLimits() rateLimits {
+	// client-go too lets a burst of 25 Events through.
+	events := func() *rate.Limiter { return rate.NewLimiter(rate.Every(2*time.Second), 25) }
+	return rateLimits{
+		messages: rate.NewLimiter(50, 100),
+		bytes:    rate.NewLimiter(128<<10, 4*channel.MaxToNode),
+		// The burst covers the start, readiness and exit of eight containers.
+		reports:  rate.NewLimiter(2, 40),
+		warnings: events(), notices: events(), problems: events(),
+		compared: rate.NewLimiter(4<<20, 4*redact.MaxPresent),
+	}
+}
+
+func (l rateLimits) allowEvent(event channel.Event) bool {
+	if event.Warning {
+		return l.warnings.Allow()
+	}
+	return l.notices.Allow()
+}

@@ -1,0 +1,130 @@
+package agents
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+)
+
+const (
+	// maxSkew is far above the 15 minutes at which AWS refuses a caller's clock.
+	maxSkew = time.Hour
+	// maxRestarts is what nine years at the longest back-off would reach.
+	maxRestarts = 1_000_000
+	maxExitCode = 255
+	maxStamp    = 64
+)
+
+// These are all the reasons that a launcher gives.
+var (
+	waitReasons  = []string{"", "ContainerCreating", "CrashLoopBackOff", "CreateContainerConfigError", "CreateContainerError"}
+	exitReasons  = []string{"", channel.ReasonStartError, "OOMKilled"}
+	eventReasons = []string{"BackOff", "Failed", "FailedMount", "FailedPostStartHook", "FailedPreStopHook", "Killing", "ProbeWarning", "Unhealthy"}
+)
+
+// sanitizer makes what an agent sends fit for the pod's status and Events. It trusts none of it.
+type sanitizer struct {
+	link *intent.Link
+	now  time.Time
+	hide func(string) string
+}
+
+// role returns the role of one of the pod's containers, and whether the task has that container.
+func (s sanitizer) role(name string) (role podmodel.Role, found bool) {
+	for _, c := range s.link.Model.Containers {
+		if c.Name == name {
+			return c.Role, !slices.Contains(s.link.Finished, name)
+		}
+	}
+	return 0, false
+}
+
+func (s sanitizer) text(text string) string { return channel.Clip(s.hide(text), channel.MaxText) }
+
+func (s sanitizer) admits(event channel.Event) bool {
+	_, found := s.role(event.Container)
+	return (found || event.Container == "") && slices.Contains(eventReasons, event.Reason)
+}
+
+func (s sanitizer) possible(at time.Time) bool {
+	return at.After(s.link.Pod.CreationTimestamp.Add(-maxSkew)) && at.Before(s.now.Add(maxSkew))
+}
+
+// time keeps zero, which means "not yet". It replaces an impossible time by the pod's creation, which is the same in every report.
+func (s sanitizer) time(at time.Time) time.Time {
+	if !at.IsZero() && !s.possible(at) {
+		at = s.link.Pod.CreationTimestamp.Time
+	}
+	return at.UTC()
+}
+
+func (s sanitizer) report(sent *channel.Report) *channel.Report {
+	report := &channel.Report{Seq: max(sent.Seq, 0), HasPod: sent.HasPod}
+	for _, c := range sent.Containers {
+		role, found := s.role(c.Name)
+		if !found || report.Container(c.Name) != nil {
+			continue
+		}
+		if !slices.Contains(waitReasons, c.Reason) {
+			c.Reason = "ContainerCreating"
+		}
+		if role != podmodel.Sidecar {
+			c.Restarts, c.LastExit = 0, nil
+		}
+		c.StartedAt, c.Restarts = s.time(c.StartedAt), min(max(c.Restarts, 0), maxRestarts)
+		c.Exit, c.LastExit = s.exit(c.Exit), s.exit(c.LastExit)
+		report.Containers = append(report.Containers, c.WithTexts(s.text))
+	}
+	return report
+}
+
+func (s sanitizer) exit(sent *channel.Exit) *channel.Exit {
+	if sent == nil {
+		return nil
+	}
+	exit := *sent
+	if exit.Code < 0 || exit.Code > maxExitCode {
+		exit.Code = maxExitCode
+	}
+	if !slices.Contains(exitReasons, exit.Reason) {
+		exit.Reason = ""
+	}
+	if exit.Reason != channel.ReasonStartError {
+		share := channel.MaxTerminationMessages / len(s.link.Model.Containers)
+		exit.Message = channel.Clip(exit.Message, min(share, channel.MaxTerminationMessage))
+	}
+	exit.StartedAt, exit.FinishedAt = s.time(exit.StartedAt), s.time(exit.FinishedAt)
+	return &exit
+}
+
+func (s sanitizer) stamps(sent map[string]string) map[string]string {
+	stamps := map[string]string{}
+	if len(sent) == 0 {
+		return stamps
+	}
+	for _, volume := range payload.Volumes(s.link.Pod) {
+		if stamp := sent[volume.Name]; stamp != "" && len(stamp) <= maxStamp {
+			stamps[volume.Name] = stamp
+		}
+	}
+	return stamps
+}
+
+func (s sanitizer) usage(sent *channel.Usage) *channel.Usage {
+	usage := &channel.Usage{}
+	for _, c := range sent.Containers {
+		_, found := s.role(c.Name)
+		if (found || c.Name == task.AgentContainer || c.Name == task.SetupContainer) && c.At.Sub(s.now).Abs() < maxSkew {
+			if !s.possible(c.StartedAt) {
+				c.StartedAt = time.Time{}
+			}
+			usage.Containers = append(usage.Containers, c)
+		}
+	}
+	return usage
+}

@@ -1,0 +1,56 @@
+package agents
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
+)
+
+// fakeSources gives each pod the volumes that were set for the first word of its name.
+type fakeSources struct {
+	volumes     sync.Map
+	pod         atomic.Pointer[channel.Pod]
+	secret      atomic.Pointer[string]
+	secretReads atomic.Int32
+}
+
+func (f *fakeSources) set(pods string, volumes ...channel.Volume) { f.volumes.Store(pods, volumes) }
+
+func (f *fakeSources) Pod(context.Context, *intent.Link) (*channel.Pod, [][]byte, *task.Problem) {
+	if pod := f.pod.Load(); pod != nil {
+		return pod, pod.Secrets, nil
+	}
+	return &channel.Pod{}, nil, nil
+}
+
+func (f *fakeSources) Volumes(_ context.Context, link *intent.Link) (drafts []sources.Draft, _ *task.Problem) {
+	stored, _ := f.volumes.Load(strings.Fields(link.Pod.Name)[0])
+	volumes, _ := stored.([]channel.Volume)
+	for _, v := range volumes {
+		drafts = append(drafts, sources.Draft{Name: v.Name, Size: v.WireSize(), Finish: func(_ context.Context, have string) (*channel.Volume, *task.Problem) {
+			if due := sources.TokensDue(have); have == v.Stamp && (due.IsZero() || time.Now().Before(due)) {
+				return nil, nil
+			}
+			v.Digest()
+			return &v, nil
+		}})
+	}
+	return drafts, nil
+}
+
+func (f *fakeSources) SecretValues(context.Context, *corev1.Pod) ([][]byte, *task.Problem) {
+	f.secretReads.Add(1)
+	if secret := f.secret.Load(); secret != nil {
+		return [][]byte{[]byte(*secret)}, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,101 @@
+package vk
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+const conditionEventPathBroken corev1.NodeConditionType = "EventPathBroken"
+
+// nodeObject is the Node as it is registered, without its conditions.
+func nodeObject(cfg Config) *corev1.Node {
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: cfg.Name,
+			Labels: map[string]string{
+				"type":                    "virtual-kubelet",
+				"kubernetes.io/role":      "agent",
+				corev1.LabelHostname:      cfg.Name,
+				corev1.LabelOSStable:      "linux",
+				corev1.LabelArchStable:    cfg.Arch,
+				"beta.kubernetes.io/os":   "linux",
+				"beta.kubernetes.io/arch": cfg.Arch,
+				// EKS's DaemonSets tolerate every taint, and keep off nodes by this label. It also
+				// makes the AWS Load Balancer Controller find a pod's interface by its address.
+				"eks.amazonaws.com/compute-type": "fargate",
+				// There is no instance to put in a target group.
+				corev1.LabelNodeExcludeBalancers: "true",
+			},
+		},
+		Spec: corev1.NodeSpec{
+			// EKS's cloud controller deletes a node whose ID's last segment reads as an
+			// instance or a Fargate task that it cannot find, as a node's name might.
+			ProviderID: "fargate-kubelet:///" + cfg.Name + "/virtual",
+			Taints:     []corev1.Taint{{Key: "virtual-kubelet.io/provider", Value: "aws", Effect: corev1.TaintEffectNoSchedule}},
+		},
+		Status: corev1.NodeStatus{
+			Capacity:    cfg.Capacity,
+			Allocatable: cfg.Capacity,
+			NodeInfo: corev1.NodeSystemInfo{
+				OperatingSystem: "linux", Architecture: cfg.Arch, OSImage: "AWS Fargate",
+				KubeletVersion: cfg.KubeletVersion, ContainerRuntimeVersion: "ecs://" + cfg.PlatformVersion,
+			},
+		},
+	}
+	if cfg.Address != nil {
+		// There is no Hostname address: the API server and metrics-server would prefer it, and it does not resolve.
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: cfg.Address.IP.String()}}
+		node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(cfg.Address.Port)
+		// From Kubernetes 1.36 on, this has the API server pass WebSockets on as they
+		// come. When it translates them, it can hide that a client has gone.
+		node.Status.DeclaredFeatures = []string{"ExtendWebSocketsToKubelet"}
+	}
+	return node
+}
+
+// showsAddress reports whether a Node sends callers where the desired one does.
+func showsAddress(node, desired *corev1.Node) bool {
+	return slices.Equal(node.Status.Addresses, desired.Status.Addresses) && node.Status.DaemonEndpoints == desired.Status.DaemonEndpoints
+}
+
+// showsLabels reports whether a Node has every label of the desired one.
+func showsLabels(node, desired *corev1.Node) bool {
+	return labels.SelectorFromValidatedSet(desired.Labels).Matches(labels.Set(node.Labels))
+}
+
+// nodeConditions keeps the transition times of the conditions that have not changed.
+// Ready never depends on AWS: a node that is not Ready has its running pods evicted.
+func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, now metav1.Time) []corev1.NodeCondition {
+	events := corev1.NodeCondition{Type: conditionEventPathBroken, Status: corev1.ConditionFalse, Reason: "NoEventsMissed", Message: "No task event is overdue"}
+	if eventPathFault != "" {
+		events.Status, events.Reason, events.Message = corev1.ConditionTrue, "EventsMissing", eventPathFault
+	}
+	conditions := []corev1.NodeCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "fargate-kubelet is posting ready status"},
+		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", Message: "Each pod has its own memory"},
+		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure", Message: "Each pod has its own disk"},
+		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID", Message: "Each pod has its own kernel"},
+		{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: "RouteCreated", Message: "Each pod has its own network interface"},
+		events,
+	}
+	for i := range conditions {
+		c := &conditions[i]
+		c.LastHeartbeatTime, c.LastTransitionTime = now, now
+		if j := slices.IndexFunc(previous, func(p corev1.NodeCondition) bool { return p.Type == c.Type && p.Status == c.Status }); j >= 0 {
+			c.LastTransitionTime = previous[j].LastTransitionTime
+		}
+	}
+	return conditions
+}
+
+// showsConditions reports whether a Node has every one of the conditions, times aside.
+func showsConditions(node *corev1.Node, conditions []corev1.NodeCondition) bool {
+	return !slices.ContainsFunc(conditions, func(want corev1.NodeCondition) bool {
+		return !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == want.Type && c.Status == want.Status && c.Message == want.Message
+		})
+	})
+}
