@@ -133,7 +133,7 @@ func TestVolumesLinksAndHosts(t *testing.T) {
 	k.write("/etc/app/from-image", "old")
 	k.write("/etc/hosts", "127.0.0.1 localhost")
 	c := app("a", "cat etc/app; until grep -q two etc/app; do sleep 0.02; done")
-	c.Links = []channel.Link{{Path: "/etc/app", Target: dir + "/conf"}}
+	c.Symlinks = []channel.Symlink{{Path: "/etc/app", Target: dir + "/conf"}}
 	k.send(channel.ToAgent{Volumes: config("one"), Pod: &channel.Pod{Containers: []channel.Container{c}, Hosts: []string{"192.0.2.1\tdb"}}})
 	a := k.start("a")
 	k.awaitEvent("FailedMount", `volume "config"`)

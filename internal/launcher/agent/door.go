@@ -18,7 +18,7 @@ const (
 
 // door admits the node's connections and hands each to the handler of its kind.
 type door struct {
-	gate     *channel.Gate
+	acceptor *channel.Acceptor
 	handlers map[string]func(net.Conn)
 
 	mu sync.Mutex
@@ -27,8 +27,8 @@ type door struct {
 }
 
 func newDoor(nodeKey, launchValue string, handlers map[string]func(net.Conn)) (*door, error) {
-	gate, err := channel.NewGate(nodeKey, launchValue, slices.Sorted(maps.Keys(handlers))...)
-	return &door{gate: gate, handlers: handlers}, err
+	acceptor, err := channel.NewAcceptor(nodeKey, launchValue, slices.Sorted(maps.Keys(handlers))...)
+	return &door{acceptor: acceptor, handlers: handlers}, err
 }
 
 // enter makes room by dropping the oldest handshake, so that idle callers cannot lock the node out.
@@ -45,7 +45,7 @@ func (d *door) enter(raw net.Conn) {
 
 func (d *door) serve(raw net.Conn) {
 	defer raw.Close()
-	conn, err := d.gate.Admit(raw)
+	conn, err := d.acceptor.Handshake(raw)
 	d.mu.Lock()
 	d.pending = slices.DeleteFunc(d.pending, func(c net.Conn) bool { return c == raw })
 	d.mu.Unlock()

@@ -26,7 +26,7 @@ func keyOf(t *testing.T, seed byte) *NodeKey {
 
 func TestHandshake(t *testing.T) {
 	node := keyOf(t, 1)
-	gate, err := NewGate(node.Public(), node.LaunchValue("launch"), KindControl)
+	acceptor, err := NewAcceptor(node.Public(), node.LaunchValue("launch"), KindControl)
 	must(t, err)
 	meet := func(caller *NodeKey, token string) (kinds []string, dialErr, admitErr error) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -37,7 +37,7 @@ func TestHandshake(t *testing.T) {
 			raw, err := listener.Accept()
 			if err == nil {
 				defer raw.Close()
-				_, err = gate.Admit(raw)
+				_, err = acceptor.Handshake(raw)
 			}
 			admitted <- err
 		}()
@@ -60,7 +60,7 @@ func TestHandshake(t *testing.T) {
 
 func TestGateNeedsAKeyAndALaunchValue(t *testing.T) {
 	for _, values := range [][2]string{{"", "value"}, {"c2hvcnQ=", "value"}, {keyOf(t, 1).Public(), ""}} {
-		if _, err := NewGate(values[0], values[1]); err == nil {
+		if _, err := NewAcceptor(values[0], values[1]); err == nil {
 			t.Errorf("%q was accepted", values)
 		}
 	}

@@ -123,15 +123,15 @@ func (k *NodeKey) Dial(ctx context.Context, address, clientToken string) (net.Co
 	return conn, greeting.Kinds, nil
 }
 
-// Gate is the agent's side of the handshake.
-type Gate struct {
+// Acceptor is the agent's side of the handshake.
+type Acceptor struct {
 	config      *tls.Config
 	launchValue string
 	kinds       []string
 }
 
-// NewGate admits only the holder of nodeKey's private half.
-func NewGate(nodeKey, launchValue string, kinds ...string) (*Gate, error) {
+// NewAcceptor admits only the holder of nodeKey's private half.
+func NewAcceptor(nodeKey, launchValue string, kinds ...string) (*Acceptor, error) {
 	public, err := base64.StdEncoding.DecodeString(nodeKey)
 	if err != nil || len(public) != ed25519.PublicKeySize || launchValue == "" {
 		return nil, fmt.Errorf("%s or %s is missing or not valid: only fargate-kubelet can start the agent", EnvNodeKey, EnvLaunchValue)
@@ -141,7 +141,7 @@ func NewGate(nodeKey, launchValue string, kinds ...string) (*Gate, error) {
 		return nil, err
 	}
 	certificate, err := selfSigned(private)
-	return &Gate{launchValue: launchValue, kinds: kinds, config: &tls.Config{
+	return &Acceptor{launchValue: launchValue, kinds: kinds, config: &tls.Config{
 		MinVersion: tls.VersionTLS13, NextProtos: []string{Protocol}, Certificates: []tls.Certificate{certificate},
 		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
@@ -153,19 +153,19 @@ func NewGate(nodeKey, launchValue string, kinds ...string) (*Gate, error) {
 	}}, err
 }
 
-// Admit makes the handshake on an accepted connection, and returns it ready for the
+// Handshake makes the handshake on an accepted connection, and returns it ready for the
 // node's Open, with a deadline that the caller must then clear. On an error, close raw.
-func (g *Gate) Admit(raw net.Conn) (net.Conn, error) {
-	conn := tls.Server(raw, g.config)
+func (a *Acceptor) Handshake(raw net.Conn) (net.Conn, error) {
+	conn := tls.Server(raw, a.config)
 	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
 	}
 	if err := conn.Handshake(); err != nil {
 		return nil, err
 	}
-	proof, err := proofOf(conn, g.launchValue)
+	proof, err := proofOf(conn, a.launchValue)
 	if err != nil {
 		return nil, err
 	}
-	return conn, Write(conn, hello{proof, g.kinds})
+	return conn, Write(conn, hello{proof, a.kinds})
 }

@@ -23,7 +23,7 @@ const (
 	// Binary is the copy that each of the pod's containers runs, with "start" and its name.
 	Binary = Dir + "/launcher"
 	// VolumesDir holds one mount for each volume, by its name in the task: in the agent
-	// for all that it prepares, and in a pod's container for those it reaches by a Link.
+	// for all that it prepares, and in a pod's container for those it reaches by a Symlink.
 	VolumesDir = "/.fargate-volumes"
 )
 

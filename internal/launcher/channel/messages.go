@@ -87,8 +87,8 @@ type Container struct {
 	StrictGroups    bool `json:"strictGroups,omitempty"`
 	NonRoot         bool `json:"nonRoot,omitempty"`
 	NoNewPrivileges bool `json:"noNewPrivileges,omitempty"`
-	// Links stand in for subPath mounts, which ECS lacks.
-	Links []Link `json:"links,omitempty"`
+	// Symlinks stand in for subPath mounts, which ECS lacks.
+	Symlinks []Symlink `json:"links,omitempty"`
 
 	Startup   *Probe  `json:"startup,omitempty"`
 	Readiness *Probe  `json:"readiness,omitempty"`
@@ -104,8 +104,8 @@ type Container struct {
 	MessageFromLogs bool `json:"messageFromLogs,omitempty"`
 }
 
-// Link makes Path a symbolic link to Target, in place of whatever the image has there.
-type Link struct {
+// Symlink makes Path a symbolic link to Target, in place of whatever the image has there.
+type Symlink struct {
 	Path   string `json:"path"`
 	Target string `json:"target"`
 	// Within, if set, is the root of a volume that the agent does not prepare. A missing Target is made a folder there.
@@ -227,8 +227,8 @@ type Exit struct {
 	Message    string    `json:"message,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt"`
-	// Condemned says that a failed probe or hook stopped the process, so that even code 0 is no success.
-	Condemned bool `json:"condemned,omitempty"`
+	// FailedProbeOrHook says that a failed probe or hook stopped the process, so that even code 0 is no success.
+	FailedProbeOrHook bool `json:"condemned,omitempty"`
 }
 
 // Event becomes a Kubernetes Event, with one of the kubelet's reasons.

@@ -37,7 +37,7 @@ func (s *shim) prepare() (reason string, err error) {
 	if c.NonRoot && id.uid == 0 {
 		return configError, errors.New("container has runAsNonRoot and image will run as root")
 	}
-	for _, link := range c.Links {
+	for _, link := range c.Symlinks {
 		if err := makeLink(s.root, link); err != nil {
 			return createError, fmt.Errorf("mount a subPath at %s: %w%s", link.Path, err, rootHint(err))
 		}
@@ -115,7 +115,7 @@ func shareStreams(uid int) {
 	}
 }
 
-func makeLink(root local.Root, link channel.Link) error {
+func makeLink(root local.Root, link channel.Symlink) error {
 	path, target := root.Path(link.Path), root.Path(link.Target)
 	if link.Within != "" {
 		if err := makeSubPath(root.Path(link.Within), target); err != nil {

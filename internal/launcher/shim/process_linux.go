@@ -70,7 +70,7 @@ func (s *shim) runProcess() channel.Exit {
 	p.startedAt = time.Now()
 	endCommands := s.agent.commands.admit(s.children)
 	exit := channel.Exit{Code: p.supervise(), StartedAt: p.startedAt, FinishedAt: time.Now()}
-	exit.Condemned = !p.failedKillAt.IsZero()
+	exit.FailedProbeOrHook = !p.failedKillAt.IsZero()
 	killLeftovers(p.main)
 	endCommands()
 	exit.Message = terminationMessage(s.root, spec, exit.Code, logs.finish())

@@ -116,11 +116,11 @@ func (l Layout) CheckMounts(c *corev1.Container) error {
 	return nil
 }
 
-func (l Layout) links(c *corev1.Container, process podenv.Process) ([]channel.Link, error) {
+func (l Layout) links(c *corev1.Container, process podenv.Process) ([]channel.Symlink, error) {
 	if err := l.CheckMounts(c); err != nil {
 		return nil, err
 	}
-	var links []channel.Link
+	var links []channel.Symlink
 	var all expansions
 	for _, m := range l.podMounts(c) {
 		if !m.linked() {
@@ -130,7 +130,7 @@ func (l Layout) links(c *corev1.Container, process podenv.Process) ([]channel.Li
 		if err != nil {
 			return nil, err
 		}
-		link := channel.Link{Path: m.MountPath, Target: path.Join(m.linkRoot(), sub)}
+		link := channel.Symlink{Path: m.MountPath, Target: path.Join(m.linkRoot(), sub)}
 		if !m.volume.prepared() && !m.ReadOnly {
 			link.Within = m.linkRoot()
 		}

@@ -117,7 +117,7 @@ func container(pod *corev1.Pod, layout Layout, c *corev1.Container, s Sources) (
 	if out.Argv, err = argv(c, process, image); err != nil {
 		return out, err
 	}
-	if out.Links, err = layout.links(c, process); err != nil {
+	if out.Symlinks, err = layout.links(c, process); err != nil {
 		return out, err
 	}
 	if err := setUser(&out, pod, c, image); err != nil {

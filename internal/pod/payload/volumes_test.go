@@ -19,7 +19,7 @@ func TestMounts(t *testing.T) {
 		name, given string
 		volumes     []Volume
 		mounts      []Mount
-		links       []channel.Link
+		links       []channel.Symlink
 		dirs        []string
 	}{
 		{
@@ -37,21 +37,21 @@ func TestMounts(t *testing.T) {
 			name: "overlapping subPaths", given: `{name: tmp, mountPath: /a, subPath: x, readOnly: true}, {name: tmp, mountPath: /b, subPath: x/y}`,
 			volumes: []Volume{tmp},
 			mounts:  []Mount{{"tmp", "/.fargate-volumes/tmp", false}},
-			links:   []channel.Link{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
+			links:   []channel.Symlink{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
 			dirs:    []string{"tmp/x", "tmp/x/y"},
 		},
 		{
 			name: "an expression and a single file", given: `{name: tmp, mountPath: /logs, subPathExpr: pods/$(POD)}, {name: conf, mountPath: /etc/a.conf, subPath: a}`,
 			volumes: []Volume{tmp, conf},
 			mounts:  []Mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
-			links:   []channel.Link{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
+			links:   []channel.Symlink{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
 			dirs:    []string{"tmp/pods/web-0"},
 		},
 		{
 			name: "a mount below a link", given: `{name: data, mountPath: /site, subPath: www}, {name: tmp, mountPath: /site/cache}`,
 			volumes: []Volume{tmp, {Name: "data", Claim: "data-0"}},
 			mounts:  []Mount{{"data", "/.fargate-volumes/data", false}, {"tmp", "/.fargate-volumes/data/www/cache", false}},
-			links:   []channel.Link{{Path: "/site", Target: "/.fargate-volumes/data/www", Within: "/.fargate-volumes/data"}},
+			links:   []channel.Symlink{{Path: "/site", Target: "/.fargate-volumes/data/www", Within: "/.fargate-volumes/data"}},
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -59,9 +59,9 @@ func TestMounts(t *testing.T) {
 			c := &pod.Spec.Containers[0]
 			equal(t, tc.volumes, Volumes(pod))
 			equal(t, tc.mounts, LayoutOf(pod).Mounts(c))
-			equal(t, tc.links, planOf(t, pod, sources).Containers[0].Links)
+			equal(t, tc.links, planOf(t, pod, sources).Containers[0].Symlinks)
 			for _, m := range c.VolumeMounts {
-				equal(t, slices.ContainsFunc(tc.links, func(l channel.Link) bool { return l.Path == m.MountPath }), LayoutOf(pod).NeedsLink(m))
+				equal(t, slices.ContainsFunc(tc.links, func(l channel.Symlink) bool { return l.Path == m.MountPath }), LayoutOf(pod).NeedsLink(m))
 			}
 			var dirs []string
 			for _, v := range filesOf(t, pod) {

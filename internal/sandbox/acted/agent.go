@@ -23,7 +23,7 @@ type agent struct {
 	conn   net.Conn
 }
 
-func (a *agent) serve(ctx context.Context, gate *channel.Gate, listener net.Listener) {
+func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener net.Listener) {
 	for {
 		raw, err := listener.Accept()
 		if err != nil {
@@ -32,7 +32,7 @@ func (a *agent) serve(ctx context.Context, gate *channel.Gate, listener net.List
 		go func() {
 			defer raw.Close()
 			defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-			conn, err := gate.Admit(raw)
+			conn, err := acceptor.Handshake(raw)
 			if err == nil && channel.Read(conn, channel.MaxToAgent, &channel.Open{}) == nil && conn.SetDeadline(time.Time{}) == nil {
 				a.converse(conn)
 			}

@@ -47,7 +47,7 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 	case task.SetupContainer:
 		p.end()
 	case task.AgentContainer:
-		gate, err := channel.NewGate(spec.Env[channel.EnvNodeKey], spec.Env[channel.EnvLaunchValue], channel.KindControl)
+		acceptor, err := channel.NewAcceptor(spec.Env[channel.EnvNodeKey], spec.Env[channel.EnvLaunchValue], channel.KindControl)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +61,7 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 			_ = listener.Close()
 			h.runtime.agents.Delete(h.address)
 		})
-		go a.serve(p.ctx, gate, listener)
+		go a.serve(p.ctx, acceptor, listener)
 	}
 	return p, nil
 }

@@ -234,7 +234,7 @@ func (p *plan) end(c *container, t *Task, exit *corev1.ContainerStateTerminated)
 	cutShort := t.interrupted() || t.failedToStart()
 	if told := p.told(c); told != nil && told.Exit != nil {
 		addAccount(exit, told.Exit)
-		cutShort = cutShort || told.Exit.Condemned
+		cutShort = cutShort || told.Exit.FailedProbeOrHook
 	}
 	if exit.FinishedAt.Before(&exit.StartedAt) {
 		exit.FinishedAt = exit.StartedAt
