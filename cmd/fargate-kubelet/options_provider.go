@@ -1,12 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/providerfile"
 )
 
 // The name that virtual-kubelet/aws-fargate gave its Node unless told otherwise.
@@ -34,27 +35,25 @@ func (o *providerOptions) registerProvider(f *pflag.FlagSet) {
 	})
 }
 
-// applyProviderConfig sets, from the file, each flag that has no value yet. What the
-// file leaves out takes the old provider's default, so that it means what it did.
+// applyProviderConfig sets, from the file, each flag that has no value yet.
 func (o *providerOptions) applyProviderConfig() error {
 	path := strings.TrimSpace(o.providerConfig)
 	if path == "" {
 		return nil
 	}
-	values, err := readProviderConfig(path)
+	settings, err := providerfile.Read(path)
 	if err != nil {
 		return fmt.Errorf("--provider-config %s: %w", path, err)
 	}
 	o.origins = map[string]string{}
-	for _, key := range providerKeys {
-		value := cmp.Or(values[key.name], key.fallback)
-		if key.flag == "" || value == "" || o.flags.Changed(key.flag) {
+	for _, s := range settings {
+		if o.flags.Changed(s.Flag) {
 			continue
 		}
-		if o.flags.Set(key.flag, value) != nil {
-			return fmt.Errorf("--provider-config %s: %s is %.80q, which is not a valid %s", path, key.name, value, o.flags.Lookup(key.flag).Value.Type())
+		if o.flags.Set(s.Flag, s.Value) != nil {
+			return fmt.Errorf("--provider-config %s: %s is %.80q, which is not a valid %s", path, s.Key, s.Value, o.flags.Lookup(s.Flag).Value.Type())
 		}
-		o.origins[key.flag] = key.name + " in " + path
+		o.origins[s.Flag] = s.Key + " in " + path
 	}
 	if !o.flags.Changed("node-name") {
 		return o.flags.Set("node-name", providerNodeName)

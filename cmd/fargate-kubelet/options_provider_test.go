@@ -64,9 +64,9 @@ func TestFlagsThenVariablesThenTheFileThenItsDefaults(t *testing.T) {
 
 func TestAWrongFileIsExplained(t *testing.T) {
 	for line, want := range map[string]string{
-		`ClustreName = "a"`:                 `unknown key "ClustreName" (did you mean ClusterName?)`,
-		`LogGroup = "a"`:                    `did you mean CloudWatchLogGroupName?`,
-		`Colour = "a"`:                      `unknown key "Colour" (the keys are Region,`,
+		`ClustreName = "a"`:                 `unknown key "ClustreName": the keys are Region, ClusterName,`,
+		`LogGroup = "a"`:                    `, CloudWatchLogGroupName, `,
+		"Colour = 1\nShape = 2":             `unknown key "Colour"; unknown key "Shape": the keys are Region,`,
 		"[aws]\nRegion = 'a'":               `unknown table "aws"`,
 		`subnets = ["subnet-b"]`:            "Subnets is set twice",
 		`OperatingSystem = "Windows"`:       "Linux tasks only",

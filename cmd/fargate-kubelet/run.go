@@ -13,10 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/clientlog"
+	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/startup"
 	"github.com/fargate-kubelet/fargate-kubelet/events"
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
@@ -53,19 +54,18 @@ type process struct {
 	*clients
 	metrics     *metrics.Set
 	log         *slog.Logger
-	kubeCluster kubeCluster
+	checks      *startup.Checks
+	kubeCluster startup.Cluster
 	api         *node.API
-	// A standby is ready too, or a rollout would wait for it for ever.
+	// ready is set on a standby too, or a rollout would wait for it for ever.
 	ready atomic.Bool
 	// leading is set while a term is fully started.
 	leading atomic.Bool
-	// awsFault is what the check of AWS found wrong at the start, until it is mended.
-	awsFault atomic.Pointer[error]
 }
 
 func run(ctx context.Context, o *options) error {
 	p := &process{options: o, metrics: metrics.New(), log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))}
-	routeClientLogs(os.Stderr, o.logLevel)
+	clientlog.Route(os.Stderr, o.logLevel)
 	if os.Getenv("GOGC") == "" {
 		go tuneCollector(ctx)
 	}
@@ -74,6 +74,7 @@ func run(ctx context.Context, o *options) error {
 	if p.clients, err = newClients(ctx, o, p.metrics); err != nil {
 		return err
 	}
+	p.checks = &startup.Checks{ECS: p.ecs, Queue: p.queue, Kube: p.kube, Log: p.log, NodeName: o.nodeName}
 	listener, err := net.Listen("tcp", o.metricsAddress)
 	if err != nil {
 		return fmt.Errorf("cannot serve metrics: %w: give another --metrics-address", err)
@@ -94,11 +95,11 @@ func run(ctx context.Context, o *options) error {
 		group.Go(func() error { return infra.ServeProfiles(ctx, profiles) })
 	}
 	group.Go(func() error { return infra.Serve(ctx, listener, p.metrics, p.readiness) })
-	group.Go(func() error {
-		if err := p.checkAtStart(ctx); err != nil {
+	group.Go(func() (err error) {
+		if p.kubeCluster, err = p.checks.Run(ctx); err != nil {
 			return err
 		}
-		// Only now, so that a replica with a wrong setting requests no certificate.
+		// The API is served only after the checks, so that a replica with a wrong setting requests no certificate.
 		group.Go(func() error { return p.api.Serve(ctx) })
 		return p.serve(ctx, listener.Addr().String())
 	})
@@ -110,41 +111,10 @@ func (p *process) readiness() error {
 	if !p.ready.Load() {
 		return errors.New("starting")
 	}
-	if fault := p.awsFault.Load(); fault != nil && !p.leading.Load() {
-		return *fault
+	if p.leading.Load() {
+		return nil
 	}
-	return nil
-}
-
-// checkAtStart lets AWS stop only a first installation. Once there is a Node, a node that
-// stayed away would have its running pods evicted.
-func (p *process) checkAtStart(ctx context.Context) (err error) {
-	switch fault, outage := p.askAWS(ctx); {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case fault != nil && !p.nodeExists(ctx, p.log, p.nodeName):
-		return fault
-	case fault != nil:
-		p.log.Error("AWS refuses the node; starting all the same, to keep its pods", "error", fault)
-		p.awsFault.Store(&fault)
-		go p.awaitAWS(ctx)
-	case outage != nil:
-		p.log.Warn("AWS does not answer; starting all the same", "error", outage)
-	}
-	p.kubeCluster, err = awaitKube(ctx, p.log, p.readKubeCluster)
-	return err
-}
-
-func (p *process) awaitAWS(ctx context.Context) {
-	for pause.For(ctx, awsRecheckGap) == nil {
-		if fault, outage := p.askAWS(ctx); fault != nil {
-			p.awsFault.Store(&fault)
-		} else if outage == nil {
-			p.awsFault.Store(nil)
-			p.log.Info("AWS accepts the node again")
-			return
-		}
-	}
+	return p.checks.AWSFault()
 }
 
 func (p *process) serve(ctx context.Context, metricsAddress string) error {
@@ -161,11 +131,11 @@ func (p *process) serve(ctx context.Context, metricsAddress string) error {
 	// No two live processes share a host and a port, yet a restarted one has the
 	// same name, and so takes its own lease back without waiting for it to expire.
 	identity := host + "_" + metricsAddress
-	p.yieldWhileRefused(ctx, identity)
+	p.checks.YieldWhileRefused(ctx, identity)
 	return infra.Lead(ctx, p.kube, p.nodeName, identity, p.log, p.term)
 }
 
-func (p *process) startedBy() string { return task.StartedBy(p.nodeName, p.kubeCluster.id) }
+func (p *process) startedBy() string { return task.StartedBy(p.nodeName, p.kubeCluster.ID) }
 
 // term runs the node from a clean slate: another replica may have led meanwhile.
 func (p *process) term(ctx context.Context) error {
@@ -181,7 +151,7 @@ func (p *process) term(ctx context.Context) error {
 	})
 	cfg := node.Config{
 		Kube: p.kube, ECS: p.ecs, Syncer: sync, Log: p.log, API: p.api,
-		Name: p.nodeName, Arch: p.arch, Capacity: p.capacity, KubeletVersion: p.kubeCluster.version + "-fargate-kubelet",
+		Name: p.nodeName, Arch: p.arch, Capacity: p.capacity, KubeletVersion: p.kubeCluster.Version + "-fargate-kubelet",
 		StartedBy: p.startedBy(), AWS: p.aws, Cluster: p.cluster, LogReadRate: p.logReadRate, ExecOrphanTimeout: p.execOrphanTimeout,
 		Subnets: p.subnets, SecurityGroups: p.securityGroups, AssignPublicIP: p.assignPublicIP,
 		ExecutionRoleARN: p.executionRoleARN, LogGroup: p.logGroup, PlatformVersion: p.platformVersion,
@@ -190,7 +160,7 @@ func (p *process) term(ctx context.Context) error {
 		LauncherImage: p.launcherImage, LauncherPort: int32(p.launcherPort), Namespace: p.namespace,
 		RegistryMirrors: p.registryMirrors, TokenRefresh: p.tokenRefresh,
 	}
-	cfg.APIHost, cfg.APIPort = splitAPIServer(cmp.Or(p.taskAPIServer, p.kubeHost))
+	cfg.APIHost, cfg.APIPort = splitAPIServer(cmp.Or(p.taskAPIServer, p.kubeConfig.Host))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return node.Run(ctx, cfg, func() {

@@ -1,4 +1,4 @@
-package main
+package explain
 
 import (
 	"fmt"
@@ -32,11 +32,8 @@ func TestExplainSizesWhatTheTaskWouldBeSent(t *testing.T) {
 		{sealed + pod(26, 3), "Skipped, as it makes no pod that explain can read: Secret s"},
 	} {
 		var out strings.Builder
-		cmd := rootCommand()
-		cmd.SetArgs([]string{"explain", "-f", "-"})
-		cmd.SetIn(strings.NewReader(c[0]))
-		cmd.SetOut(&out)
-		err := cmd.Execute()
+		cfg := Config{File: "-", Format: "text", Arch: "amd64", LauncherImage: "launcher", LauncherPort: 17250}
+		err := Run(t.Context(), cfg, strings.NewReader(c[0]), &out)
 		if said := fmt.Sprint(&out, err); !strings.Contains(said, c[1]) || strings.Contains(said, "hunter2") || (err != nil) != strings.HasPrefix(c[1], "Refused") {
 			t.Errorf("want %s, got %.1000s", c[1], said)
 		}

@@ -1,4 +1,5 @@
-package main
+// Package clientlog sends the log of Kubernetes' libraries to the node's own, without what is no fault of the node.
+package clientlog
 
 import (
 	"context"
@@ -12,15 +13,15 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// routeClientLogs sends client-go's log to out, less its reports of work that the node itself
-// called off: the watch of a deleted pod's Secret, or anything at the end of a term.
-func routeClientLogs(out io.Writer, level slog.Level) {
+// Route sends client-go's log to out. It drops reports of work that the node itself cancelled,
+// such as the watch of a deleted pod's Secret, or anything at the end of a term of leadership.
+func Route(out io.Writer, level slog.Level) {
 	// At debug level client-go would log whole requests.
 	klog.SetSlogLogger(slog.New(withoutCancelled{slog.NewJSONHandler(out, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)})}))
 	// A context that ends with a cause gives errors that do not show the cancellation.
 	for i, handle := range utilruntime.ErrorHandlers {
 		utilruntime.ErrorHandlers[i] = func(ctx context.Context, err error, message string, values ...any) {
-			if !errors.Is(ctx.Err(), context.Canceled) && !isCallersOwn(err) {
+			if !errors.Is(ctx.Err(), context.Canceled) && !isKubectlFailure(err) {
 				handle(ctx, err, message, values...)
 			}
 		}
@@ -28,11 +29,11 @@ func routeClientLogs(out io.Writer, level slog.Level) {
 	rest.SetDefaultWarningHandlerWithContext(unexpectedWarnings{})
 }
 
-// callersOwn matches what virtual-kubelet reports of a kubectl call that failed or was abandoned.
-// The caller is told, and the node is not at fault.
-var callersOwn = regexp.MustCompile(`^error executing command in container|^error forwarding port|timed out waiting for (client to create )?streams$`)
+// kubectlFailure matches what virtual-kubelet reports of a kubectl call that failed or was abandoned.
+// The caller gets the error, and the node is not at fault.
+var kubectlFailure = regexp.MustCompile(`^error executing command in container|^error forwarding port|timed out waiting for (client to create )?streams$`)
 
-func isCallersOwn(err error) bool { return err != nil && callersOwn.MatchString(err.Error()) }
+func isKubectlFailure(err error) bool { return err != nil && kubectlFailure.MatchString(err.Error()) }
 
 // unexpectedWarnings logs the API server's warnings, but for the one that an older server gives at each
 // write of the Node. The field is sent regardless, so that it takes effect when the cluster is upgraded.

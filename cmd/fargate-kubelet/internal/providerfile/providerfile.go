@@ -1,6 +1,8 @@
-package main
+// Package providerfile reads the TOML file of virtual-kubelet/aws-fargate as values for this node's flags.
+package providerfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -21,7 +22,7 @@ import (
 )
 
 // The old provider's own example, comments and all, is 2 KiB.
-const maxProviderConfig = 64 << 10
+const maxFileBytes = 64 << 10
 
 // providerKey is a key of the old provider's file.
 type providerKey struct {
@@ -50,8 +51,29 @@ var providerKeys = []providerKey{
 	{"Storage", "", "", readQuantity("0")},
 }
 
-// readProviderConfig returns the file's values as flags take them, by the keys' proper names.
-func readProviderConfig(path string) (map[string]string, error) {
+// Setting is the value that a key of the file gives to a flag.
+type Setting struct {
+	Key, Flag, Value string
+}
+
+// Read returns the file's settings. A key that the file leaves out takes the old
+// provider's default, so that the file means what it did.
+func Read(path string) ([]Setting, error) {
+	values, err := readValues(path)
+	if err != nil {
+		return nil, err
+	}
+	var settings []Setting
+	for _, key := range providerKeys {
+		if value := cmp.Or(values[key.name], key.fallback); key.flag != "" && value != "" {
+			settings = append(settings, Setting{Key: key.name, Flag: key.flag, Value: value})
+		}
+	}
+	return settings, nil
+}
+
+// readValues returns the file's values as flags take them, by the keys' proper names.
+func readValues(path string) (map[string]string, error) {
 	text, err := readTextFile(path)
 	if err != nil {
 		return nil, err
@@ -84,7 +106,7 @@ func readProviderConfig(path string) (map[string]string, error) {
 		}
 	}
 	if len(unknown) > 0 {
-		return nil, errors.New(strings.Join(unknown[:min(len(unknown), 10)], "; "))
+		return nil, fmt.Errorf("%s: the keys are %s", strings.Join(unknown[:min(len(unknown), 10)], "; "), keyNames())
 	}
 	return values, nil
 }
@@ -96,12 +118,12 @@ func readTextFile(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, maxProviderConfig+1))
+	raw, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return "", err
 	}
-	if len(raw) > maxProviderConfig {
-		return "", fmt.Errorf("the file is larger than %d KiB: check that it is the provider's TOML file", maxProviderConfig>>10)
+	if len(raw) > maxFileBytes {
+		return "", fmt.Errorf("the file is larger than %d KiB: check that it is the provider's TOML file", maxFileBytes>>10)
 	}
 	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(raw))
 	// No valid value holds a no-break space, which comes with text pasted from a page.
@@ -116,17 +138,15 @@ func describeUnknown(written string, value any) string {
 	if _, table := value.(map[string]any); table {
 		return fmt.Sprintf("unknown table %.80q (keys go at the top level)", written)
 	}
-	// cobra suggests by edit distance and by prefix, as it does for a mistyped command.
-	known := &cobra.Command{SuggestionsMinimumDistance: 2}
+	return fmt.Sprintf("unknown key %.80q", written)
+}
+
+func keyNames() string {
 	var names []string
 	for _, key := range providerKeys {
-		known.AddCommand(&cobra.Command{Use: key.name, SuggestFor: []string{foldKey(key.flag)}, Run: func(*cobra.Command, []string) {}})
 		names = append(names, key.name)
 	}
-	if near := known.SuggestionsFor(foldKey(written)); len(near) > 0 {
-		return fmt.Sprintf("unknown key %.80q (did you mean %s?)", written, near[0])
-	}
-	return fmt.Sprintf("unknown key %.80q (the keys are %s)", written, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
 }
 
 func readText(value any) (string, error) {

@@ -1,4 +1,4 @@
-package main
+package startup
 
 import (
 	"context"
@@ -20,16 +20,16 @@ const (
 	leaseCheckGap = 500 * time.Millisecond
 )
 
-// yieldWhileRefused keeps a replica that AWS refuses out of the election while another one leads.
-func (p *process) yieldWhileRefused(ctx context.Context, identity string) {
-	if p.awsFault.Load() == nil {
+// YieldWhileRefused keeps a replica that AWS refuses out of the election while another one leads.
+func (c *Checks) YieldWhileRefused(ctx context.Context, identity string) {
+	if c.AWSFault() == nil {
 		return
 	}
-	p.log.Info("waiting to lead only if no other replica does")
+	c.Log.Info("waiting to lead only if no other replica does")
 	var version string
 	var seenAt time.Time
-	for ; p.awsFault.Load() != nil && ctx.Err() == nil; _ = pause.For(ctx, leaseCheckGap) {
-		lease, err := p.kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, fence.LeaseName(p.nodeName), metav1.GetOptions{})
+	for ; c.AWSFault() != nil && ctx.Err() == nil; _ = pause.For(ctx, leaseCheckGap) {
+		lease, err := c.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, fence.LeaseName(c.NodeName), metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err), err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == identity:
 			return

@@ -1,4 +1,4 @@
-package main
+package clientlog
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ import (
 
 func TestCancelledWorkIsNotLogged(t *testing.T) {
 	var out bytes.Buffer
-	routeClientLogs(&out, slog.LevelDebug)
+	Route(&out, slog.LevelDebug)
 	t.Cleanup(klog.ClearLogger)
 	reflector := cache.NewReflector(&cache.ListWatch{}, &corev1.ServiceAccount{}, cache.NewStore(cache.MetaNamespaceKeyFunc), 0)
 	cancelled, cancel := context.WithCancelCause(t.Context())

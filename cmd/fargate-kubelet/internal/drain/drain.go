@@ -1,0 +1,192 @@
+// Package drain empties a Node. It makes no call to AWS, because the node removes a pod only once its task has stopped.
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+)
+
+const (
+	roundGap          = 2 * time.Second
+	concurrentDeletes = 16
+	maxPodsNamed      = 5
+)
+
+// Drainer empties one Node.
+type Drainer struct {
+	Kube kubernetes.Interface
+	// Out gets the progress.
+	Out      io.Writer
+	NodeName string
+	// ClusterRole, if set, names a role whose deletion is to remove the drained Node too.
+	ClusterRole string
+}
+
+// Run cordons the Node, deletes its pods, and waits until they are gone or ctx ends.
+func (d *Drainer) Run(ctx context.Context) error {
+	var (
+		left     []*corev1.Pod
+		fault    error
+		wasEmpty bool
+	)
+	for {
+		pods, err := d.round(ctx)
+		// The scheduler may bind a pod just after the cordon, so the Node must be empty twice.
+		empty := err == nil && len(pods) == 0
+		if empty && wasEmpty {
+			if err = d.tieNodeToRole(ctx); err == nil {
+				_, _ = fmt.Fprintf(d.Out, "node %s is drained\n", d.NodeName)
+				return nil
+			}
+		}
+		wasEmpty = empty
+		switch {
+		case err == nil:
+			if len(pods) != len(left) {
+				_, _ = fmt.Fprintf(d.Out, "pods left: %d\n", len(pods))
+			}
+			left, fault = pods, nil
+		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || errors.Is(err, errNotVirtual):
+			return fmt.Errorf("cannot drain node %s: %w", d.NodeName, err)
+		case ctx.Err() == nil:
+			fault = err
+		}
+		if err := pause.For(ctx, roundGap); err != nil {
+			if len(left) == 0 || fault != nil {
+				return fmt.Errorf("cannot drain node %s: %w", d.NodeName, cmp.Or(fault, err))
+			}
+			return fmt.Errorf("node %s still has %s, whose tasks may be running: check that the node runs and that no controller puts pods back on it, "+
+				"then try again; `kubectl uncordon %[1]s` puts it back to work", d.NodeName, namePods(left))
+		}
+	}
+}
+
+// round deletes the Node's pods and returns them. It cordons the Node each time, since the node may have registered it again.
+func (d *Drainer) round(ctx context.Context) ([]*corev1.Pod, error) {
+	if err := d.changeNode(ctx, func(node *corev1.Node) bool {
+		changed := !node.Spec.Unschedulable
+		node.Spec.Unschedulable = true
+		return changed
+	}); err != nil {
+		return nil, err
+	}
+	var pods []*corev1.Pod
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return d.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
+	})
+	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", d.NodeName).String()}
+	if err := pages.EachListItem(ctx, onNode, func(object runtime.Object) error {
+		if pod := object.(*corev1.Pod); blocksDrain(pod) {
+			pods = append(pods, pod)
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	var group errgroup.Group
+	group.SetLimit(concurrentDeletes)
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		group.Go(func() error {
+			options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+			if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil && *grace == 0 {
+				// With no grace period, the pod would be gone before its task has stopped.
+				options.GracePeriodSeconds = new(int64(1))
+			}
+			if err := d.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options); !infra.Outdated(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return pods, group.Wait()
+}
+
+func blocksDrain(pod *corev1.Pod) bool {
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
+		// The node has already removed this pod, and only finalizers keep the object.
+		return false
+	}
+	// A DaemonSet's pod is never launched, and would come back in spite of the cordon.
+	owner := metav1.GetControllerOf(pod)
+	return owner == nil || owner.Kind != "DaemonSet" || pod.Status.Phase != corev1.PodPending
+}
+
+// tieNodeToRole makes the ClusterRole the Node's owner, so that the garbage collector removes both together.
+// A Node that was deleted earlier would be registered again by the running node.
+func (d *Drainer) tieNodeToRole(ctx context.Context) error {
+	if d.ClusterRole == "" {
+		return nil
+	}
+	role, err := d.Kube.RbacV1().ClusterRoles().Get(ctx, d.ClusterRole, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, _ = fmt.Fprintf(d.Out, "there is no ClusterRole %s: delete the Node yourself\n", d.ClusterRole)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return d.changeNode(ctx, func(node *corev1.Node) bool {
+		if slices.ContainsFunc(node.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == role.UID }) {
+			return false
+		}
+		node.OwnerReferences = append(node.OwnerReferences,
+			metav1.OwnerReference{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: role.Name, UID: role.UID})
+		return true
+	})
+}
+
+// changeNode stores a change, if there is one. A missing Node is no fault: the node may never have started.
+func (d *Drainer) changeNode(ctx context.Context, change func(*corev1.Node) bool) error {
+	nodes := d.Kube.CoreV1().Nodes()
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := nodes.Get(ctx, d.NodeName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if node.Labels["type"] != "virtual-kubelet" {
+			return errNotVirtual
+		}
+		if change(node) {
+			_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
+		}
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+var errNotVirtual = errors.New("it is not a virtual node: check --node-name")
+
+func namePods(pods []*corev1.Pod) string {
+	var names []string
+	for _, pod := range pods[:min(len(pods), maxPodsNamed)] {
+		names = append(names, pod.Namespace+"/"+pod.Name)
+	}
+	if more := len(pods) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, ", ")
+}

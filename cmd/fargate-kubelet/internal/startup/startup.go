@@ -1,0 +1,87 @@
+// Package startup checks AWS and Kubernetes before a replica runs the node, and
+// keeps a replica that AWS refuses from taking over from one that works.
+package startup
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+)
+
+const (
+	checkTimeout  = 8 * time.Second
+	kubeRetryGap  = 2 * time.Second
+	awsRecheckGap = 5 * time.Second
+)
+
+// Checks are those of one replica.
+type Checks struct {
+	ECS      *infra.ECS
+	Queue    *infra.Queue
+	Kube     kubernetes.Interface
+	Log      *slog.Logger
+	NodeName string
+
+	awsFault atomic.Pointer[error]
+}
+
+// Run waits for the API server and identifies its cluster. A refusal by AWS is an error only at a first
+// installation: once there is a Node, a replica that stayed away would have its running pods evicted.
+func (c *Checks) Run(ctx context.Context) (Cluster, error) {
+	switch fault, outage := c.askAWS(ctx); {
+	case ctx.Err() != nil:
+		return Cluster{}, ctx.Err()
+	case fault != nil && !c.nodeExists(ctx):
+		return Cluster{}, fault
+	case fault != nil:
+		c.Log.Error("AWS refuses the node; starting all the same, to keep its pods", "error", fault)
+		c.awsFault.Store(&fault)
+		go c.recheckAWS(ctx)
+	case outage != nil:
+		c.Log.Warn("AWS does not answer; starting all the same", "error", outage)
+	}
+	return awaitKube(ctx, c.Log, c.readCluster)
+}
+
+// AWSFault returns the refusal that Run met, until AWS accepts the replica.
+func (c *Checks) AWSFault() error {
+	if fault := c.awsFault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
+// askAWS returns a fault for a wrong setting, credential or permission, and an outage for any other failure.
+func (c *Checks) askAWS(ctx context.Context) (fault, outage error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	queueChecked := make(chan error, 1)
+	go func() { queueChecked <- c.Queue.Check(ctx) }()
+	_, clusterErr := c.ECS.Check(ctx)
+	for _, err := range []error{clusterErr, <-queueChecked} {
+		if infra.Permanent(err) {
+			return err, nil
+		}
+		outage = cmp.Or(outage, err)
+	}
+	return nil, outage
+}
+
+func (c *Checks) recheckAWS(ctx context.Context) {
+	for pause.For(ctx, awsRecheckGap) == nil {
+		if fault, outage := c.askAWS(ctx); fault != nil {
+			c.awsFault.Store(&fault)
+		} else if outage == nil {
+			c.awsFault.Store(nil)
+			c.Log.Info("AWS accepts the node again")
+			return
+		}
+	}
+}
