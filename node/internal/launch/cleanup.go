@@ -7,33 +7,25 @@ import (
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
-)
-
-const (
-	passesPerRetention = 4
-	maxPassGap         = 15 * time.Minute
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/retention"
 )
 
 // CleanUp removes this node's task definitions once they have been unused for
-// retention, until ctx ends. inUse gives those of live tasks, and whether all are known.
-func (l *Launcher) CleanUp(ctx context.Context, retention time.Duration, inUse func() (map[string]bool, bool)) {
-	if retention <= 0 {
-		return
-	}
-	for {
-		if pause.For(ctx, min(retention/passesPerRetention, maxPassGap)) != nil {
-			return
-		}
-		err := l.definitions.cleanUp(ctx, taskdef.FamilyPrefix(l.cfg.StartedBy), retention, inUse)
-		if err != nil && ctx.Err() == nil {
-			l.cfg.Log.WarnContext(ctx, "cannot clean up task definitions; trying again later", "error", err)
-		}
-	}
+// period, until ctx ends. inUse gives those of live tasks, and whether all are known.
+func (l *Launcher) CleanUp(ctx context.Context, period time.Duration, inUse func() (map[string]bool, bool)) {
+	l.definitions.keepCleaningUp(ctx, taskdef.FamilyPrefix(l.cfg.StartedBy), period, inUse)
 }
 
-func (d *definitions) cleanUp(ctx context.Context, prefix string, retention time.Duration, inUse func() (map[string]bool, bool)) error {
+func (d *definitions) keepCleaningUp(ctx context.Context, prefix string, period time.Duration, inUse func() (map[string]bool, bool)) {
+	retention.Run(ctx, period, func() {
+		if err := d.cleanUp(ctx, prefix, period, inUse); err != nil && ctx.Err() == nil {
+			d.log.WarnContext(ctx, "cannot clean up task definitions; trying again later", "error", err)
+		}
+	})
+}
+
+func (d *definitions) cleanUp(ctx context.Context, prefix string, period time.Duration, inUse func() (map[string]bool, bool)) error {
 	active, err := d.ecs.ListDefinitions(ctx, prefix, false)
 	if err != nil {
 		return err
@@ -46,7 +38,12 @@ func (d *definitions) cleanUp(ctx context.Context, prefix string, retention time
 	if !complete {
 		return nil
 	}
-	expired := d.usage.expired(slices.Concat(active, inactive), live, time.Now(), retention)
+	// A task that was live at the last pass may have run until just now.
+	for arn := range d.wasLive {
+		d.usage.Use(arn)
+	}
+	d.wasLive = live
+	expired := d.usage.Expired(slices.Concat(active, inactive), live, period)
 	kept := func(arn string) bool { return !expired[arn] }
 	deregistered, err := d.deregister(ctx, slices.DeleteFunc(active, kept), inUse)
 	return errors.Join(err, d.ecs.DeleteDefinitions(ctx, append(deregistered, slices.DeleteFunc(inactive, kept)...)))
@@ -57,12 +54,12 @@ func (d *definitions) deregister(ctx context.Context, arns []string, inUse func(
 	for _, arn := range arns {
 		gone, err := d.ecs.DeregisterDefinition(ctx, arn, func() bool {
 			live, complete := inUse()
-			return complete && !live[arn] && d.usage.retire(arn)
+			return complete && !live[arn] && d.usage.Retire(arn)
 		})
 		if err != nil {
 			if infra.Permanent(err) {
-				// Or a role that may not deregister would pile up revisions.
-				d.usage.reprieve(arn)
+				// Left retired, the revision would be replaced, and a role that may not deregister would pile up revisions.
+				d.usage.Restore(arn)
 			}
 			return done, err
 		}

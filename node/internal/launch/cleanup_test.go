@@ -3,8 +3,6 @@ package launch
 import (
 	"context"
 	"sync"
-	"testing"
-	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -60,22 +58,4 @@ func deniedCleanUp(f *fixture) {
 	}
 	f.launch(f.request(simpleSpec))
 	f.wantCalls("RegisterTaskDefinition", 1)
-}
-
-func TestAnyUseRestartsTheRetention(t *testing.T) {
-	u, start := newUsage(), time.Now()
-	expiredAt := func(minutes time.Duration) bool {
-		return u.expired([]string{"arn"}, nil, start.Add(minutes*time.Minute), time.Hour)["arn"]
-	}
-	if expiredAt(0) || expiredAt(59) || !expiredAt(60) {
-		t.Fatal("it did not expire an hour after it was first seen")
-	}
-	u.hold(t.Context(), "pod", "arn")
-	u.release("pod")
-	if u.retire("arn") || expiredAt(61) || expiredAt(120) || !expiredAt(121) {
-		t.Fatal("a brief use did not keep it for another hour")
-	}
-	if !u.retire("arn") || u.hold(t.Context(), "pod", "arn") {
-		t.Error("a retired revision was held")
-	}
 }

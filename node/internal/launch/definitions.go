@@ -8,9 +8,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/retention"
 )
 
 // maxDefinitions bounds the cache. A miss costs one read, not a registration.
@@ -23,16 +25,18 @@ type definitions struct {
 	ecs     *infra.ECS
 	log     *slog.Logger
 	arns    *lru.Cache
-	usage   *usage
+	usage   usage
 	flights singleflight.Group
+	// wasLive holds the definitions of the tasks that were live at the last pass of the clean-up.
+	wasLive map[string]bool
 }
 
 func newDefinitions(client *infra.ECS, log *slog.Logger) *definitions {
-	return &definitions{ecs: client, log: log, arns: lru.New(maxDefinitions), usage: newUsage()}
+	return &definitions{ecs: client, log: log, arns: lru.New(maxDefinitions), usage: usage{retention.NewTracker(clock.RealClock{})}}
 }
 
-// ensure returns the definition's ARN, held for the pod. Replicas that ask together
-// share one look-up, and one of them takes over if its caller is cancelled.
+// ensure returns the definition's ARN, held for the pod. Pods that ask for one family together
+// share one look-up, and another of them takes over if the pod that began it is cancelled.
 func (d *definitions) ensure(ctx context.Context, uid types.UID, def *ecs.RegisterTaskDefinitionInput) (string, error) {
 	for ctx.Err() == nil {
 		flight := d.flights.DoChan(*def.Family, func() (any, error) {
@@ -48,7 +52,7 @@ func (d *definitions) ensure(ctx context.Context, uid types.UID, def *ecs.Regist
 			if result.Err != nil && !errors.Is(result.Err, errAbandoned) {
 				return "", result.Err
 			}
-			if arn, _ := result.Val.(string); result.Err == nil && d.usage.hold(ctx, uid, arn) {
+			if arn, _ := result.Val.(string); result.Err == nil && d.usage.Hold(ctx, uid, arn) {
 				return arn, nil
 			}
 		}
@@ -56,16 +60,19 @@ func (d *definitions) ensure(ctx context.Context, uid types.UID, def *ecs.Regist
 	return "", ctx.Err()
 }
 
+// release lets the clean-up remove the definition that ensure gave the pod.
+func (d *definitions) release(uid types.UID) { d.usage.Release(uid) }
+
 func (d *definitions) findOrRegister(ctx context.Context, def *ecs.RegisterTaskDefinitionInput) (string, error) {
 	family := *def.Family
-	if arn := d.cached(family); arn != "" && !d.usage.isRetired(arn) {
+	if arn := d.cached(family); arn != "" && !d.usage.IsRetired(arn) {
 		return arn, nil
 	}
 	arn, err := d.ecs.FindDefinition(ctx, family)
 	if err != nil {
 		return "", err
 	}
-	if arn == "" || d.usage.isRetired(arn) {
+	if arn == "" || d.usage.IsRetired(arn) {
 		if arn, err = d.ecs.RegisterDefinition(ctx, def); err != nil {
 			return "", err
 		}

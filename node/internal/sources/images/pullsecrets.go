@@ -13,20 +13,26 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/retention"
 )
 
 const (
 	ensureTimeout = 30 * time.Second
-	// The waits between tries double, and come to about 6 s.
-	ensureTries    = 7
-	firstWait      = 100 * time.Millisecond
+	// arnLifetime is how long a secret that somebody else deleted can go unnoticed.
+	arnLifetime    = time.Minute
+	maxCachedARNs  = 20_000
 	maxSecretBytes = 65_536
 	description    = "Registry credentials for ECS, copied from an imagePullSecret. fargate-kubelet removes them once unused."
 )
+
+// nameTakenBackoff waits about 6 s in all for a deletion to free a secret's name.
+var nameTakenBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}
 
 var errNameTaken = errors.New("an earlier copy in Secrets Manager is still being deleted")
 
@@ -50,11 +56,13 @@ type PullSecretsConfig struct {
 // PullSecrets keeps one secret in Secrets Manager for each namespace and
 // credential that pods pull with. It is safe for concurrent use.
 type PullSecrets struct {
-	cfg     PullSecretsConfig
-	prefix  string
-	usage   usage
+	cfg    PullSecretsConfig
+	prefix string
+	usage  *retention.Tracker
+	// arns holds, by name, the ARNs that AWS has confirmed lately.
+	arns    *cache.LRUExpireCache
 	flights singleflight.Group
-	// everStored tells a node that uses the feature from one that has no need of its permissions.
+	// everStored stays false on a node with no pull secrets, which needs no permissions and so gets no warnings.
 	everStored atomic.Bool
 }
 
@@ -67,7 +75,8 @@ func NewPullSecrets(cfg PullSecretsConfig) *PullSecrets {
 	return &PullSecrets{
 		cfg:    cfg,
 		prefix: "fargate-kubelet/" + cfg.NodeName + "/" + cfg.ClusterID + "/",
-		usage:  usage{clock: cfg.Clock, records: map[string]*record{}},
+		usage:  retention.NewTracker(cfg.Clock),
+		arns:   cache.NewLRUExpireCacheWithClock(maxCachedARNs, cfg.Clock),
 	}
 }
 
@@ -103,8 +112,8 @@ func (p *PullSecrets) Ensure(ctx context.Context, namespace, image string, pullS
 		return "", fmt.Errorf("the pull secret for image %q exceeds the %d bytes that Secrets Manager holds", image, maxSecretBytes)
 	}
 	arn, err = shared(ctx, &p.flights, name, ensureTimeout, func(ctx context.Context) (string, error) {
-		if arn := p.usage.use(name); arn != "" {
-			return arn, nil
+		if arn, cached := p.arns.Get(name); cached && p.usage.Use(arn.(string)) {
+			return arn.(string), nil
 		}
 		return p.store(ctx, name, value)
 	})
@@ -117,10 +126,7 @@ func (p *PullSecrets) Ensure(ctx context.Context, namespace, image string, pullS
 // store never updates a secret: its name follows from its value.
 func (p *PullSecrets) store(ctx context.Context, name, value string) (string, error) {
 	var forced string
-	for try := range ensureTries {
-		if try > 0 && pause.For(ctx, firstWait<<(try-1)) != nil {
-			return "", errNameTaken
-		}
+	for backoff := nameTakenBackoff; ; {
 		arn, deleting, err := p.cfg.Secrets.Find(ctx, name)
 		if err == nil && arn == "" {
 			arn, err = p.cfg.Secrets.Create(ctx, name, description, value)
@@ -130,16 +136,19 @@ func (p *PullSecrets) store(ctx context.Context, name, value string) (string, er
 			return "", err
 		case arn == "":
 			// Another replica was first, or a deletion has not finished.
-		case !deleting && p.usage.confirm(name, arn):
+		case !deleting && p.usage.Use(arn):
+			p.arns.Add(name, arn, arnLifetime)
 			p.everStored.Store(true)
 			return arn, nil
 		case arn != forced:
-			// Deleted by hand, it would hold the name for a recovery window of up to 30 days.
+			// A secret that was deleted by hand would hold the name for a recovery window of up to 30 days.
 			if err := p.cfg.Secrets.Delete(ctx, arn); err != nil {
 				return "", err
 			}
 			forced = arn
 		}
+		if backoff.Steps == 0 || pause.For(ctx, backoff.Step()) != nil {
+			return "", errNameTaken
+		}
 	}
-	return "", errNameTaken
 }

@@ -109,7 +109,7 @@ func TestASecretDeletedByHandComesBack(t *testing.T) {
 	r := newReplica(t, cloud, "c1")
 	first := r.ensure("a")
 	must(secretsmanager.NewFromConfig(cloud.SDKConfig()).DeleteSecret(t.Context(), &secretsmanager.DeleteSecretInput{SecretId: &first}))
-	r.clock.Step(arnLifetime)
+	r.clock.Step(arnLifetime + time.Nanosecond)
 	second := r.ensure("a")
 	equal(t, stored(cloud), []string{second})
 }
