@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 )
@@ -14,12 +15,12 @@ import (
 const (
 	// concurrentCalls bounds the deletes in flight, and the visibility changes likewise.
 	concurrentCalls = 32
-	// deleteLinger lets a batch fill. It delays no status: that is already written.
+	// deleteLinger lets a batch fill. It delays no status, which is written before its message is deleted.
 	deleteLinger = 20 * time.Millisecond
-	// After the last try the message comes back, proves stale and is deleted then.
-	maxDeleteTries     = 5
-	firstDeleteBackoff = 100 * time.Millisecond
 )
+
+// deleteBackoff allows five tries. After the last, the message comes back, is found stale and is deleted then.
+var deleteBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 4}
 
 func newCallGroup() *errgroup.Group {
 	calls := new(errgroup.Group)
@@ -63,8 +64,8 @@ func (c *consumer) delete(ctx context.Context, batch []*heldMessage) {
 			continue
 		}
 		held := batch[i]
-		if tries, again := c.held.afterDelete(held, receipts[i], err == nil); again {
-			time.AfterFunc(firstDeleteBackoff<<(tries-1), func() { c.held.toDelete <- held })
+		if delay, again := c.held.afterDelete(held, receipts[i], err == nil); again {
+			time.AfterFunc(delay, func() { c.held.toDelete <- held })
 		} else if err != nil {
 			c.warn("cannot delete a handled message; it will be delivered again", err)
 		}

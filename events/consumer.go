@@ -6,11 +6,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
+	"math"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
@@ -22,12 +23,12 @@ const (
 	// Steady receivers always poll. Spare ones join while there is a backlog.
 	steadyReceivers = 4
 	spareReceivers  = 12
-	// One cut connection is no outage.
+	// A single broken connection is not reported as an outage.
 	failuresUntilUnreachable = 3
-
-	firstReceiveBackoff = 100 * time.Millisecond
-	maxReceiveBackoff   = 5 * time.Second
 )
+
+// receiveBackoff waits 50 to 100 ms after the first failure, and 2.5 to 5 s in the end.
+var receiveBackoff = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 2500 * time.Millisecond, Steps: math.MaxInt}
 
 // Sink takes the snapshots. Its methods are called from many goroutines.
 type Sink interface {
@@ -37,7 +38,7 @@ type Sink interface {
 	// or under a lock. During an API server outage it is simply late; at
 	// shutdown it may never come.
 	Offer(s task.Snapshot, done func(metrics.EventOutcome))
-	// QueueReachable is told whether receives work, at least at each change.
+	// QueueReachable is called with whether receives work, at least at each change.
 	QueueReachable(ok bool)
 }
 
@@ -114,14 +115,13 @@ func run(ctx context.Context, cfg Config, limits limits) error {
 }
 
 func (c *consumer) receiveSteadily(ctx context.Context) {
-	backoff := firstReceiveBackoff
+	backoff := receiveBackoff
 	for ctx.Err() == nil {
 		if _, ok := c.receive(ctx); ok {
-			backoff = firstReceiveBackoff
-			continue
+			backoff = receiveBackoff
+		} else {
+			_ = pause.For(ctx, backoff.Step())
 		}
-		_ = pause.For(ctx, backoff/2+rand.N(backoff/2))
-		backoff = min(2*backoff, maxReceiveBackoff)
 	}
 }
 
@@ -149,7 +149,7 @@ func (c *consumer) receive(ctx context.Context) (more, ok bool) {
 	if err == nil || ctx.Err() == nil {
 		c.noteHealth(err)
 	}
-	// A long poll returns at the first message, so a second means that they queued.
+	// A long poll returns at the first message, so a second one shows that messages were waiting.
 	if more = len(messages) > 1; more {
 		select {
 		case c.backlog <- struct{}{}:
@@ -170,7 +170,7 @@ func (c *consumer) receive(ctx context.Context) (more, ok bool) {
 	return more, err == nil
 }
 
-// handle reports whether the message took a place among the held.
+// handle reports whether the message took one of the places that were reserved in the held set.
 func (c *consumer) handle(message infra.Message, hiddenUntil time.Time) bool {
 	snapshot, err := decode(message.Body)
 	otherType := errors.Is(err, errOtherType)

@@ -7,17 +7,18 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 )
 
 // heldMessage is a message received and not yet deleted. The set's lock guards it.
 type heldMessage struct {
-	id          string
-	receipt     string
-	hiddenUntil time.Time
-	finished    bool
-	deleteTries int
+	id            string
+	receipt       string
+	hiddenUntil   time.Time
+	finished      bool
+	deleteRetries wait.Backoff
 }
 
 // heldSet is the bounded set of held messages. It does no I/O.
@@ -50,7 +51,7 @@ func (s *heldSet) add(message infra.Message, hiddenUntil time.Time) (held *heldM
 	defer s.mu.Unlock()
 	held, known := s.byID[message.ID]
 	if !known {
-		held = &heldMessage{id: message.ID}
+		held = &heldMessage{id: message.ID, deleteRetries: deleteBackoff}
 		s.byID[message.ID] = held
 		s.gauge.Inc()
 	}
@@ -87,19 +88,18 @@ func (s *heldSet) receipts(batch []*heldMessage) []string {
 	return receipts
 }
 
-// afterDelete drops the message, or says which try comes next. A delete with
+// afterDelete drops the message, or says when to try again. A delete with
 // an outdated receipt reports success and may do nothing, so it is repeated.
-func (s *heldSet) afterDelete(held *heldMessage, receipt string, deleted bool) (tries int, again bool) {
+func (s *heldSet) afterDelete(held *heldMessage, receipt string, deleted bool) (delay time.Duration, again bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held.deleteTries++
-	if (!deleted || receipt != held.receipt) && held.deleteTries < maxDeleteTries {
-		return held.deleteTries, true
+	if (!deleted || receipt != held.receipt) && held.deleteRetries.Steps > 0 {
+		return held.deleteRetries.Step(), true
 	}
 	delete(s.byID, held.id)
 	s.gauge.Dec()
 	s.room.Release(1)
-	return held.deleteTries, false
+	return 0, false
 }
 
 // expiring returns the messages that reappear within margin. Those that have
