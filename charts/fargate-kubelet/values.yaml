@@ -79,6 +79,7 @@ resources:
     cpu: 100m
     memory: 256Mi
   limits:
+    # GOMEMLIMIT is set to 90% of this, unless extraEnv sets it.
     memory: 1Gi
 # With no replica running, the Node goes NotReady and its pods are evicted.
 priorityClassName: system-cluster-critical

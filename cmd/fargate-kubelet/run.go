@@ -66,9 +66,6 @@ type process struct {
 func run(ctx context.Context, o *options) error {
 	p := &process{options: o, metrics: metrics.New(), log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))}
 	clientlog.Route(os.Stderr, o.logLevel)
-	if os.Getenv("GOGC") == "" {
-		go tuneCollector(ctx)
-	}
 
 	var err error
 	if p.clients, err = newClients(ctx, o, p.metrics); err != nil {

@@ -60,6 +60,45 @@ func TestChartKeepsTextAsText(t *testing.T) {
 	expect(t, "the node's name is set", slices.Contains(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: "FARGATE_KUBELET_NODE_NAME", Value: "1e3"}), true)
 }
 
+func TestChartSetsGoMemoryLimitBelowTheContainers(t *testing.T) {
+	t.Parallel()
+	limit := func(memory any) map[string]any {
+		return map[string]any{"resources": map[string]any{"limits": map[string]any{"memory": memory}}}
+	}
+	for _, c := range []struct {
+		values map[string]any
+		want   string
+	}{
+		{map[string]any{}, "966367641"},
+		{limit("512Mi"), "483183820"},
+		{limit("1.5Gi"), "1449551462"},
+		{limit("2G"), "1800000000"},
+		{limit("1e9"), "900000000"},
+		{limit(2_000_000_000), "1800000000"},
+		{limit("1288490188800m"), "1159641169"},
+		{limit("0"), ""},
+		{limit(nil), ""},
+		{map[string]any{"resources": map[string]any{"limits": nil}}, ""},
+		{map[string]any{"extraEnv": []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "300MiB"}}}, "300MiB"},
+	} {
+		out, err := helmCommand(t, "template", chartDir, fullValues, valuesFlag(t, c.values), "--show-only=templates/deployment.yaml").CombinedOutput()
+		if err != nil {
+			t.Fatalf("with %v: %v\n%s", c.values, err, out)
+		}
+		var deployment appsv1.Deployment
+		must(t, yaml.UnmarshalStrict(out, &deployment))
+		var got []string
+		for _, variable := range deployment.Spec.Template.Spec.Containers[0].Env {
+			if variable.Name == "GOMEMLIMIT" {
+				got = append(got, variable.Value)
+			}
+		}
+		if !slices.Equal(got, strings.Fields(c.want)) {
+			t.Errorf("with %v, GOMEMLIMIT is %q, want %q", c.values, got, c.want)
+		}
+	}
+}
+
 func TestChartWithEverythingOn(t *testing.T) {
 	// Its hosts and CRDs would disturb other tests.
 	in := start(t, options{privatePlane: true, noNode: true}).prepareInstallation()

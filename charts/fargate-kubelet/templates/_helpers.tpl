@@ -45,6 +45,21 @@ app.kubernetes.io/component: node
 {{- toString . | replace "$" "$$" | quote -}}
 {{- end -}}
 
+{{/*
+GOMEMLIMIT in bytes: 90% of the memory limit, which leaves room for the memory that Go does not count.
+The Downward API could give only the whole limit. It is empty if there is no limit, or if extraEnv sets the variable.
+*/}}
+{{- define "fargate-kubelet.goMemoryLimit" -}}
+{{- $limit := (.Values.resources.limits | default dict).memory | default 0 | toString | trim -}}
+{{- $unit := regexFind "[A-Za-z]*$" $limit -}}
+{{- $units := dict "" 1 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 -}}
+{{- $bytes := mulf (trimSuffix $unit $limit) (get $units $unit) 0.9 | int64 -}}
+{{- range .Values.extraEnv -}}
+{{- if eq .name "GOMEMLIMIT" }}{{ $bytes = 0 }}{{ end -}}
+{{- end -}}
+{{- if gt $bytes 0 }}{{ $bytes }}{{ end -}}
+{{- end -}}
+
 {{/* Terms are alternatives, so each of the user's must carry the exclusion. */}}
 {{- define "fargate-kubelet.affinity" -}}
 {{- $affinity := deepCopy (.Values.affinity | default dict) -}}

@@ -99,6 +99,10 @@ spec:
               value: {{ include "fargate-kubelet.literal" $value }}
             {{- end }}
             {{- end }}
+            {{- with include "fargate-kubelet.goMemoryLimit" . }}
+            - name: GOMEMLIMIT
+              value: {{ . | quote }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
