@@ -12,7 +12,7 @@ FUZZTIME ?= 30s
 SIM := ./syncer/internal/sim
 # All but the race detector builds as a release does, so that dependencies are compiled once.
 STATIC := CGO_ENABLED=0 GOFLAGS='$(shell go env GOFLAGS) -trimpath'
-INSTALL := $(STATIC) go run ./internal/sandbox/tools/install
+INSTALL := $(STATIC) go run ./hack/install
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 REVISION ?= $(shell git rev-parse --verify --quiet HEAD 2>/dev/null || echo unknown)

@@ -2,18 +2,16 @@ package events
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 // TestConsumerOnMoto checks our reading of SQS against someone else's.
@@ -35,13 +33,7 @@ func TestConsumerOnMoto(t *testing.T) {
 
 func startMoto(t *testing.T) (endpoint string) {
 	t.Helper()
-	bin, err := tools.Conda(t.Context(), "moto", "moto=5.1", "flask", "flask-cors", "jsonpath-ng")
-	if errors.Is(err, tools.ErrNoMicromamba) && os.Getenv("CI") != "true" {
-		t.Skip("moto needs micromamba on PATH")
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	bin := filepath.Dir(devtools.Paths(t, "moto")[0])
 	address, err := child.FreeAddress()
 	if err != nil {
 		t.Fatal(err)

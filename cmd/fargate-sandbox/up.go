@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fargate-kubelet/fargate-kubelet/examples"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/filelock"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/filelock"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 )
 

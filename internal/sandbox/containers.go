@@ -15,7 +15,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 // LauncherImage is the launcher's name in the sandbox's registry.
@@ -24,10 +24,10 @@ const LauncherImage = "sandbox.invalid/fargate-launcher:local"
 // Isolate installs what needs the internet, and then calls network.Enter: the program starts again,
 // so call it before anything that must happen once. Real containers are available if unavailable is nil.
 func Isolate(ctx context.Context) (unavailable, err error) {
-	if _, err := tools.Kubernetes(ctx); err != nil {
+	if _, err := toolcache.Kubernetes(ctx); err != nil {
 		return nil, err
 	}
-	_, _ = tools.Busybox(ctx) // the registry reports its absence, and copes
+	_, _ = toolcache.Busybox(ctx) // the registry reports its absence, and copes
 	return network.Enter(), nil
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 )
 
 const chart = "charts/fargate-kubelet"
@@ -73,9 +73,9 @@ func chartValues(t *testing.T, tr tree) (l list) {
 // chartObjects renders the chart with a release's example of every value. An upgrade would delete
 // an object that has lost its name, and Kubernetes refuses a change of selector.
 func chartObjects(t *testing.T, tr, release tree) (l list) {
-	helm, err := tools.Helm(t.Context())
+	helm, err := devtools.Install(t.Context(), "helm")
 	must(t, err)
-	rendered := tr.run(t, helm, "template", "release", chart, "--values", filepath.Join(release.source, chart, "ci/full-values.yaml"))
+	rendered := tr.run(t, helm[0], "template", "release", chart, "--values", filepath.Join(release.source, chart, "ci/full-values.yaml"))
 	for document := range strings.SplitSeq(rendered, "\n---\n") {
 		var object struct {
 			Kind     string

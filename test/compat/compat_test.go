@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 )
 
 const repository = "../.."
@@ -75,8 +75,8 @@ func compare(t *testing.T, before, after tree) []string {
 	return slices.Compact(broken)
 }
 
-func releases(t *testing.T) []tools.Release {
-	all, err := tools.Releases(t.Context(), repository)
+func releases(t *testing.T) []devtools.Release {
+	all, err := devtools.Releases(t.Context())
 	must(t, err)
 	return all
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,10 +17,10 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 const (
@@ -30,17 +29,14 @@ const (
 )
 
 // Helm is installed before TestMain leaves the internet behind.
-var helmPath, errHelm = tools.Helm(context.Background())
+var helmPaths, errHelm = devtools.Install(context.Background(), "helm")
 
 func helmCommand(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	if errors.Is(errHelm, tools.ErrNoMicromamba) && os.Getenv("CI") != "true" {
-		t.Skip(errHelm)
-	}
-	must(t, errHelm)
+	devtools.Check(t, errHelm)
 	// go test reuses a result until a file that the test itself read changes.
 	must(t, filepath.WalkDir(chartDir, func(_ string, _ os.DirEntry, err error) error { return err }))
-	cmd := exec.CommandContext(t.Context(), helmPath, args...)
+	cmd := exec.CommandContext(t.Context(), helmPaths[0], args...)
 	cmd.Env = []string{"HOME=" + t.TempDir()}
 	return cmd
 }

@@ -12,12 +12,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 // These are built before TestMain, as there is no internet inside the namespaces.
-var releases, releasesErr = tools.Releases(context.Background(), repositoryRoot)
+var releases, releasesErr = devtools.Releases(context.Background())
 
 // A build is a node and the image of the launcher that it is given.
 type build struct{ node, launcherImage string }

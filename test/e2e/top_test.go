@@ -12,12 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 // metrics-server is installed before TestMain leaves the internet behind.
-var metricsServerPath, errMetricsServer = tools.MetricsServer(context.Background())
+var metricsServerPaths, errMetricsServer = devtools.Install(context.Background(), "metrics-server")
 
 // The API server has no certificate for aggregation, so its calls to metrics-server are anonymous.
 const metricsAPI = `
@@ -53,7 +53,7 @@ func (e *env) startMetricsServer() {
 	host, port, err := net.SplitHostPort(address)
 	must(e.t, err)
 	dir, admin := e.t.TempDir(), e.Plane.Kubeconfig()
-	server, err := child.Start(child.Spec{Path: metricsServerPath, LogPath: filepath.Join(dir, "log"), Args: []string{
+	server, err := child.Start(child.Spec{Path: metricsServerPaths[0], LogPath: filepath.Join(dir, "log"), Args: []string{
 		"--kubeconfig=" + admin, "--authentication-kubeconfig=" + admin, "--authorization-kubeconfig=" + admin, "--authentication-skip-lookup",
 		"--kubelet-certificate-authority=" + e.Plane.CAFile(), "--kubelet-use-node-status-port",
 		"--metric-resolution=15s", "--bind-address=" + host, "--secure-port=" + port, "--cert-dir=" + dir,

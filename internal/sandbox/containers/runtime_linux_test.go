@@ -19,7 +19,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 const busybox = "busybox:1.36"
@@ -27,7 +27,7 @@ const busybox = "busybox:1.36"
 var unavailable error
 
 func TestMain(m *testing.M) {
-	_, _ = tools.Busybox(context.Background()) // while the internet is in reach; the registry copes without
+	_, _ = toolcache.Busybox(context.Background()) // while the internet is in reach; the registry copes without
 	unavailable = network.Enter()
 	os.Exit(m.Run())
 }

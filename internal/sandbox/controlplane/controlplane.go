@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 const (
@@ -41,7 +41,7 @@ type Options struct {
 // ControlPlane is a running control plane.
 type ControlPlane struct {
 	options  Options
-	programs tools.Programs
+	programs toolcache.Programs
 	ca       *keyPair
 	config   *rest.Config
 	client   kubernetes.Interface
@@ -57,7 +57,7 @@ func Start(ctx context.Context, options Options) (*ControlPlane, error) {
 	if options.Dir == "" {
 		return nil, errors.New("the control plane needs a folder: set Options.Dir")
 	}
-	programs, err := tools.Kubernetes(ctx)
+	programs, err := toolcache.Kubernetes(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -55,7 +55,7 @@ func builtIn(repository, identifier string, standIns bool) func() (*built, error
 }
 
 func findBusybox() string {
-	program, err := tools.Busybox(context.Background())
+	program, err := toolcache.Busybox(context.Background())
 	if err != nil {
 		slog.Warn("The sandbox's images use this machine's tools, read-only, in place of busybox. Put a static busybox on PATH, or run make tools.", "cause", err)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/filelock"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/filelock"
 )
 
 // Pulled is an image that is ready to run.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 )
 
 type manifest struct {
@@ -21,9 +21,9 @@ type manifest struct {
 
 func render(t *testing.T, template string, values object) (m manifest) {
 	t.Helper()
-	helm, err := tools.Helm(t.Context())
+	helm, err := devtools.Install(t.Context(), "helm")
 	must(t, err)
-	must(t, yaml.Unmarshal(run(t, helm, "template", "release", chart, "--show-only", "templates/"+template,
+	must(t, yaml.Unmarshal(run(t, helm[0], "template", "release", chart, "--show-only", "templates/"+template,
 		"--values", chart+"/ci/full-values.yaml", "--values", writeYAML(t, values)), &m))
 	return m
 }

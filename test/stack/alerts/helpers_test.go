@@ -11,7 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 )
 
 const (
@@ -87,7 +87,5 @@ func run(t *testing.T, program string, args ...string) []byte {
 
 func prometheusProgram(t *testing.T, name string) string {
 	t.Helper()
-	bin, err := tools.Prometheus(t.Context())
-	must(t, err)
-	return filepath.Join(bin, name)
+	return filepath.Join(devtools.Paths(t, "prometheus")[0], name)
 }

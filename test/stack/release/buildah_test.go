@@ -12,7 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 const (
@@ -33,9 +34,10 @@ type builder struct {
 
 func newBuilder(t *testing.T) *builder {
 	t.Helper()
-	program, netavarkDir, err := tools.Buildah(t.Context())
+	paths, err := devtools.Install(t.Context(), "buildah")
 	need(t, err)
-	busybox, err := tools.Busybox(t.Context())
+	program, netavarkDir := paths[0], paths[1]
+	busybox, err := toolcache.Busybox(t.Context())
 	need(t, err)
 	fillModuleCache(t)
 

@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 // runSandbox starts the sandbox in binDir from an empty folder, waits for the
 // manifest's pod to be Ready, stops it, and returns what it printed.
 func runSandbox(t *testing.T, binDir, manifest string) string {
 	t.Helper()
-	kubernetes, err := tools.Kubernetes(t.Context())
+	kubernetes, err := toolcache.Kubernetes(t.Context())
 	need(t, err)
 	outside := shell{dir: t.TempDir()}
 	log, err := os.Create(filepath.Join(outside.dir, "output"))

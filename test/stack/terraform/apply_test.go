@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 const (
@@ -67,8 +67,7 @@ func TestApplyAgainstMoto(t *testing.T) {
 	t.Run("each node gets its own events and no others", func(t *testing.T) { checkRouting(t, cfg, first, second) })
 	t.Run("the policy grants what the node calls and no more", func(t *testing.T) { checkPolicyMatchesCalls(t, first) })
 	t.Run("the chart takes the values", func(t *testing.T) {
-		helm, err := tools.Helm(t.Context())
-		installed(t, err)
+		helm := devtools.Paths(t, "helm")[0]
 		must(t, os.WriteFile(filepath.Join(w.root, "values.json"), raw["chart_values"], 0o644))
 		manifests := string(w.run(t, ".", helm, "template", "node", "charts/fargate-kubelet", "--kube-version", "1.34.0",
 			"--values", "values.json", "--set", "image.repository=registry.example.com/fargate-kubelet"))
@@ -90,8 +89,7 @@ func TestApplyAgainstMoto(t *testing.T) {
 
 // startMoto also points the workspace at it.
 func startMoto(t *testing.T, w *workspace) aws.Config {
-	path, err := tools.Moto(t.Context())
-	installed(t, err)
+	path := devtools.Paths(t, "moto")[0]
 	address, err := child.FreeAddress()
 	must(t, err)
 	host, port, err := net.SplitHostPort(address)

@@ -6,7 +6,6 @@ package terraform_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,34 +15,34 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/devtools"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/tools"
 )
 
 const repository = "../../.."
 
 // workspace is a copy of the module and the chart, so that no test writes to the checkout.
 type workspace struct {
-	tools.TerraformKit
-	root string
-	env  []string
+	Tofu, TFLint string
+	root         string
+	env          []string
 }
 
 func newWorkspace(t *testing.T) *workspace {
 	t.Helper()
-	kit, err := tools.Terraform(t.Context())
-	installed(t, err)
-	w := &workspace{TerraformKit: kit, root: t.TempDir()}
+	paths := devtools.Paths(t, "terraform")
+	providers := paths[2]
+	w := &workspace{Tofu: paths[0], TFLint: paths[1], root: t.TempDir()}
 	w.env = append(child.Environ(w.root), "TF_IN_AUTOMATION=1", "TF_INPUT=0", "AWS_EC2_METADATA_DISABLED=true")
 	for _, dir := range []string{"terraform", "charts"} {
 		w.copy(t, filepath.Join(repository, dir), dir)
 	}
 
 	// OpenTofu looks under its own registry's name, and follows a link only at the last level.
-	platforms, err := filepath.Glob(filepath.Join(kit.Providers, "*", "*", "*"))
+	platforms, err := filepath.Glob(filepath.Join(providers, "*", "*", "*"))
 	must(t, err)
 	for _, platform := range platforms {
-		link := filepath.Join(w.plugins(), "registry.opentofu.org", "hashicorp", strings.TrimPrefix(platform, kit.Providers))
+		link := filepath.Join(w.plugins(), "registry.opentofu.org", "hashicorp", strings.TrimPrefix(platform, providers))
 		must(t, os.MkdirAll(filepath.Dir(link), 0o755))
 		must(t, os.Symlink(platform, link))
 	}
@@ -103,14 +102,6 @@ func (w *workspace) init(t *testing.T, dir string) {
 }
 
 func tail(out []byte) []byte { return out[max(0, len(out)-4000):] }
-
-func installed(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, tools.ErrNoMicromamba) && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	}
-	must(t, err)
-}
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -1,4 +1,4 @@
-package tools
+package toolcache
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// extractDeb puts the files of a Debian package under dir.
-func extractDeb(ctx context.Context, dir, name string) error {
+// ExtractDeb puts the files of a Debian package under dir.
+func ExtractDeb(ctx context.Context, dir, name string) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return err
 	}

@@ -1,11 +1,10 @@
-package tools
+package toolcache
 
 import (
 	"context"
 	_ "embed"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -29,7 +28,7 @@ var sourceCommands = []struct{ name, pkg string }{
 	{"kubectl", "k8s.io/kubernetes/cmd/kubectl"},
 }
 
-func sourceEntry() (entry, error) { return cacheEntry("kubernetes-source", sourceMod, sourceSum) }
+func sourceEntry() (Entry, error) { return NewEntry("kubernetes-source", sourceMod, sourceSum) }
 
 // BuildKubernetes builds the control plane from Go modules, once, and returns
 // the folder of its programs.
@@ -40,12 +39,12 @@ func BuildKubernetes(ctx context.Context) (binDir string, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 90*time.Minute)
 	defer cancel()
-	return built.fill(ctx, func(dir string) error {
+	return built.Fill(ctx, func(dir string) error {
 		ldflags, err := linkerFlags(sourceMod)
 		if err != nil {
 			return err
 		}
-		if err := os.MkdirAll(built.bin(), 0o755); err != nil {
+		if err := os.MkdirAll(built.Bin(), 0o755); err != nil {
 			return err
 		}
 		for name, text := range map[string]string{"go.mod": sourceMod, "go.sum": sourceSum} {
@@ -53,10 +52,10 @@ func BuildKubernetes(ctx context.Context) (binDir string, err error) {
 				return err
 			}
 		}
-		progress("Building Kubernetes and etcd into %s (first run only; about 11 minutes on 2 cores)", dir)
+		Progress("Building Kubernetes and etcd into %s (first run only; about 11 minutes on 2 cores)", dir)
 		for i, command := range sourceCommands {
 			step := fmt.Sprintf("[%d/%d] %s", i+1, len(sourceCommands), command.name)
-			if err := runGo(ctx, dir, step, nil, "build", "-buildvcs=false", "-ldflags", ldflags, "-o", filepath.Join(built.bin(), command.name), command.pkg); err != nil {
+			if err := RunGo(ctx, dir, step, nil, "build", "-buildvcs=false", "-ldflags", ldflags, "-o", filepath.Join(built.Bin(), command.name), command.pkg); err != nil {
 				return err
 			}
 		}
@@ -77,32 +76,4 @@ func linkerFlags(mod string) (string, error) {
 		}
 	}
 	return strings.Join(flags, " "), nil
-}
-
-// runGo runs a long go command in dir, and shows that it is still at work.
-func runGo(ctx context.Context, dir, step string, env []string, args ...string) error {
-	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir = dir
-	cmd.Env = append(append(os.Environ(), "GOWORK=off", "GOFLAGS="), env...)
-	var out strings.Builder
-	cmd.Stdout, cmd.Stderr = &out, &out
-	cmd.WaitDelay = 5 * time.Second
-	done := make(chan error, 1)
-	go func() { done <- cmd.Run() }()
-
-	progress("%s", step)
-	start := time.Now()
-	tick := time.NewTicker(20 * time.Second)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			progress("%s: %s so far", step, time.Since(start).Round(time.Second))
-		case err := <-done:
-			if err != nil {
-				return fmt.Errorf("%s: go %s: %w\n%s", step, args[0], err, out.String())
-			}
-			return nil
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package tools
+package toolcache
 
 import (
 	"errors"
@@ -44,12 +44,12 @@ func TestMissingMicromambaIsRecognisable(t *testing.T) {
 
 func TestInstallsOnceAndAgainAfterAFailure(t *testing.T) {
 	isolate(t)
-	e, err := cacheEntry("tool", "1.0")
+	e, err := NewEntry("tool", "1.0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	broken := errors.New("broken")
-	if _, err := e.fill(t.Context(), func(dir string) error {
+	if _, err := e.Fill(t.Context(), func(dir string) error {
 		return errors.Join(os.Mkdir(dir, 0o755), broken)
 	}); !errors.Is(err, broken) {
 		t.Fatalf("got %v", err)
@@ -59,7 +59,7 @@ func TestInstallsOnceAndAgainAfterAFailure(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 4 {
 		wg.Go(func() {
-			if _, err := e.fill(t.Context(), func(dir string) error {
+			if _, err := e.Fill(t.Context(), func(dir string) error {
 				installs.Add(1)
 				return os.Mkdir(dir, 0o755) // fails if the broken attempt was left behind
 			}); err != nil {

@@ -1,4 +1,4 @@
-package tools
+package main
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
 // released lists the commits that users may run, oldest first. Every promise is tested against each.
@@ -16,40 +18,33 @@ var released = []string{
 	"4413ec578caa1fa3df032f8dad9609d2700fd423",
 }
 
-// Release is a released commit, taken from git history.
-type Release struct {
-	// Name is the start of the commit's hash.
-	Name string
-	// Source holds its files, and Bin its commands.
-	Source, Bin string
-}
-
-// Releases unpacks and builds each released commit of the repository, once.
-func Releases(ctx context.Context, repository string) (all []Release, err error) {
+// releases unpacks and builds each released commit, once. For each it returns the
+// start of its hash, the folder of its files, and the folder of its commands.
+func releases(ctx context.Context) (all []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 	for _, commit := range released {
-		release, err := buildRelease(ctx, repository, commit)
+		release, err := buildRelease(ctx, ".", commit)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, release)
+		all = append(all, release...)
 	}
 	return all, nil
 }
 
-func buildRelease(ctx context.Context, repository, commit string) (Release, error) {
-	// Before the cache is read, so that a clone fails alike on every machine.
+func buildRelease(ctx context.Context, repository, commit string) ([]string, error) {
+	// The history is checked before the cache, so that a shallow clone fails alike on every machine.
 	if err := findCommit(ctx, repository, commit); err != nil {
-		return Release{}, err
+		return nil, err
 	}
-	built, err := cacheEntry("release", commit, runtime.Version())
+	built, err := toolcache.NewEntry("release", commit, runtime.Version())
 	if err != nil {
-		return Release{}, err
+		return nil, err
 	}
-	release := Release{Name: commit[:7], Source: filepath.Join(string(built), "source")}
-	release.Bin, err = built.fill(ctx, func(dir string) error {
-		if err := os.MkdirAll(release.Source, 0o755); err != nil {
+	name, source := commit[:7], filepath.Join(string(built), "source")
+	bin, err := built.Fill(ctx, func(dir string) error {
+		if err := os.MkdirAll(source, 0o755); err != nil {
 			return err
 		}
 		archive := filepath.Join(dir, "source.tar")
@@ -57,14 +52,14 @@ func buildRelease(ctx context.Context, repository, commit string) (Release, erro
 		if _, err := output(ctx, repository, "git", "archive", "--output", archive, commit); err != nil {
 			return err
 		}
-		if _, err := output(ctx, release.Source, "tar", "-xf", archive); err != nil {
+		if _, err := output(ctx, source, "tar", "-xf", archive); err != nil {
 			return err
 		}
-		// The Makefile's settings, so that dependencies are compiled once.
-		return runGo(ctx, release.Source, fmt.Sprintf("Building release %s into %s (first run only)", release.Name, dir),
-			[]string{"CGO_ENABLED=0"}, "build", "-trimpath", "-buildvcs=false", "-o", built.bin()+"/", "./cmd/...")
+		// These are the Makefile's settings, so that dependencies are compiled once.
+		return toolcache.RunGo(ctx, source, fmt.Sprintf("Building release %s into %s (first run only)", name, dir),
+			[]string{"CGO_ENABLED=0"}, "build", "-trimpath", "-buildvcs=false", "-o", built.Bin()+"/", "./cmd/...")
 	})
-	return release, err
+	return []string{name, source, bin}, err
 }
 
 func findCommit(ctx context.Context, repository, commit string) error {

@@ -1,4 +1,4 @@
-package tools
+package toolcache
 
 import (
 	"context"
@@ -41,14 +41,14 @@ func Kubernetes(ctx context.Context) (Programs, error) {
 
 func installKubernetes(ctx context.Context) (binDir string, err error) {
 	if built, err := sourceEntry(); err == nil && built.complete() {
-		return built.bin(), nil
+		return built.Bin(), nil
 	}
 	bin, err := Conda(ctx, "kubernetes", kubernetesPackages...)
 	if err == nil || ctx.Err() != nil {
 		return bin, err
 	}
 	if !errors.Is(err, ErrNoMicromamba) {
-		progress("%v", err)
+		Progress("%v", err)
 	}
 	return BuildKubernetes(ctx)
 }

@@ -1,4 +1,4 @@
-package tools
+package toolcache
 
 import (
 	"context"
@@ -20,27 +20,27 @@ func Busybox(ctx context.Context) (string, error) {
 	if path, err := exec.LookPath("busybox"); err == nil && isStatic(path) {
 		return path, nil
 	}
-	fetched, err := cacheEntry("busybox", busyboxPackage)
+	fetched, err := NewEntry("busybox", busyboxPackage)
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(fetched.bin(), "busybox")
+	path := filepath.Join(fetched.Bin(), "busybox")
 	if fetched.complete() {
 		return path, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	if _, err := fetched.fill(ctx, func(dir string) error { return fetchBusybox(ctx, dir, path) }); err != nil {
+	if _, err := fetched.Fill(ctx, func(dir string) error { return fetchBusybox(ctx, dir, path) }); err != nil {
 		return "", fmt.Errorf("no static busybox is on PATH, and Debian's could not be fetched: %w", err)
 	}
 	return path, nil
 }
 
 func fetchBusybox(ctx context.Context, dir, target string) error {
-	progress("Fetching %s into %s (first run only)", busyboxPackage, dir)
+	Progress("Fetching %s into %s (first run only)", busyboxPackage, dir)
 	root := filepath.Join(dir, "root")
 	defer func() { _ = os.RemoveAll(root) }()
-	if err := extractDeb(ctx, root, busyboxPackage); err != nil {
+	if err := ExtractDeb(ctx, root, busyboxPackage); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {

@@ -1,13 +1,14 @@
-package tools
+package main
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
 )
 
 func TestAMissingReleaseNamesItsCauseAndFix(t *testing.T) {
-	if _, err := exec.LookPath("git"); err != nil {
+	if _, err := exec.LookPath("git"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
