@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables in docs/terraform.md")
+var update = flag.Bool("update", false, "rewrite the lists in docs/terraform.md")
 
 const generatedFrom = "<!-- The rest is generated: go test -tags stack ./test/stack/terraform -run TestDocs -update -->\n"
 
@@ -22,17 +22,14 @@ func TestDocsListEveryInputAndOutput(t *testing.T) {
 	path := filepath.Join(repository, "docs", "terraform.md")
 	page, err := os.ReadFile(path)
 	must(t, err)
-	prose, tables, found := strings.Cut(string(page), generatedFrom)
+	prose, lists, found := strings.Cut(string(page), generatedFrom)
 	if !found {
 		t.Fatalf("%s lacks the line %q", path, generatedFrom)
 	}
-	want := "\n## Inputs\n\n" + inputTable(t, "terraform") +
-		"\n## Outputs\n\n" + outputTable(t, "terraform") +
-		"\n## Inputs of the EKS example\n\n" + inputTable(t, "terraform/examples/eks") +
-		"\n## Outputs of the EKS example\n\n" + outputTable(t, "terraform/examples/eks")
+	want := section(t, "The module", "terraform") + section(t, "The EKS example", "terraform/examples/eks")
 	if *update {
 		must(t, os.WriteFile(path, []byte(prose+generatedFrom+want), 0o644))
-	} else if diff := cmp.Diff(want, tables); diff != "" {
+	} else if diff := cmp.Diff(want, lists); diff != "" {
 		t.Fatalf("%s is out of date; run this test with -update (-module +page):\n%s", path, diff)
 	}
 }
@@ -53,45 +50,45 @@ func TestDocsHaveAnEntryForEveryAlarm(t *testing.T) {
 	}
 }
 
-func inputTable(t *testing.T, dir string) string {
-	rows := []string{"| Name | Type | Default | Meaning |\n|---|---|---|---|\n"}
+// section lists a module's names. The page leaves their meaning to the module's own descriptions.
+func section(t *testing.T, title, dir string) string {
+	var required, optional, outputs []string
 	for _, b := range blocks(t, dir, "variables.tf", "variable") {
-		value := "required"
-		if given := b.attribute("default"); given != "" {
-			value = "`" + given + "`"
+		if b.has("default") {
+			optional = append(optional, b.name)
+		} else {
+			required = append(required, b.name)
 		}
-		kind := strings.Replace(b.attribute("type"), "object({", "object)", 1)
-		rows = append(rows, fmt.Sprintf("| `%s` | `%s` | %s | %s |\n", b.name, kind, value, b.description()))
 	}
-	return strings.Join(rows, "")
-}
-
-func outputTable(t *testing.T, dir string) string {
-	rows := []string{"| Name | Meaning |\n|---|---|\n"}
 	for _, b := range blocks(t, dir, "outputs.tf", "output") {
-		rows = append(rows, fmt.Sprintf("| `%s` | %s |\n", b.name, b.description()))
+		outputs = append(outputs, b.name)
 	}
-	return strings.Join(rows, "")
+	item := func(label, file string, names []string) string {
+		return fmt.Sprintf("- [%s](../%s/%s): `%s`\n", label, dir, file, strings.Join(names, "`, `"))
+	}
+	return "\n## " + title + "\n\n" +
+		item("Required inputs", "variables.tf", required) +
+		item("Optional inputs", "variables.tf", optional) +
+		item("Outputs", "outputs.tf", outputs)
 }
 
 type block struct{ name, body string }
 
-// blocks relies on the layout that tofu fmt and tflint enforce.
+// blocks requires each block to have a description. It relies on the layout that tofu fmt and tflint enforce.
 func blocks(t *testing.T, dir, file, kind string) []block {
 	source, err := os.ReadFile(filepath.Join(repository, dir, file))
 	must(t, err)
 	var found []block
 	for _, match := range regexp.MustCompile(`(?ms)^`+kind+` "(\w+)" \{$(.*?)^\}`).FindAllStringSubmatch(string(source), -1) {
-		found = append(found, block{match[1], match[2]})
+		b := block{match[1], match[2]}
+		if !b.has("description") {
+			t.Errorf("%s/%s: %s has no description", dir, file, b.name)
+		}
+		found = append(found, b)
 	}
 	return found
 }
 
-func (b block) attribute(name string) string {
-	if match := regexp.MustCompile(`(?m)^  ` + name + ` += (.*)$`).FindStringSubmatch(b.body); match != nil {
-		return match[1]
-	}
-	return ""
+func (b block) has(attribute string) bool {
+	return regexp.MustCompile(`(?m)^  ` + attribute + ` += `).MatchString(b.body)
 }
-
-func (b block) description() string { return strings.Trim(b.attribute("description"), `"`) }
