@@ -21,8 +21,9 @@ func isState(c corev1.PodCondition) bool { return c.Type == Condition }
 
 // Stored returns a pod's encoded state, and whether it comes from the status.
 //
-// The annotation counts if the status has no state, or has moved on without it while the
-// annotation kept up. An earlier release does that, when the node has been rolled back.
+// The annotation is used if the status has no state. It is also used if it is the newer of the
+// two and the status has changed since the condition was written. That happens after a
+// rollback to a release that writes only the annotation.
 func Stored(pod *corev1.Pod) (text string, inStatus bool) {
 	annotation := pod.Annotations[Annotation]
 	i := slices.IndexFunc(pod.Status.Conditions, isState)
@@ -31,24 +32,17 @@ func Stored(pod *corev1.Pod) (text string, inStatus bool) {
 	}
 	condition := pod.Status.Conditions[i]
 	if annotation != condition.Message {
-		left, _ := Parse(condition.Message, pod.UID)
-		later, _ := Parse(annotation, pod.UID)
-		if later.Seq > left.Seq && (condition.Reason != outline(&pod.Status) || onlyReleases(left, later)) {
+		inCondition, _ := Parse(condition.Message, pod.UID)
+		inAnnotation, _ := Parse(annotation, pod.UID)
+		if inAnnotation.Seq > inCondition.Seq && (condition.Reason != statusDigest(&pod.Status) || onlyReleases(inCondition, inAnnotation)) {
 			return annotation, false
 		}
 	}
 	return condition.Message, true
 }
 
-// onlyReleases reports the one step that no status shows, and that a run-once pod's state must never lose.
-func onlyReleases(from, to State) bool {
-	held := from.Task != "" && !from.Released
-	from.Seq, from.TaskVersion, from.Released = to.Seq, to.TaskVersion, true
-	return held && from == to
-}
-
-// outline sums the parts of a status that change as a pod's life goes on, and that only a node writes.
-func outline(status *corev1.PodStatus) string {
+// statusDigest sums the parts of a status that change as a pod's life goes on, and that only a node writes.
+func statusDigest(status *corev1.PodStatus) string {
 	sum := crc32.NewIEEE()
 	fmt.Fprintln(sum, status.Phase, status.Message, status.PodIP)
 	for _, list := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
@@ -63,7 +57,7 @@ func outline(status *corev1.PodStatus) string {
 
 // ConditionFor returns the condition that stores an encoded state beside a status.
 func ConditionFor(status *corev1.PodStatus, text string) corev1.PodCondition {
-	condition := corev1.PodCondition{Type: Condition, Status: corev1.ConditionTrue, Reason: outline(status), Message: text}
+	condition := corev1.PodCondition{Type: Condition, Status: corev1.ConditionTrue, Reason: statusDigest(status), Message: text}
 	if status.StartTime != nil {
 		condition.LastTransitionTime = *status.StartTime
 	}

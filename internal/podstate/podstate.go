@@ -1,6 +1,6 @@
 // Package podstate is what the node must remember of a pod, and where on the pod it is
 // kept. The text names its pod and carries a checksum, so that a copied or mistyped one
-// is known for what it is. The checksum is no defence against forgery.
+// is detected. The checksum is no defence against forgery.
 package podstate
 
 import (
@@ -27,9 +27,10 @@ const (
 // State is comparable with ==, provided that its times come from Time.
 type State struct {
 	UID types.UID `json:"uid"`
-	// Seq counts writes. It tells a write whose reply was lost from an old copy put back.
+	// Seq counts writes. It distinguishes a write whose reply was lost from an old copy that was put back.
 	Seq int64 `json:"seq"`
 
+	// Attempt, Open, Task, Released, Ended and Final are the stored form of the Stage.
 	Attempt int `json:"attempt,omitempty"`
 	// Open means that RunTask may have been sent for Attempt, with no known result.
 	Open bool `json:"open,omitempty"`
@@ -81,10 +82,11 @@ func (s State) Encode() string {
 	// Marshal fails only on years past 9999, which no clock here gives.
 	text, _ := json.Marshal(stored{formatVersion, s})
 	body := strings.TrimSuffix(string(text), "}")
-	return body + seal(body)
+	return body + checksumSuffix(body)
 }
 
-func seal(body string) string {
+// checksumSuffix is the last key of the stored JSON, with its closing brace.
+func checksumSuffix(body string) string {
 	return fmt.Sprintf(`%s%08x"}`, sumKey, crc32.ChecksumIEEE([]byte(body)))
 }
 
@@ -95,7 +97,7 @@ func Parse(text string, uid types.UID) (State, error) {
 	}
 	text = strings.TrimSpace(text)
 	end := strings.LastIndex(text, sumKey)
-	if end < 0 || text[end:] != seal(text[:end]) {
+	if end < 0 || text[end:] != checksumSuffix(text[:end]) {
 		return State{}, errors.New("it was edited: its checksum does not match")
 	}
 	var s stored

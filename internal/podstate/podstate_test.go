@@ -11,7 +11,7 @@ const goldenBody = `{"v":1,"uid":"u","seq":7,"attempt":3,"open":true,"since":"20
 	`"ended":true,"images":"a","initImages":"b","failures":2,"crashes":1,"failedAt":"2026-01-02T03:04:06.678Z",` +
 	`"nextTry":"2026-01-02T03:04:07.678Z","reason":"R","message":"M","avoidSubnet":"subnet-a","spotUnavailable":true,"final":"Failed"`
 
-func sealed(body string) string { return body + seal(body) }
+func sealed(body string) string { return body + checksumSuffix(body) }
 
 func TestStoredFormat(t *testing.T) {
 	since := Time(time.Date(2026, 1, 2, 4, 4, 5, 678_999_999, time.FixedZone("", 3600)))

@@ -1,6 +1,9 @@
 package task
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // MaxStopTimeout is the longest that ECS waits between its stop signal and SIGKILL.
 const MaxStopTimeout = 120 * time.Second
@@ -13,7 +16,7 @@ const (
 	Unknown Outcome = iota
 	// Launched means that the attempt has a task, from this call or an earlier one.
 	Launched
-	// Refused means that ECS has bound the token to a launch of nothing.
+	// Refused means that ECS launched nothing, and will give the same answer to this token again.
 	Refused
 	// Rejected means that this call launched nothing. An earlier one may have.
 	Rejected
@@ -61,3 +64,12 @@ const (
 	// ReasonMountError shows as the kubelet shows it: ContainerCreating, with a FailedMount Event.
 	ReasonMountError = "FailedMount"
 )
+
+// IsReason reports whether text is one of the Reason constants.
+func IsReason(text string) bool {
+	return slices.Contains([]string{
+		ReasonUnsupported, ReasonInvalidImageName, ReasonErrImagePull, ReasonConfigError, ReasonThrottled,
+		ReasonNoCapacity, ReasonQuota, ReasonNoAddress, ReasonDenied, ReasonUnavailable,
+		ReasonLaunchFailed, ReasonStartTimeout, ReasonLauncherUnreachable, ReasonMountError,
+	}, text)
+}

@@ -16,7 +16,7 @@ const (
 	StatusDeleted        = "DELETED"
 )
 
-// Source says how word of a task reached the node.
+// Source says how a snapshot or a report reached the node.
 type Source string
 
 // The sources, as they appear in metric labels.
@@ -93,8 +93,8 @@ func (s *Snapshot) Container(name string) *Container {
 	return nil
 }
 
-// ChangedAt is when ECS made this version. A read has no such field, so its
-// latest timestamp stands in, which can be much earlier.
+// ChangedAt is when ECS made this version. DescribeTasks does not give that time,
+// so the task's latest timestamp is used instead, which can be much earlier.
 func (s *Snapshot) ChangedAt() time.Time {
 	if !s.UpdatedAt.IsZero() {
 		return s.UpdatedAt

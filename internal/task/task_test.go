@@ -78,3 +78,20 @@ func TestChangedAt(t *testing.T) {
 		t.Errorf("an event changed at %d, want its own time, 5", got)
 	}
 }
+
+func TestContainerIDsKeepTheirFormat(t *testing.T) {
+	for text, id := range map[string]task.ContainerID{
+		"ecs://t1/main":   {Task: "t1", Container: "main"},
+		"ecs://t1/main#2": {Task: "t1", Container: "main", Restarts: 2},
+		"ecs:///main":     {Container: "main"},
+	} {
+		if got, ours := task.ParseContainerID(text); got != id || !ours || id.String() != text {
+			t.Errorf("%q reads as %#v (%t), and %#v is written as %q", text, got, ours, id, id)
+		}
+	}
+	for _, text := range []string{"", "containerd://t1/main"} {
+		if id, ours := task.ParseContainerID(text); ours || id != (task.ContainerID{}) {
+			t.Errorf("%q reads as %#v", text, id)
+		}
+	}
+}
