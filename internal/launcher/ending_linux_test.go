@@ -12,8 +12,8 @@ import (
 )
 
 // The kernel drops a signal that reaches a container's first process too early. So in
-// these tests only one party hears of the stop, and the others are never signalled.
-func TestAllEndWhenOneHearsOfTheStop(t *testing.T) {
+// these tests only one process learns of the stop, and the others are never signalled.
+func TestAllEndWhenOneLearnsOfTheStop(t *testing.T) {
 	t.Run("the node, before any container", func(t *testing.T) {
 		t.Parallel()
 		k := startTask(t)

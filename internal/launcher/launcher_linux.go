@@ -42,7 +42,7 @@ func Main(args []string) int {
 	return 0
 }
 
-// install copies the running binary to path, which never holds a part of it.
+// install copies the running binary to path. It renames the copy into place, so that nothing runs half of it.
 func install(path string) error {
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
@@ -53,20 +53,20 @@ func install(path string) error {
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(dir, ".launcher")
+	temp, err := os.CreateTemp(dir, ".launcher")
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
-	if _, err := io.Copy(draft, self); err != nil {
+	defer os.Remove(temp.Name())
+	defer temp.Close()
+	if _, err := io.Copy(temp, self); err != nil {
 		return err
 	}
-	if err := draft.Chmod(0o755); err != nil {
+	if err := temp.Chmod(0o755); err != nil {
 		return err
 	}
-	if err := draft.Close(); err != nil {
+	if err := temp.Close(); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temp.Name(), path)
 }

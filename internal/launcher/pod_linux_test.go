@@ -123,7 +123,7 @@ func TestNewNodeTakesOverPastIdleCallers(t *testing.T) {
 	k.agent.exits(0)
 }
 
-func TestVolumesLinksAndHosts(t *testing.T) {
+func TestVolumesSymlinksAndHosts(t *testing.T) {
 	t.Parallel()
 	k := startTask(t)
 	const dir = channel.VolumesDir + "/config"

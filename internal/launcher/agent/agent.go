@@ -1,5 +1,5 @@
-// Package agent is the task's one link to the node. It writes the volumes, tells each
-// shim when to start and stop, and reports what they say. No container ever waits for the node.
+// Package agent is the task's end of the channel to the node. It writes the volumes, tells each shim
+// when to start and stop, and reports the containers' states. Once it has the pod, it needs no node.
 package agent
 
 import (
@@ -19,16 +19,16 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 )
 
-// overtime is how long past the grace period the agent waits for a shim that is stuck.
-const overtime = 15 * time.Second
+// stuckShimWait is how long past the grace period the agent waits for a shim that is stuck.
+const stuckShimWait = 15 * time.Second
 
 type agent struct {
 	volumes *volumes
 	// port is where the node connects.
 	port int
-	// calls holds each waiting call by its token.
-	calls sync.Map
-	// launchValue checks the shims' proofs. It is empty if the node gave them none.
+	// pendingExecs holds each pendingExec by its token.
+	pendingExecs sync.Map
+	// launchValue checks the shims' proofs. It is empty if the node gave the shims no proofs.
 	launchValue string
 	secrets     redact.Set
 
@@ -36,9 +36,10 @@ type agent struct {
 	state
 	// changed is closed and replaced at each change. It wakes every goroutine that sends or waits.
 	changed chan struct{}
-	node    net.Conn
-	acked   int64
-	// events are not yet redacted.
+	// node is the control connection, or nil, and acked the last report acknowledged on it.
+	node  net.Conn
+	acked int64
+	// events wait to be sent, and are not yet redacted.
 	events []channel.Event
 }
 
@@ -56,28 +57,28 @@ func Run(root local.Root) error {
 		channel.KindExec:    serveStreams(maxExecs, "commands running", a.serveExec),
 		channel.KindForward: serveStreams(maxForwards, "forwarded connections", a.serveForward),
 	}
-	door, err := newDoor(os.Getenv(channel.EnvNodeKey), os.Getenv(channel.EnvLaunchValue), handlers)
+	server, err := newNodeServer(os.Getenv(channel.EnvNodeKey), os.Getenv(channel.EnvLaunchValue), handlers)
 	if err != nil {
 		return err
 	}
-	shims, err := listenForShims(root.Path(local.Socket))
+	shimListener, err := listenForShims(root.Path(local.Socket))
 	if err != nil {
 		return fmt.Errorf("listen for the pod's containers: %w", err)
 	}
-	defer shims.Close()
+	defer shimListener.Close()
 	host := ""
 	if root != "" {
 		host = "127.0.0.1"
 	}
-	nodes, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(os.Getenv(channel.EnvPort), strconv.Itoa(channel.DefaultPort))))
+	nodeListener, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(os.Getenv(channel.EnvPort), strconv.Itoa(channel.DefaultPort))))
 	if err != nil {
 		return fmt.Errorf("listen for the node: %w", err)
 	}
-	defer nodes.Close()
-	a.port = nodes.Addr().(*net.TCPAddr).Port
-	log.Printf("listening on %s", nodes.Addr())
-	go accept(shims, a.serveShims())
-	go accept(nodes, door.enter)
+	defer nodeListener.Close()
+	a.port = nodeListener.Addr().(*net.TCPAddr).Port
+	log.Printf("listening on %s", nodeListener.Addr())
+	go accept(shimListener, a.serveShims())
+	go accept(nodeListener, server.admit)
 	go a.watchForLostSignals(os.Getenv(envMetadata))
 	go func() {
 		<-signals
@@ -85,17 +86,23 @@ func Run(root local.Root) error {
 	}()
 
 	a.awaitStop()
-	var killAt time.Time
-	a.observe(func() { killAt = a.killAt })
-	a.await(time.After(time.Until(killAt.Add(overtime))), a.shimsGone)
-	var stay time.Duration
-	a.observe(func() { stay = a.stayLimit(time.Now()) })
-	a.await(time.After(stay), func() bool { return !a.awaitsRecord() })
-	a.await(time.After(local.AckWait), func() bool { return a.delivered(a.seq) })
+	a.awaitEnd()
 	return nil
 }
 
-// awaitStop returns once the stop has begun, and begins it when a signal is overdue.
+// awaitEnd waits for the shims to exit, then for the node to record their termination
+// messages, and then for it to acknowledge the last report. Each wait has a limit.
+func (a *agent) awaitEnd() {
+	var killAt time.Time
+	a.observe(func() { killAt = a.killAt })
+	a.await(time.After(time.Until(killAt.Add(stuckShimWait))), a.shimsGone)
+	var recordWait time.Duration
+	a.observe(func() { recordWait = a.recordWaitLimit(time.Now()) })
+	a.await(time.After(recordWait), func() bool { return !a.awaitsRecord() })
+	a.await(time.After(local.AckWait), func() bool { return a.delivered(a.seq) })
+}
+
+// awaitStop returns once the stop has begun, and begins it if ECS's signal is overdue.
 func (a *agent) awaitStop() {
 	for {
 		var stopping bool
@@ -116,7 +123,7 @@ func (a *agent) awaitStop() {
 	}
 }
 
-// update makes a change and all that follows from it.
+// update changes the state under the lock, begins the stop if that is now due, and wakes all who wait.
 func (a *agent) update(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -128,7 +135,7 @@ func (a *agent) update(change func()) {
 	a.changed = make(chan struct{})
 }
 
-// observe reads the state, and returns what announces the next change.
+// observe reads the state under the lock, and returns a channel that closes at the next change.
 func (a *agent) observe(read func()) <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -151,11 +158,11 @@ func (a *agent) await(timeout <-chan time.Time, condition func() bool) {
 	}
 }
 
-// delivered reports whether there is no point in waiting for the node to take in report seq.
+// delivered reports whether the node has acknowledged report seq, or is not connected to do so.
 func (a *agent) delivered(seq int64) bool { return a.node == nil || a.acked >= seq }
 
-// record keeps the newest events.
-func (a *agent) record(event channel.Event) {
+// queueEvent drops the oldest Event once a message's worth is waiting.
+func (a *agent) queueEvent(event channel.Event) {
 	event.Reason = channel.Clip(event.Reason, 64)
 	a.events = append(a.events, event)
 	a.events = a.events[max(0, len(a.events)-channel.MaxEvents):]
@@ -170,7 +177,7 @@ func (a *agent) volumeWritten(v channel.Volume, err error) {
 			return
 		}
 		message := fmt.Sprintf("MountVolume.SetUp failed for volume %q: %v", v.Name, err)
-		a.record(channel.Event{Warning: true, Reason: "FailedMount", Message: message})
+		a.queueEvent(channel.Event{Warning: true, Reason: "FailedMount", Message: message})
 		// After a failed update the earlier content still serves.
 		if _, written := a.stamps[v.Name]; !written {
 			a.unwritten[v.Name] = message

@@ -9,20 +9,20 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 )
 
-func TestTheLargestNewsFitsTheNodesLimit(t *testing.T) {
+func TestTheLargestMessageFitsTheNodesLimit(t *testing.T) {
 	// JSON spends six bytes on each of these.
 	text := strings.Repeat("\x01", 4096)
 	var a agent
 	for range 100 {
-		a.record(channel.Event{Message: text})
+		a.queueEvent(channel.Event{Message: text})
 	}
 	exit, report := &channel.Exit{Message: text}, &channel.Report{}
 	for range 10 {
 		report.Containers = append(report.Containers, channel.ContainerReport{Exit: exit, LastExit: exit})
 	}
-	news := channel.ToNode{Report: report, Events: a.events}
-	a.redact(&news)
-	for i, message := range pack(news) {
+	next := channel.ToNode{Report: report, Events: a.events}
+	a.redact(&next)
+	for i, message := range pack(next) {
 		if !fits(message) {
 			t.Errorf("message %d is too large", i)
 		}
@@ -45,7 +45,7 @@ func TestGraceIsOneBudgetFromTheFirstSignal(t *testing.T) {
 	}
 }
 
-func TestTheAgentStaysOnlyForAMessageThatANodeWillRecord(t *testing.T) {
+func TestTheAgentWaitsOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 	now := time.Unix(1000, 0)
 	for name, c := range map[string]struct {
 		runOnce bool
@@ -67,24 +67,24 @@ func TestTheAgentStaysOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 	} {
 		s := newState()
 		s.pod = &channel.Pod{RunOnce: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}
-		s.claims["a"] = &claim{}
+		s.shims["a"] = &shim{}
 		s.applyAck(1, new(int64(0)))
 		s.applyUpdate("a", local.Update{State: &channel.ContainerReport{Exit: &channel.Exit{Code: 1, Message: c.message}}}, now)
 		if s.shimGone("a", now); s.finished() {
 			s.beginStop(now)
 		}
 		if c.then(&s); s.awaitsRecord() != c.want {
-			t.Errorf("%s: the agent stays: %t", name, !c.want)
+			t.Errorf("%s: the agent waits: %t", name, !c.want)
 		}
 	}
 }
 
-func TestTheStayEndsBeforeECSKills(t *testing.T) {
+func TestTheWaitForARecordEndsBeforeECSKills(t *testing.T) {
 	s, now := newState(), time.Unix(1000, 0)
-	unsignalled := s.stayLimit(now)
+	unsignalled := s.recordWaitLimit(now)
 	s.takeSignal(now)
-	if late := s.stayLimit(now.Add(100 * time.Second)); unsignalled != time.Minute || late != 10*time.Second {
-		t.Errorf("the agent stays %s, and %s when its signal was 100 s ago", unsignalled, late)
+	if late := s.recordWaitLimit(now.Add(100 * time.Second)); unsignalled != time.Minute || late != 10*time.Second {
+		t.Errorf("the agent waits %s, and %s when its signal was 100 s ago", unsignalled, late)
 	}
 }
 
@@ -93,7 +93,7 @@ func TestAnEssentialExitMakesASignalDue(t *testing.T) {
 	for runOnce, want := range map[bool]time.Time{false: now.Add(ecsStopLag), true: {}} {
 		s := newState()
 		s.pod = &channel.Pod{RunOnce: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}
-		s.claims["a"] = &claim{}
+		s.shims["a"] = &shim{}
 		if s.shimGone("a", now); !s.signalDue.Equal(want) {
 			t.Errorf("run once %t: a signal is due at %v", runOnce, s.signalDue)
 		}

@@ -13,6 +13,7 @@ import (
 
 const writeTimeout = 2 * channel.Heartbeat
 
+// serveControl serves a control connection, in place of any earlier one.
 func (a *agent) serveControl(conn net.Conn) {
 	a.update(func() {
 		if a.node != nil {
@@ -20,6 +21,7 @@ func (a *agent) serveControl(conn net.Conn) {
 			go a.node.Close()
 		}
 		a.node, a.acked = conn, 0
+		// What the last node did not acknowledge counts as unsent.
 		a.unsentSince = a.unackedSince
 	})
 	defer a.update(func() {
@@ -43,7 +45,7 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	if !current {
 		return
 	}
-	// A secret is known before any program can read it.
+	// Secrets are noted for redaction before any program can read them.
 	if message.Pod != nil {
 		a.secrets.Put("environment", message.Pod.Secrets)
 	}
@@ -52,7 +54,7 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	}
 	if len(message.Volumes) > 0 {
 		a.volumes.write(message.Volumes)
-		// The task pays for what the agent holds.
+		// The agent's memory counts against the task's, so the message's is given back soon.
 		time.AfterFunc(time.Second, debug.FreeOSMemory)
 	}
 	a.update(func() {
@@ -73,7 +75,7 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 // sendReports sends only the newest state, so nothing queues behind a slow node.
 func (a *agent) sendReports(conn net.Conn) {
 	defer conn.Close()
-	// Early enough that a busy task is still heard within Heartbeat.
+	// quiet is short enough that a message from a busy task still arrives within Heartbeat.
 	const quiet = channel.Heartbeat * 2 / 3
 	heartbeat := time.NewTimer(quiet)
 	defer heartbeat.Stop()
@@ -88,25 +90,25 @@ func (a *agent) sendReports(conn net.Conn) {
 	var sent int64
 	for {
 		var current bool
-		var news channel.ToNode
+		var next channel.ToNode
 		var since time.Time
 		changed := a.observe(func() {
 			if current = a.node == conn; !current {
 				return
 			}
-			news.Events, a.events = a.events, nil
-			news.Redacted = a.pod != nil && a.pod.Redact
+			next.Events, a.events = a.events, nil
+			next.Redacted = a.pod != nil && a.pod.Redact
 			if sent != a.seq {
-				news.Report, since, sent = a.report(), a.markSent(), a.seq
+				next.Report, since, sent = a.report(), a.markSent(), a.seq
 			}
 		})
 		if !current {
 			return
 		}
-		if a.redact(&news); !since.IsZero() {
-			news.Age = new(time.Since(since))
+		if a.redact(&next); !since.IsZero() {
+			next.Age = new(time.Since(since))
 		}
-		for _, message := range pack(news) {
+		for _, message := range pack(next) {
 			if !send(message) {
 				return
 			}
@@ -126,35 +128,35 @@ func (a *agent) sendReports(conn net.Conn) {
 }
 
 // redact takes secrets out of the launcher's own texts, and only then cuts them to length.
-func (a *agent) redact(news *channel.ToNode) {
+func (a *agent) redact(next *channel.ToNode) {
 	hide := func(text string) string { return channel.Clip(a.secrets.Hide(text), channel.MaxText) }
-	for i := range news.Events {
-		news.Events[i].Message = hide(news.Events[i].Message)
+	for i := range next.Events {
+		next.Events[i].Message = hide(next.Events[i].Message)
 	}
-	if news.Report != nil {
-		for i, c := range news.Report.Containers {
-			news.Report.Containers[i] = c.WithTexts(hide)
+	if next.Report != nil {
+		for i, c := range next.Report.Containers {
+			next.Report.Containers[i] = c.WithTexts(hide)
 		}
 	}
 }
 
-// pack returns messages within MaxToNode. Events go no later than the report, whose Ack may let the task end.
-func pack(news channel.ToNode) []channel.ToNode {
-	if news.Report == nil && len(news.Events) == 0 {
+// pack splits and shortens a message to fit MaxToNode. Events go no later than the report, whose Ack may let the task end.
+func pack(next channel.ToNode) []channel.ToNode {
+	if next.Report == nil && len(next.Events) == 0 {
 		return nil
 	}
-	if news.Report == nil || fits(news) {
-		return []channel.ToNode{news}
+	if next.Report == nil || fits(next) {
+		return []channel.ToNode{next}
 	}
-	events := channel.ToNode{Events: news.Events, Redacted: news.Redacted}
-	news.Events = nil
-	for limit := channel.MaxTerminationMessage; limit > 0 && !fits(news); limit /= 2 {
-		for i := range news.Report.Containers {
-			c := &news.Report.Containers[i]
+	events := channel.ToNode{Events: next.Events, Redacted: next.Redacted}
+	next.Events = nil
+	for limit := channel.MaxTerminationMessage; limit > 0 && !fits(next); limit /= 2 {
+		for i := range next.Report.Containers {
+			c := &next.Report.Containers[i]
 			c.Message, c.Exit, c.LastExit = channel.Clip(c.Message, limit), clipExit(c.Exit, limit), clipExit(c.LastExit, limit)
 		}
 	}
-	return []channel.ToNode{events, news}
+	return []channel.ToNode{events, next}
 }
 
 func fits(message channel.ToNode) bool {

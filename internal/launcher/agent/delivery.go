@@ -9,21 +9,23 @@ import (
 )
 
 const (
-	// maxStay outlasts a failover of the node, with the new leader's dialling.
-	maxStay = time.Minute
+	// maxRecordWait is how long the agent waits for the node to record termination messages.
+	// It outlasts a failover of the node, with the new leader's dialling.
+	maxRecordWait = time.Minute
 	// lastExit is how long after its stop signal the agent exits at the latest. ECS would kill it at 120 s.
 	lastExit = 110 * time.Second
 )
 
-// delivery is how far the containers' news has come on its way to the pod's status.
+// delivery tracks the containers' changes on their way to the pod's status: sent, acknowledged, and then recorded.
 type delivery struct {
 	// unsentSince and unackedSince date the oldest change that has not been sent, or acknowledged. Zero is none.
 	unsentSince, unackedSince time.Time
 	sentSeq                   int64
-	// recorded is the node's last Recorded. It is nil under a node that tells none.
+	// recorded is the node's last Recorded. It is nil with an older node, which sends none.
 	recorded *int64
-	// dismissed says that someone wants the task gone more than its termination messages.
-	dismissed   bool
+	// skipRecordWait is set when the pod is deleted, or someone stops a task whose work is done.
+	skipRecordWait bool
+	// ownSignalAt is when the agent got its stop signal.
 	ownSignalAt time.Time
 }
 
@@ -32,7 +34,7 @@ func (s *state) containerChanged(now time.Time) {
 	s.unsentSince, s.unackedSince = cmp.Or(s.unsentSince, now), cmp.Or(s.unackedSince, now)
 }
 
-// markSent returns when the oldest news in the present report happened, or zero.
+// markSent returns when the oldest change in the present report happened, or zero.
 func (s *state) markSent() (since time.Time) {
 	since, s.unsentSince, s.sentSeq = s.unsentSince, time.Time{}, s.seq
 	return since
@@ -46,23 +48,23 @@ func (s *state) applyAck(seq int64, recorded *int64) {
 
 // awaitsRecord reports whether a termination message would be lost with the agent: ECS keeps only exit codes.
 func (s *state) awaitsRecord() bool {
-	return s.recorded != nil && !s.dismissed && s.anyClaim(func(c *claim) bool {
+	return s.recorded != nil && !s.skipRecordWait && s.anyShim(func(c *shim) bool {
 		return c.report.Exit != nil && c.report.Exit.Message != "" && c.exitSeq > *s.recorded
 	})
 }
 
-// stayLimit is how long the agent may wait for that, once the containers have ended.
-func (s *state) stayLimit(now time.Time) time.Duration {
+// recordWaitLimit is how long the agent may wait for the node to record termination messages, once the containers have ended.
+func (s *state) recordWaitLimit(now time.Time) time.Duration {
 	if s.ownSignalAt.IsZero() {
-		return maxStay
+		return maxRecordWait
 	}
-	return min(maxStay, s.ownSignalAt.Add(lastExit).Sub(now))
+	return min(maxRecordWait, s.ownSignalAt.Add(lastExit).Sub(now))
 }
 
-// stoppedByOthers reports whether a stop signal now would be someone's wish to end a task whose work is done.
-// After an essential container's exit, or an init container's failure, ECS sends one of its own accord.
+// stoppedByOthers reports whether a stop signal now must come from someone's StopTask on a task whose work is done.
+// After an essential container's exit, or an init container's failure, ECS sends one unasked.
 func (s *state) stoppedByOthers() bool {
 	return s.pod != nil && s.pod.RunOnce && s.stopping && s.shimsGone() && !slices.ContainsFunc(s.pod.Containers, func(c channel.Container) bool {
-		return c.Role == channel.RoleInit && !s.claims[c.Name].succeeded()
+		return c.Role == channel.RoleInit && !s.shims[c.Name].succeeded()
 	})
 }

@@ -12,23 +12,22 @@ import (
 )
 
 const (
-	// ECS allows ten containers in a task.
-	maxClaims          = 16
 	maxShimConnections = 64
 	maxHello           = 1 << 10
 	helloTimeout       = 10 * time.Second
 )
 
+// listenForShims renames the socket into place, so that a shim that sees it can connect.
 func listenForShims(path string) (net.Listener, error) {
-	draft := path + "~"
-	_ = os.Remove(draft)
-	listener, err := net.Listen("unix", draft)
+	temp := path + "~"
+	_ = os.Remove(temp)
+	listener, err := net.Listen("unix", temp)
 	if err != nil {
 		return nil, err
 	}
 	// Containers run as any user.
-	if err = os.Chmod(draft, 0o666); err == nil {
-		err = os.Rename(draft, path)
+	if err = os.Chmod(temp, 0o666); err == nil {
+		err = os.Rename(temp, path)
 	}
 	if err != nil {
 		_ = listener.Close()
@@ -45,36 +44,37 @@ func (a *agent) serveShims() func(net.Conn) {
 			defer func() { <-slots }()
 			defer conn.Close()
 			var hello local.Hello
-			if conn.SetDeadline(time.Now().Add(helloTimeout)) != nil || channel.Read(conn, maxHello, &hello) != nil || conn.SetDeadline(time.Time{}) != nil {
+			if readWithin(conn, helloTimeout, maxHello, &hello) != nil {
 				return
 			}
 			switch {
-			case !a.proves(hello):
+			case !a.authentic(hello):
 				_ = channel.Write(conn, local.Order{Refusal: fmt.Sprintf("this is not container %q: its %s is missing or wrong", hello.Container, channel.EnvProof)})
 			case hello.Kind == local.KindClaim:
 				a.serveClaim(conn, hello.Container)
 			case hello.Kind == local.KindExec:
-				a.answerCall(conn, hello)
+				a.answerExec(conn, hello)
 			}
 		}()
 	}
 }
 
-// proves reports whether the caller is the container that it names, as far as the launch lets that be known.
-func (a *agent) proves(hello local.Hello) bool {
+// authentic reports whether the caller is the container that it names. An older node gives no proofs, and every caller then passes.
+func (a *agent) authentic(hello local.Hello) bool {
 	return a.launchValue == "" || hmac.Equal([]byte(hello.Proof), []byte(channel.ContainerProof(a.launchValue, hello.Container)))
 }
 
+// serveClaim serves a container's shim until its process ends. Only the first shim to claim a name gets it.
 func (a *agent) serveClaim(conn net.Conn, name string) {
 	var refusal string
 	a.update(func() {
 		switch {
-		case a.claims[name] != nil:
+		case a.shims[name] != nil:
 			refusal = fmt.Sprintf("container %q has been started already", name)
-		case len(a.claims) >= maxClaims, a.pod != nil && a.index(name) < 0:
+		case len(a.shims) >= channel.MaxContainers, a.pod != nil && a.index(name) < 0:
 			refusal = unknownContainer(name)
 		default:
-			a.claims[name] = &claim{conn: conn, at: time.Now(), report: channel.ContainerReport{Name: name}}
+			a.shims[name] = &shim{conn: conn, connectedAt: time.Now(), report: channel.ContainerReport{Name: name}}
 		}
 	})
 	if refusal != "" {
@@ -91,7 +91,7 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 		a.update(func() {
 			if update.Event != nil {
 				update.Event.Container, update.Event.Message = name, string(update.Message)
-				a.record(*update.Event)
+				a.queueEvent(*update.Event)
 			}
 			a.applyUpdate(name, update, time.Now())
 		})
@@ -100,7 +100,7 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 
 func unknownContainer(name string) string { return fmt.Sprintf("the pod has no container %q", name) }
 
-// sendOrders tells a shim each time that what is wanted of it changes.
+// sendOrders sends a shim its Order each time that it changes.
 func (a *agent) sendOrders(conn net.Conn, name string) {
 	var last local.Order
 	var lastKillAt time.Time
@@ -109,7 +109,7 @@ func (a *agent) sendOrders(conn net.Conn, name string) {
 		var order local.Order
 		var killAt time.Time
 		var gone bool
-		changed := a.observe(func() { order, killAt, gone = a.order(name, started), a.killAt, a.claims[name].gone })
+		changed := a.observe(func() { order, killAt, gone = a.order(name, started), a.killAt, a.shims[name].gone })
 		if gone {
 			return
 		}
@@ -129,9 +129,9 @@ func (a *agent) sendOrders(conn net.Conn, name string) {
 }
 
 func (a *agent) order(name string, started bool) local.Order {
-	c, index := a.claims[name], a.index(name)
+	c, index := a.shims[name], a.index(name)
 	order := local.Order{Stop: a.stopping, MaySignal: a.stopping && a.maySignal(index), MayExit: c.exitSeq != 0 && a.delivered(c.exitSeq)}
-	order.Linger = a.mustLinger(index)
+	order.HoldExit = a.mustHoldExit(index)
 	switch {
 	case a.pod == nil:
 	case index < 0:

@@ -12,11 +12,13 @@ import (
 
 // state holds the pod's progress and decides what comes next. It does no I/O.
 type state struct {
-	pod    *channel.Pod
-	claims map[string]*claim
-	seq    int64
+	pod   *channel.Pod
+	shims map[string]*shim
+	// seq is the Seq of the next report.
+	seq int64
+	// stamps has the stamp of each volume that has been written.
 	stamps map[string]string
-	// unwritten says why each volume that has no content yet has none.
+	// unwritten has the error of each volume that has never been written.
 	unwritten map[string]string
 
 	// killAt is the end of the grace period, once the pod is ending. Nothing starts after that.
@@ -30,25 +32,25 @@ type state struct {
 	delivery
 }
 
-// claim is a container whose shim has connected.
-type claim struct {
-	conn   net.Conn
-	at     time.Time
-	report channel.ContainerReport
-	// everStarted outlasts a sidecar's restarts.
+// shim is what the agent knows of a container whose shim has connected. Its methods take nil for one that has not.
+type shim struct {
+	conn        net.Conn
+	connectedAt time.Time
+	report      channel.ContainerReport
+	// everStarted stays set through a sidecar's restarts.
 	everStarted bool
-	// exitSeq is the first report with the container's exit.
+	// exitSeq is the Seq of the first report with the container's exit.
 	exitSeq int64
 	// gone says that the shim's process has ended.
 	gone bool
 }
 
 func newState() state {
-	return state{seq: 1, claims: map[string]*claim{}, stamps: map[string]string{}, unwritten: map[string]string{}}
+	return state{seq: 1, shims: map[string]*shim{}, stamps: map[string]string{}, unwritten: map[string]string{}}
 }
 
-func (c *claim) ended() bool     { return c != nil && (c.gone || c.report.Exit != nil) }
-func (c *claim) succeeded() bool { return c != nil && c.report.Exit != nil && c.report.Exit.Code == 0 }
+func (c *shim) ended() bool     { return c != nil && (c.gone || c.report.Exit != nil) }
+func (c *shim) succeeded() bool { return c != nil && c.report.Exit != nil && c.report.Exit.Code == 0 }
 
 func (s *state) containers() []channel.Container {
 	if s.pod == nil {
@@ -68,12 +70,14 @@ func (s *state) grace() time.Duration {
 	return local.Seconds(s.pod.GraceSeconds)
 }
 
+// mayStart holds a container back until the volumes are written, the init containers
+// before it have succeeded, and the sidecars before it have started.
 func (s *state) mayStart(index int) bool {
 	if !s.killAt.IsZero() || len(s.unwritten) > 0 {
 		return false
 	}
 	for _, earlier := range s.pod.Containers[:index] {
-		c := s.claims[earlier.Name]
+		c := s.shims[earlier.Name]
 		if earlier.Role == channel.RoleInit && !c.succeeded() || earlier.Role == channel.RoleSidecar && (c == nil || !c.everStarted) {
 			return false
 		}
@@ -81,64 +85,8 @@ func (s *state) mayStart(index int) bool {
 	return true
 }
 
-// maySignal holds a sidecar back until all that began after it have ended.
-func (s *state) maySignal(index int) bool {
-	if index < 0 || s.pod.Containers[index].Role != channel.RoleSidecar {
-		return true
-	}
-	return !slices.ContainsFunc(s.pod.Containers[index+1:], func(later channel.Container) bool {
-		c := s.claims[later.Name]
-		return c != nil && !c.ended()
-	})
-}
-
-// essential reports whether ECS stops the task when this container exits.
-func (s *state) essential(index int) bool {
-	return index >= 0 && !s.pod.RunOnce && s.pod.Containers[index].Role == channel.RoleApp
-}
-
-// mustLinger holds back an essential container's exit while others still stop:
-// ECS would end the task, and cut their grace period down to its own limit.
-func (s *state) mustLinger(index int) bool {
-	if !s.stopping || !s.essential(index) {
-		return false
-	}
-	for name, c := range s.claims {
-		if name != s.pod.Containers[index].Name && !c.ended() {
-			return true
-		}
-	}
-	return false
-}
-
-// finished reports whether the stop must begin without a signal. Either ECS, seeing
-// no essential container exit, would not end the task, or nothing is left to signal.
-func (s *state) finished() bool {
-	if !s.killAt.IsZero() && !s.anyClaim(func(c *claim) bool { return !c.ended() }) {
-		return true
-	}
-	appsEnded := true
-	for _, container := range s.containers() {
-		c := s.claims[container.Name]
-		switch container.Role {
-		case channel.RoleInit:
-			if c.ended() && !c.succeeded() {
-				return true
-			}
-		case channel.RoleSidecar:
-			// Its shim is what restarts it, so only a new task can bring it back.
-			if c.ended() && (!c.everStarted || !s.pod.RunOnce) {
-				return true
-			}
-		default:
-			appsEnded = appsEnded && c.ended()
-		}
-	}
-	return s.pod != nil && s.pod.RunOnce && appsEnded
-}
-
-func (s *state) anyClaim(is func(*claim) bool) bool {
-	for _, c := range s.claims {
+func (s *state) anyShim(is func(*shim) bool) bool {
+	for _, c := range s.shims {
 		if is(c) {
 			return true
 		}
@@ -146,69 +94,10 @@ func (s *state) anyClaim(is func(*claim) bool) bool {
 	return false
 }
 
-func (s *state) shimsGone() bool { return !s.anyClaim(func(c *claim) bool { return !c.gone }) }
-
-const (
-	// ecsStopLag is how long ECS may take to signal a container whose turn has come.
-	ecsStopLag = 10 * time.Second
-	// leastSignalWait leaves ECS time to send the image's own stop signal, however short the grace period.
-	leastSignalWait = 2 * time.Second
-)
-
-// stopBegan is when the grace period started: ECS signals the app containers first, and the rest once those have exited.
-func (s *state) stopBegan(now time.Time) time.Time {
-	if !s.signalledAt.IsZero() && now.Before(s.signalledAt.Add(s.grace()+ecsStopLag)) {
-		return s.signalledAt
-	}
-	return now
-}
-
-func (s *state) beginGrace(now time.Time) {
-	if s.killAt.IsZero() {
-		s.killAt = s.stopBegan(now).Add(s.grace())
-	}
-}
-
-func (s *state) beginStop(now time.Time) {
-	s.stopping = true
-	s.beginGrace(now)
-}
-
-// expectSignal leaves the programs to ECS for a while, since only its signal follows the image's STOPSIGNAL.
-func (s *state) expectSignal(wait time.Duration, now time.Time) {
-	if !s.killAt.IsZero() {
-		wait = min(wait, max(s.killAt.Sub(now), leastSignalWait))
-	}
-	if due := now.Add(wait); s.signalDue.IsZero() || due.Before(s.signalDue) {
-		s.signalDue = due
-	}
-}
-
-// taskStops takes in that ECS is stopping the task. A container that has yet to start then ends at once.
-func (s *state) taskStops(now time.Time) {
-	s.beginGrace(now)
-	s.expectSignal(ecsStopLag, now)
-}
-
-// takeSignal takes in the agent's own stop signal.
-func (s *state) takeSignal(now time.Time) {
-	s.ownSignalAt, s.dismissed = now, s.dismissed || s.stoppedByOthers()
-	s.beginStop(now)
-}
-
-func (s *state) applyStop(stop channel.Stop, now time.Time) {
-	// A deletion's grace period may be longer than the spec's, but not once the stop is under way.
-	killAt := now.Add(max(stop.KillAfter, 0))
-	if s.killAt.IsZero() || killAt.Before(s.killAt) {
-		s.killAt = killAt
-	}
-	s.stopping, s.dismissed = s.stopping || stop.Now, s.dismissed || stop.Deleted
-	// The node's StopTask may still be waiting its turn. If it never comes, half of the grace is left.
-	s.expectSignal(max(stop.KillAfter/2, leastSignalWait), now)
-}
+func (s *state) shimsGone() bool { return !s.anyShim(func(c *shim) bool { return !c.gone }) }
 
 func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
-	c := s.claims[name]
+	c := s.shims[name]
 	if update.State != nil && c.report.Exit == nil {
 		s.containerChanged(now)
 		c.report = *update.State
@@ -230,7 +119,7 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 
 // shimGone invents no exit for a shim that was killed: ECS has its code.
 func (s *state) shimGone(name string, now time.Time) {
-	c := s.claims[name]
+	c := s.shims[name]
 	c.gone = true
 	if c.report.Exit == nil {
 		s.containerChanged(now)
@@ -245,7 +134,7 @@ func (s *state) report() *channel.Report {
 	report := &channel.Report{Seq: s.seq, HasPod: s.pod != nil, Stamps: maps.Clone(s.stamps)}
 	for _, container := range s.containers() {
 		entry := channel.ContainerReport{Name: container.Name}
-		if c := s.claims[container.Name]; c != nil {
+		if c := s.shims[container.Name]; c != nil {
 			entry = c.report
 		}
 		if len(s.unwritten) > 0 && entry == (channel.ContainerReport{Name: container.Name}) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxExecs and maxClaims must fit in maxShimConnections.
+	// maxShimConnections must have room for maxExecs beside the containers.
 	maxExecs    = 16
 	maxForwards = 64
 	// streamSetup bounds each step before the work begins.
@@ -26,7 +26,7 @@ func serveStreams[Request any](limit int, what string, serve func(net.Conn, Requ
 	slots := make(chan struct{}, limit)
 	return func(conn net.Conn) {
 		var request Request
-		if conn.SetDeadline(time.Now().Add(streamSetup)) != nil || channel.Read(conn, channel.MaxRequest, &request) != nil || conn.SetDeadline(time.Time{}) != nil {
+		if readWithin(conn, streamSetup, channel.MaxRequest, &request) != nil {
 			return
 		}
 		var err error
@@ -44,8 +44,8 @@ func serveStreams[Request any](limit int, what string, serve func(net.Conn, Requ
 	}
 }
 
-// call is a command that waits for its shim to connect.
-type call struct {
+// pendingExec is a command that waits for its shim to connect.
+type pendingExec struct {
 	container string
 	answered  chan net.Conn
 	ended     chan struct{}
@@ -54,14 +54,14 @@ type call struct {
 // serveExec joins the node to the container's shim, and does not look at what passes.
 func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	// Any process in the pod can reach the socket. The token keeps it from posing as this shim.
-	token, c := rand.Text(), call{request.Container, make(chan net.Conn), make(chan struct{})}
-	a.calls.Store(token, c)
-	defer a.calls.Delete(token)
-	defer close(c.ended)
+	token, pending := rand.Text(), pendingExec{request.Container, make(chan net.Conn), make(chan struct{})}
+	a.pendingExecs.Store(token, pending)
+	defer a.pendingExecs.Delete(token)
+	defer close(pending.ended)
 	var orders net.Conn
 	a.observe(func() {
-		if claim := a.claims[request.Container]; claim != nil && !claim.ended() {
-			orders = claim.conn
+		if c := a.shims[request.Container]; c != nil && !c.ended() {
+			orders = c.conn
 		}
 	})
 	if orders == nil {
@@ -70,22 +70,23 @@ func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	// A shim that is stuck must not hold up the timeout.
 	go func() { _ = channel.Write(orders, local.Order{ExecToken: token}) }()
 	select {
-	case shim := <-c.answered:
-		if channel.Write(shim, request) != nil {
+	case shimConn := <-pending.answered:
+		if channel.Write(shimConn, request) != nil {
 			return local.NotRunning(request.Container)
 		}
-		relay(node, shim)
+		relay(node, shimConn)
 		return nil
 	case <-time.After(streamSetup):
 		return fmt.Errorf("the launcher in container %q did not answer within %s", request.Container, streamSetup)
 	}
 }
 
-func (a *agent) answerCall(shim net.Conn, hello local.Hello) {
-	if waiting, found := a.calls.Load(hello.Token); found && waiting.(call).container == hello.Container && a.calls.CompareAndDelete(hello.Token, waiting) {
-		c := waiting.(call)
+// answerExec hands a shim's connection to the serveExec that asked for it, and keeps it open until that returns.
+func (a *agent) answerExec(shimConn net.Conn, hello local.Hello) {
+	if waiting, found := a.pendingExecs.Load(hello.Token); found && waiting.(pendingExec).container == hello.Container && a.pendingExecs.CompareAndDelete(hello.Token, waiting) {
+		c := waiting.(pendingExec)
 		select {
-		case c.answered <- shim:
+		case c.answered <- shimConn:
 			<-c.ended
 		case <-c.ended:
 		}
@@ -93,16 +94,16 @@ func (a *agent) answerCall(shim net.Conn, hello local.Hello) {
 }
 
 // relay reads until the node closes: closing on unread input would reset the connection, and lose output.
-func relay(node, shim net.Conn) {
+func relay(node, shimConn net.Conn) {
 	go func() {
-		copyFrames(node, shim)
+		copyFrames(node, shimConn)
 		closeWrite(node)
 	}()
-	copyFrames(shim, node)
+	copyFrames(shimConn, node)
 	_, _ = io.Copy(io.Discard, node)
 }
 
-// copyFrames hides the connections' own copying, whose buffer is twice the size.
+// copyFrames hides the connections' ReadFrom and WriteTo, which would use a buffer of twice the size.
 func copyFrames(to io.Writer, from io.Reader) {
 	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, channel.MaxFrame))
 }
@@ -127,7 +128,7 @@ func (a *agent) serveForward(node net.Conn, request channel.Forward) error {
 	inputEnded, served := make(chan struct{}, 1), make(chan struct{})
 	defer close(served)
 	go func() {
-		// After a reset there is no direction left to wait for.
+		// After a clean end of output the node may still send input. After a reset it cannot.
 		if stream.SendAll(channel.FrameOutput, target) == nil && stream.Send(channel.FrameOutput, nil) == nil {
 			select {
 			case <-inputEnded:

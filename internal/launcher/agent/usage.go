@@ -3,33 +3,21 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log"
-	"net/http"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 const (
-	envMetadata = "ECS_CONTAINER_METADATA_URI_V4"
-	// usagePeriod is just under the heartbeat's, so that a sample takes its place.
+	// usagePeriod is just under the heartbeat's period, so that a sample serves as the heartbeat.
 	usagePeriod = channel.Heartbeat * 3 / 5
 	// usageSettle is how long ECS needs to have figures for a new container.
-	usageSettle     = 1500 * time.Millisecond
-	metadataTimeout = 5 * time.Second
-	maxMetadata     = 1 << 20
+	usageSettle = 1500 * time.Millisecond
 	// maxReadingAge keeps an endpoint that has stopped measuring from passing for a live one.
 	maxReadingAge = time.Minute
 )
-
-// metadataClient uses no proxy, and holds nothing between samples.
-var metadataClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
 
 // sampleUsage offers samples until ctx ends. It has its own goroutine, so that a slow endpoint delays no report.
 func (a *agent) sampleUsage(ctx context.Context, endpoint string, samples chan<- *channel.Usage) {
@@ -72,20 +60,12 @@ func (a *agent) sampleUsage(ctx context.Context, endpoint string, samples chan<-
 
 // starts counts the containers that have started.
 func (s *state) starts() (n int) {
-	for _, c := range s.claims {
+	for _, c := range s.shims {
 		if !c.report.StartedAt.IsZero() || c.ended() {
 			n++
 		}
 	}
 	return n
-}
-
-type taskMetadata struct {
-	DesiredStatus string
-	Containers    []struct {
-		DockerID, Name string
-		StartedAt      string
-	}
 }
 
 type dockerStats struct {
@@ -122,29 +102,6 @@ func readUsage(ctx context.Context, endpoint string) (*channel.Usage, error) {
 	return usageOf(task, stats, time.Now()), nil
 }
 
-func getMetadata(ctx context.Context, url string, into any) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := metadataClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("status %d", response.StatusCode)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxMetadata+1))
-	if err != nil {
-		return err
-	}
-	if len(body) > maxMetadata {
-		return errors.New("the answer is over the limit of 1 MiB")
-	}
-	return json.Unmarshal(body, into)
-}
-
 // usageOf leaves out each container without a whole and recent reading, such as one that has stopped.
 func usageOf(task taskMetadata, stats map[string]json.RawMessage, now time.Time) *channel.Usage {
 	const maxName = 255
@@ -154,7 +111,7 @@ func usageOf(task taskMetadata, stats map[string]json.RawMessage, now time.Time)
 		if json.Unmarshal(stats[c.DockerID], &s) != nil || s.CPU.Usage.Total == nil || s.Memory.Usage == 0 {
 			continue
 		}
-		if now.Sub(s.Read).Abs() > maxReadingAge || len(c.Name) > maxName || len(usage.Containers) == channel.MaxUsageContainers {
+		if now.Sub(s.Read).Abs() > maxReadingAge || len(c.Name) > maxName || len(usage.Containers) == channel.MaxContainers {
 			continue
 		}
 		memory := s.Memory.Stats

@@ -48,7 +48,7 @@ func (w *volumes) write(list []channel.Volume) {
 	}
 }
 
-// writeIfChanged spares programs that watch ..data a needless reload.
+// writeIfChanged skips a volume whose content is the same, so that programs that watch it do not reload.
 func (w *volumes) writeIfChanged(v channel.Volume) error {
 	digest := v.Digest()
 	if w.digests[v.Name] == digest {

@@ -58,7 +58,7 @@ func TestHandshake(t *testing.T) {
 	}
 }
 
-func TestGateNeedsAKeyAndALaunchValue(t *testing.T) {
+func TestAnAcceptorNeedsAKeyAndALaunchValue(t *testing.T) {
 	for _, values := range [][2]string{{"", "value"}, {"c2hvcnQ=", "value"}, {keyOf(t, 1).Public(), ""}} {
 		if _, err := NewAcceptor(values[0], values[1]); err == nil {
 			t.Errorf("%q was accepted", values)

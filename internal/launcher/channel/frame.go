@@ -54,22 +54,26 @@ func Read(r io.Reader, limit int, message any) error {
 	return nil
 }
 
-// MaxEvents is the most Events in one message.
-const MaxEvents = 32
+// The longest lists in a message to the node.
+const (
+	MaxEvents = 32
+	// MaxContainers is above the ten containers that ECS allows a task.
+	MaxContainers = 16
+)
 
 // ReadFromAgent reads one message, and drops the entries of each list that are past its limit.
-// They are never decoded, since three bytes of JSON can make an entry of a hundred.
+// Those are never decoded, since three bytes of JSON can make an entry of a hundred bytes.
 func ReadFromAgent(r io.Reader) (ToNode, error) {
 	// These fields hide the embedded ones, and the decoder skips what an array has no room for.
 	var wire struct {
 		ToNode
 		Report *struct {
 			Report
-			Containers [MaxUsageContainers]*ContainerReport `json:"containers"`
+			Containers [MaxContainers]*ContainerReport `json:"containers"`
 		} `json:"report"`
 		Events [MaxEvents]*Event `json:"events"`
 		Usage  *struct {
-			Containers [MaxUsageContainers]*ContainerUsage `json:"containers"`
+			Containers [MaxContainers]*ContainerUsage `json:"containers"`
 		} `json:"usage"`
 	}
 	if err := Read(r, MaxToNode, &wire); err != nil {

@@ -28,7 +28,7 @@ var ErrWrongTask = errors.New("another task answers at this address")
 
 // hello is the agent's first message, sent only to the node.
 type hello struct {
-	// Proof shows the launch's value without giving it away, and holds for this connection only.
+	// Proof shows that the agent knows the launch's value, without giving it away. It is valid for this connection only.
 	Proof []byte `json:"proof"`
 	// Kinds lists the connections that this launcher can serve.
 	Kinds []string `json:"kinds"`
@@ -65,7 +65,7 @@ func ContainerProof(launchValue, container string) string {
 	return base64.RawURLEncoding.EncodeToString(sign([]byte(launchValue), []byte("container "+container)))
 }
 
-// Digest names secret content for one purpose, without letting anyone guess at it.
+// Digest returns a keyed hash of secret content, from which nobody can guess the content. Each purpose has its own key.
 func (k *NodeKey) Digest(purpose string, content []byte) []byte {
 	return sign(sign(k.seed, []byte(purpose)), content)
 }
@@ -76,7 +76,7 @@ func sign(key, content []byte) []byte {
 	return mac.Sum(nil)
 }
 
-// Only the key in a certificate is ever checked, so the rest is as little as will parse.
+// selfSigned makes the least certificate that will parse, since only its key is ever checked.
 func selfSigned(key ed25519.PrivateKey) (tls.Certificate, error) {
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
@@ -153,7 +153,7 @@ func NewAcceptor(nodeKey, launchValue string, kinds ...string) (*Acceptor, error
 	}}, err
 }
 
-// Handshake makes the handshake on an accepted connection, and returns it ready for the
+// Handshake authenticates an accepted connection, and returns it ready for the
 // node's Open, with a deadline that the caller must then clear. On an error, close raw.
 func (a *Acceptor) Handshake(raw net.Conn) (net.Conn, error) {
 	conn := tls.Server(raw, a.config)

@@ -23,10 +23,10 @@ type ToAgent struct {
 	// Volumes replace the contents of the volumes that they name.
 	Volumes []Volume `json:"volumes,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
-	// Ack is the Seq of the last report that the node has taken in.
+	// Ack is the Seq of the last report that the node has given to its syncer.
 	Ack int64 `json:"ack,omitempty"`
 	// Recorded is the Seq of the last report whose termination messages are in the pod's status.
-	// A node that tells this sets it with every Ack, if only to zero. No agent waits for one that does not.
+	// A node sets it with every Ack, if only to zero. An older node never does, and the agent then does not wait for it.
 	Recorded *int64 `json:"recorded,omitempty"`
 }
 
@@ -37,7 +37,7 @@ type ToNode struct {
 	Events []Event `json:"events,omitempty"`
 	// Usage is no part of the pod's state, and is not acknowledged.
 	Usage *Usage `json:"usage,omitempty"`
-	// Age is how long ago the oldest news of a container in Report happened. It is nil if there is none.
+	// Age is how long ago the oldest change to a container in Report happened. It is nil if there is none.
 	Age *time.Duration `json:"age,omitempty"`
 	// Redacted says that the agent has taken the pod's secrets out of every text but the termination messages.
 	Redacted bool `json:"redacted,omitempty"`
@@ -55,7 +55,7 @@ type Pod struct {
 	Containers []Container `json:"containers"`
 	// Hosts are lines to add to /etc/hosts.
 	Hosts []string `json:"hosts,omitempty"`
-	// Redact has the agent take secrets out of what it tells: those in Secrets, and each File that is marked.
+	// Redact has the agent take secrets out of its texts: those in Secrets, and each File that is marked.
 	Redact bool `json:"redact,omitempty"`
 	// Secrets are the Secrets' values that went into the containers' environments, and from there into their arguments.
 	Secrets [][]byte `json:"secrets,omitempty"`
@@ -164,7 +164,8 @@ type Volume struct {
 	Dirs []string `json:"dirs,omitempty"`
 	// Group is the pod's fsGroup.
 	Group *int64 `json:"group,omitempty"`
-	// Stamp comes back in reports, so that a new node can tell what need not be sent again.
+	// Stamp is the node's name for this version of the content. It comes back in reports,
+	// so that a new leader knows what need not be sent again.
 	Stamp string `json:"stamp,omitempty"`
 }
 
@@ -203,7 +204,7 @@ type Report struct {
 // ContainerReport is one container. With StartedAt zero and no Exit, it is waiting.
 type ContainerReport struct {
 	Name string `json:"name"`
-	// Reason and Message say why it waits, if for more than its turn.
+	// Reason and Message say why it waits, unless it is only for earlier containers.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 	// StartedAt is set once the process runs and its postStart hook has returned.
@@ -227,11 +228,11 @@ type Exit struct {
 	Message    string    `json:"message,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt"`
-	// FailedProbeOrHook says that a failed probe or hook stopped the process, so that even code 0 is no success.
+	// FailedProbeOrHook says that the process was stopped for failing a probe or hook, so that even code 0 is no success.
 	FailedProbeOrHook bool `json:"condemned,omitempty"`
 }
 
-// Event becomes a Kubernetes Event, with one of the kubelet's reasons.
+// Event becomes a Kubernetes Event, with one of the kubelet's reasons. The node drops one whose reason it does not know.
 type Event struct {
 	Container string `json:"container,omitempty"`
 	Warning   bool   `json:"warning,omitempty"`

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// JSON can spell one byte of a text with six.
+// escaped is the most bytes that JSON spends on one byte of a text.
 const escaped = 6
 
 // WireSize is an upper bound on the bytes of a message that carries only this volume.

@@ -78,7 +78,7 @@ type Stream struct {
 	unacked chan struct{}
 }
 
-// NewStream takes a connection whose request has passed.
+// NewStream takes a connection on which the request has already been sent or read.
 func NewStream(conn net.Conn) *Stream {
 	return &Stream{conn, make(chan struct{}, InputWindow)}
 }

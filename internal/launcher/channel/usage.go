@@ -2,9 +2,6 @@ package channel
 
 import "time"
 
-// MaxUsageContainers is above the ten containers that ECS allows a task.
-const MaxUsageContainers = 16
-
 // Usage is what a task's running containers use, the injected ones included.
 type Usage struct {
 	Containers []ContainerUsage `json:"containers"`
@@ -18,7 +15,7 @@ type ContainerUsage struct {
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	// CPU is in nanoseconds, summed over all cores.
 	CPU uint64 `json:"cpu"`
-	// The rest are in bytes.
+	// The memory figures are in bytes.
 	Memory     uint64 `json:"memory"`
 	WorkingSet uint64 `json:"workingSet"`
 	RSS        uint64 `json:"rss,omitempty"`

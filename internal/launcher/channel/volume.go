@@ -34,7 +34,8 @@ func WriteVolume(w io.Writer, v Volume) error {
 	return out.Flush()
 }
 
-// encode gives the message in order: its JSON to text, and to data what belongs in between in base64.
+// encode produces the message in pieces, in order. It gives text the pieces of JSON,
+// and data each file's content, which the caller must put in base64.
 func (v Volume) encode(text, data func([]byte)) {
 	// split encodes a value around one of its fields. Inside a string, the quotes of the key would be escaped.
 	split := func(value any, field string) (before, after []byte) {
@@ -63,7 +64,7 @@ func (v Volume) encode(text, data func([]byte)) {
 	text(tail)
 }
 
-// Digest names what the volume puts on disk, and so leaves out the stamp and which files are secret.
+// Digest is a hash of what the volume puts on disk, and so leaves out the stamp and which files are secret.
 func (v Volume) Digest() [sha256.Size]byte {
 	id := func(n *int64) int64 {
 		if n == nil {
@@ -80,7 +81,7 @@ func (v Volume) Digest() [sha256.Size]byte {
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
-// Secrets returns the content of each file that is marked.
+// Secrets returns the content of each file that is marked Secret.
 func (v Volume) Secrets() (values [][]byte) {
 	for _, file := range v.Files {
 		if file.Secret {

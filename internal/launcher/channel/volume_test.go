@@ -90,8 +90,8 @@ func TestListsFromAnAgentAreCutShort(t *testing.T) {
 	got, err := ReadFromAgent(&wire)
 	must(t, err)
 	want := ToNode{
-		Report: &Report{Seq: 3, Containers: make([]ContainerReport, MaxUsageContainers)}, Redacted: true,
-		Events: make([]Event, MaxEvents), Usage: &Usage{Containers: make([]ContainerUsage, MaxUsageContainers)},
+		Report: &Report{Seq: 3, Containers: make([]ContainerReport, MaxContainers)}, Redacted: true,
+		Events: make([]Event, MaxEvents), Usage: &Usage{Containers: make([]ContainerUsage, MaxContainers)},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

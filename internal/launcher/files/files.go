@@ -1,6 +1,6 @@
 // Package files writes volumes in the kubelet's layout, which programs that watch their
-// configuration rely on: the files are in a timestamped folder, the link ..data names
-// that folder, and each top-level name is a link through ..data.
+// configuration rely on: the files are in a timestamped folder, the symlink ..data names
+// that folder, and each top-level name is a symlink through ..data.
 package files
 
 import (
@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	dataLink  = "..data"
-	draftLink = "..data_tmp"
+	dataSymlink = "..data"
+	tempSymlink = "..data_tmp"
 )
 
 // Write makes the volume's folder in dir hold its content. A reader sees all of the old
-// files or all of the new. No path or link can lead a write out of that folder.
+// files or all of the new. No path or symlink can lead a write out of that folder.
 func Write(dir string, v channel.Volume) error {
 	if err := check(v); err != nil {
 		return err
@@ -83,8 +83,8 @@ func (w writer) replace(files []channel.File) error {
 		visible[top] = true
 	}
 	for name := range visible {
-		// What exists is the link from last time, or the mount point of another volume.
-		if err := w.root.Symlink(dataLink+"/"+name, name); err != nil && !errors.Is(err, fs.ErrExist) {
+		// What exists is the symlink from last time, or the mount point of another volume.
+		if err := w.root.Symlink(dataSymlink+"/"+name, name); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -101,11 +101,11 @@ func (w writer) publish(folder string, files []channel.File) error {
 			return err
 		}
 	}
-	_ = w.root.Remove(draftLink)
-	if err := w.root.Symlink(folder, draftLink); err != nil {
+	_ = w.root.Remove(tempSymlink)
+	if err := w.root.Symlink(folder, tempSymlink); err != nil {
 		return err
 	}
-	return w.root.Rename(draftLink, dataLink)
+	return w.root.Rename(tempSymlink, dataSymlink)
 }
 
 func (w writer) writeFile(name string, file channel.File) error {
@@ -130,7 +130,7 @@ func (w writer) writeFile(name string, file channel.File) error {
 	return w.root.Lchown(name, owner, w.group)
 }
 
-// prune removes earlier folders, and the links to files that are gone.
+// prune removes earlier folders, and the symlinks to files that are gone.
 func (w writer) prune(current string, visible map[string]bool) error {
 	entries, err := fs.ReadDir(w.root.FS(), ".")
 	if err != nil {
@@ -140,7 +140,7 @@ func (w writer) prune(current string, visible map[string]bool) error {
 		name := entry.Name()
 		target, _ := w.root.Readlink(name)
 		oldFolder := entry.IsDir() && strings.HasPrefix(name, "..") && name != current
-		if oldFolder || (target == dataLink+"/"+name && !visible[name]) {
+		if oldFolder || (target == dataSymlink+"/"+name && !visible[name]) {
 			if err := w.root.RemoveAll(name); err != nil {
 				return err
 			}

@@ -1,7 +1,7 @@
 // Package local is what the agent and the shims of one task share: their paths, and the
 // messages on their unix socket. Both are always the same binary, so nothing here is versioned.
 //
-// Only shims connect, since they cannot listen in their read-only Dir. A connection begins
+// Only shims connect, because channel.Dir is read-only for them. A connection begins
 // with a Hello, whose Kind says what follows. For a command, an Order has the shim connect
 // again with another Kind, so that the command's bytes never delay a stop.
 package local
@@ -26,11 +26,11 @@ func (r Root) Path(path string) string { return filepath.Join(string(r), "/", pa
 // Socket is where the agent listens for shims. It appears only once it accepts connections.
 const Socket = channel.Dir + "/agent.sock"
 
-// AckWait is the longest that an exit waits for the node to take in its report.
+// AckWait is the longest that an exit waits for the node to acknowledge its report.
 const AckWait = 2 * time.Second
 
-// KindClaim is a shim's lasting connection, carrying Orders and Updates. It closes only
-// when the shim's process ends, which is how the agent knows that it has.
+// KindClaim is the connection by which a shim claims its container. It carries Orders and Updates,
+// and closes only when the shim's process ends, which is how the agent learns of that.
 const KindClaim = "claim"
 
 // Hello opens a connection.
@@ -47,9 +47,9 @@ type Hello struct {
 type Order struct {
 	// ExecToken asks for a KindExec connection. Such an Order says nothing else.
 	ExecToken string `json:"execToken,omitempty"`
-	// Refusal says why the claim is not granted.
+	// Refusal says why the shim may not run the container.
 	Refusal string `json:"refusal,omitempty"`
-	// Run is sent once, when the container's turn has come.
+	// Run is sent once, when the container may start.
 	Run *Run `json:"run,omitempty"`
 	// KillAfter is what is left of the grace period, once the pod is ending.
 	KillAfter *time.Duration `json:"killAfter,omitempty"`
@@ -58,8 +58,8 @@ type Order struct {
 	MaySignal bool `json:"maySignal,omitempty"`
 	// MayExit says that the node has the container's exit, or is not there to take it.
 	MayExit bool `json:"mayExit,omitempty"`
-	// Linger keeps the shim from exiting after its process has, until ECS signals it.
-	Linger bool `json:"linger,omitempty"`
+	// HoldExit keeps the shim from exiting after its process has, until ECS signals it.
+	HoldExit bool `json:"linger,omitempty"`
 }
 
 // Run is one container's share of the pod.
@@ -70,7 +70,7 @@ type Run struct {
 	Hosts     []string          `json:"hosts,omitempty"`
 }
 
-// Update is a shim's news. Its texts are not yet redacted, since only the agent knows all of the pod's secrets.
+// Update is a shim's message to the agent. Its texts are not yet redacted, since only the agent knows all of the pod's secrets.
 type Update struct {
 	State *channel.ContainerReport `json:"state,omitempty"`
 	Event *channel.Event           `json:"event,omitempty"`

@@ -15,10 +15,10 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
-// Outcome is how one attempt went.
+// Outcome is how one run of a probe went.
 type Outcome int
 
-// The outcomes. Warning passes. Unknown could not be tried, and counts for nothing.
+// The outcomes. Warning counts as a success. Unknown means that the probe could not be run, and counts as neither.
 const (
 	Success Outcome = iota
 	Warning
@@ -46,7 +46,7 @@ func (r Runner) address(e channel.Endpoint) string {
 	return net.JoinHostPort(cmp.Or(e.Host, r.Address), strconv.Itoa(int(e.Port)))
 }
 
-// Probe makes one attempt.
+// Probe runs a probe once.
 func (r Runner) Probe(ctx context.Context, a channel.Action, timeout time.Duration) Result {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -99,15 +99,15 @@ func (r Runner) Hook(ctx context.Context, a channel.Action) error {
 	return errors.New("a hook must be exec, httpGet or sleep")
 }
 
-// Verdict is an attempt with what it settles.
-type Verdict struct {
+// Evaluation is a Result, held against the probe's thresholds.
+type Evaluation struct {
 	Result
-	// Passed or Failed is set once enough attempts in a row have agreed.
+	// Passed or Failed is set once enough results in a row have agreed.
 	Passed, Failed bool
 }
 
 // Watch probes a container that started at the given time, until ctx ends or each returns false.
-func (r Runner) Watch(ctx context.Context, p channel.Probe, started time.Time, each func(Verdict) bool) {
+func (r Runner) Watch(ctx context.Context, p channel.Probe, started time.Time, each func(Evaluation) bool) {
 	if pause.For(ctx, time.Until(started.Add(local.Seconds(int64(p.DelaySeconds))))) != nil {
 		return
 	}
@@ -127,16 +127,17 @@ func (r Runner) Watch(ctx context.Context, p channel.Probe, started time.Time, e
 	}
 }
 
+// streak counts the latest results that agree.
 type streak struct{ successes, failures int32 }
 
-func (s *streak) add(result Result, p channel.Probe) Verdict {
+func (s *streak) add(result Result, p channel.Probe) Evaluation {
 	switch result.Outcome {
 	case Unknown:
-		return Verdict{Result: result}
+		return Evaluation{Result: result}
 	case Failure:
 		*s = streak{failures: s.failures + 1}
-		return Verdict{Result: result, Failed: s.failures >= p.Failures}
+		return Evaluation{Result: result, Failed: s.failures >= p.Failures}
 	}
 	*s = streak{successes: s.successes + 1}
-	return Verdict{Result: result, Passed: s.successes >= p.Successes}
+	return Evaluation{Result: result, Passed: s.successes >= p.Successes}
 }

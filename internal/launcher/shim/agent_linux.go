@@ -27,8 +27,8 @@ const (
 
 var errStopped = errors.New("stopped before its turn")
 
-// agentLink is never closed: the agent takes its end for the end of this process.
-type agentLink struct {
+// agentConn is the shim's connection to the agent. It is never closed, since the agent takes its end for the end of this process.
+type agentConn struct {
 	conn net.Conn
 	// orders is closed when the agent is gone.
 	orders   chan local.Order
@@ -37,20 +37,20 @@ type agentLink struct {
 }
 
 // connect waits for the agent, which ECS has started but which may not be listening yet.
-// It leaves signals in their queue, so that the agent gets to hear of a stop.
-func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) {
+// It leaves signals in their queue, so that the agent is informed of a stop once it is there.
+func connect(socket, name string, signals <-chan os.Signal) (*agentConn, error) {
 	var appeared <-chan struct{}
 	hello := local.Hello{Kind: local.KindClaim, Container: name, Proof: os.Getenv(channel.EnvProof)}
 	for began, watching := time.Now(), false; ; {
 		conn, err := net.DialTimeout("unix", socket, socketTimeout)
 		switch {
 		case err == nil:
-			link := &agentLink{conn: conn, orders: make(chan local.Order), commands: &commands{socket: socket, hello: hello}}
-			link.send(hello)
-			go link.receive()
-			return link, nil
+			agent := &agentConn{conn: conn, orders: make(chan local.Order), commands: &commands{socket: socket, hello: hello}}
+			agent.send(hello)
+			go agent.receive()
+			return agent, nil
 		case errors.Is(err, syscall.ECONNREFUSED):
-			// The agent has been and gone, so the task is ending.
+			// The agent has already exited, so the task is ending.
 			return nil, errStopped
 		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EAGAIN):
 			return nil, fmt.Errorf("reach the task's agent: %w", err)
@@ -74,7 +74,7 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentLink, error) 
 	}
 }
 
-// watchFolder announces files renamed into dir, if it can.
+// watchFolder signals each file that is renamed into dir. Without inotify it returns a nil channel.
 func watchFolder(dir string) (events <-chan struct{}, stop func()) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
@@ -97,22 +97,22 @@ func watchFolder(dir string) (events <-chan struct{}, stop func()) {
 	return renamed, func() { go watcher.Close() }
 }
 
-func (l *agentLink) receive() {
-	defer close(l.orders)
+func (a *agentConn) receive() {
+	defer close(a.orders)
 	for {
 		var order local.Order
-		if channel.Read(l.conn, channel.MaxToAgent, &order) != nil {
+		if channel.Read(a.conn, channel.MaxToAgent, &order) != nil {
 			return
 		}
 		if order.ExecToken != "" {
-			go l.commands.answer(order.ExecToken)
+			go a.commands.answer(order.ExecToken)
 			continue
 		}
-		l.orders <- order
+		a.orders <- order
 	}
 }
 
-// send gives up for good at the first failure. The container does not depend on being heard.
-func (l *agentLink) send(message any) {
-	l.broken = l.broken || l.conn.SetWriteDeadline(time.Now().Add(socketTimeout)) != nil || channel.Write(l.conn, message) != nil
+// send gives up for good at the first failure. The container runs on without the agent.
+func (a *agentConn) send(message any) {
+	a.broken = a.broken || a.conn.SetWriteDeadline(time.Now().Add(socketTimeout)) != nil || channel.Write(a.conn, message) != nil
 }

@@ -79,7 +79,7 @@ func (c *children) reapOne() bool {
 	return pid > 0 || errors.Is(err, syscall.EINTR)
 }
 
-// start runs argv. With a terminal for its input, the process takes that over.
+// start runs argv. If stdin is a terminal, the process becomes its foreground group.
 func (c *children) start(argv []string, stdin, stdout, stderr *os.File) (*child, error) {
 	attributes := &syscall.ProcAttr{Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	if _, err := unix.IoctlGetInt(int(stdin.Fd()), unix.TIOCGPGRP); err == nil {
@@ -128,8 +128,8 @@ func (c *children) fork(argv []string, attributes *syscall.ProcAttr) (*child, er
 	return c.running[pid], nil
 }
 
-// describe names a command, with $(VAR) for each variable's value in it. Quoting
-// would change a secret that $(VAR) had put there, and the agent would then miss it.
+// describe quotes a command for an error, with $(VAR) in place of each variable's value. Quoting
+// would alter a secret that came from a variable, and the agent's redaction would then miss it.
 func (c *children) describe(command string) string {
 	const maxShown = 256
 	names := slices.Sorted(maps.Keys(c.env))
@@ -198,22 +198,19 @@ func (c *children) exec(ctx context.Context, argv []string) (int, string, error)
 	}
 	started, err := c.start(argv, input, writer, writer)
 	_ = writer.Close()
-	output, drained := &tail{limit: maxExecOutput + redact.Margin + 1}, make(chan struct{})
-	go func() {
-		defer close(drained)
+	output := &tail{limit: maxExecOutput + redact.Margin + 1}
+	var copying sync.WaitGroup
+	copying.Go(func() {
 		defer reader.Close()
 		_, _ = io.Copy(output, reader)
-	}()
+	})
 	if err != nil {
 		return 0, "", err
 	}
 	select {
 	case code := <-started.exited:
 		if code != 0 {
-			select {
-			case <-drained:
-			case <-time.After(outputWait):
-			}
+			waitAtMost(&copying, outputWait)
 		}
 		text := output.String()
 		if len(text) == output.limit {
@@ -223,5 +220,17 @@ func (c *children) exec(ctx context.Context, argv []string) (int, string, error)
 	case <-ctx.Done():
 		c.signal(started, syscall.SIGKILL)
 		return 0, "", ctx.Err()
+	}
+}
+
+func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(limit):
 	}
 }

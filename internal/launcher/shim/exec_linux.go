@@ -19,14 +19,14 @@ import (
 const (
 	codeCannotRun = 126
 	codeNotFound  = 127
-	// commandsWait is how long a container's end waits for its commands to tell of their own.
+	// commandsWait is how long a container's end waits for its commands to send their exit codes.
 	commandsWait = time.Second
 )
 
 // commands runs what kubectl exec asks for, while the container's process runs.
 type commands struct {
 	socket string
-	// hello is the one that claimed the container.
+	// hello is the message with which the shim claimed its container.
 	hello local.Hello
 
 	mu sync.Mutex
@@ -53,15 +53,7 @@ func (c *commands) admit(children *children) (end func()) {
 		c.current = nil
 		c.mu.Unlock()
 		cancel()
-		done := make(chan struct{})
-		go func() {
-			group.active.Wait()
-			close(done)
-		}()
-		select {
-		case <-done:
-		case <-time.After(commandsWait):
-		}
+		waitAtMost(&group.active, commandsWait)
 	}
 }
 
@@ -158,7 +150,7 @@ func (c *children) killSession(leader *child) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// After the name, which may hold anything: state, parent, group, session.
+		// The name may hold anything. After it come the state, parent, group and session.
 		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 		if len(fields) < 4 || fields[3] != strconv.Itoa(leader.pid) {
 			continue

@@ -41,7 +41,7 @@ func (t *tail) String() string {
 	return string(t.data)
 }
 
-// logs are the process's streams: the shim's own, unless it must see what passes.
+// logs are the process's standard streams. They are the shim's own, or pipes if the log's end may become the termination message.
 type logs struct {
 	stdin, stdout, stderr *os.File
 	tail                  tail
@@ -74,15 +74,7 @@ func (l *logs) finish() string {
 	for _, pipe := range l.pipes {
 		_ = pipe.Close()
 	}
-	drained := make(chan struct{})
-	go func() {
-		l.copying.Wait()
-		close(drained)
-	}()
-	select {
-	case <-drained:
-	case <-time.After(logDrainWait):
-	}
+	waitAtMost(&l.copying, logDrainWait)
 	lines := strings.SplitAfter(l.tail.String(), "\n")
 	if lines[len(lines)-1] == "" {
 		lines = lines[:len(lines)-1]
@@ -122,7 +114,7 @@ func readEnd(path string, limit int64) string {
 	return string(data)
 }
 
-// readOOMKills returns the count of the container's cgroup (v2 or v1), or 0 where it cannot be read.
+// readOOMKills returns the count of out-of-memory kills in the container's cgroup (v2 or v1), or 0 where it cannot be read.
 func readOOMKills(root local.Root) int {
 	for _, path := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
 		data, _ := os.ReadFile(root.Path(path))

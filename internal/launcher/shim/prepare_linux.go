@@ -37,15 +37,15 @@ func (s *shim) prepare() (reason string, err error) {
 	if c.NonRoot && id.uid == 0 {
 		return configError, errors.New("container has runAsNonRoot and image will run as root")
 	}
-	for _, link := range c.Symlinks {
-		if err := makeLink(s.root, link); err != nil {
-			return createError, fmt.Errorf("mount a subPath at %s: %w%s", link.Path, err, rootHint(err))
+	for _, symlink := range c.Symlinks {
+		if err := makeSymlink(s.root, symlink); err != nil {
+			return createError, fmt.Errorf("mount a subPath at %s: %w%s", symlink.Path, err, rootHint(err))
 		}
 	}
 	if err := addHosts(s.root.Path("/etc/hosts"), s.run.Hosts); err != nil {
 		return createError, fmt.Errorf("add hostAliases: %w%s", err, rootHint(err))
 	}
-	// Every container has the default path, and few use it.
+	// A failure at the default path gets no Event, since every container has that path and few use it.
 	if err := makeMessageFile(s.root, c.MessagePath); err != nil && c.MessagePath != defaultMessagePath {
 		s.warn("Failed", "terminationMessagePath cannot be created: %v%s", err, rootHint(err))
 	}
@@ -64,7 +64,8 @@ func rootHint(err error) string {
 	return ""
 }
 
-// environment lays the pod's over the image's. The runtime has set HOME for the user that it started, who may not be the final one.
+// environment lays the pod's variables over the image's.
+// The runtime has set HOME for the user that it started, who may not be the final one.
 func environment(inherited []string, pod map[string]string, starterHome, home string) map[string]string {
 	env := map[string]string{"PATH": defaultPath}
 	for _, entry := range inherited {
@@ -106,7 +107,7 @@ func (s *shim) become(id identity) error {
 	return nil
 }
 
-// shareStreams lets the user open /dev/stdout and its kin, which the runtime gave to root.
+// shareStreams lets the user open /dev/stdin, /dev/stdout and /dev/stderr, which the runtime gave to root.
 func shareStreams(uid int) {
 	for _, stream := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
 		if info, err := stream.Stat(); err == nil && info.Mode()&fs.ModeNamedPipe != 0 && stream.Chown(uid, -1) != nil {
@@ -115,10 +116,10 @@ func shareStreams(uid int) {
 	}
 }
 
-func makeLink(root local.Root, link channel.Symlink) error {
-	path, target := root.Path(link.Path), root.Path(link.Target)
-	if link.Within != "" {
-		if err := makeSubPath(root.Path(link.Within), target); err != nil {
+func makeSymlink(root local.Root, symlink channel.Symlink) error {
+	path, target := root.Path(symlink.Path), root.Path(symlink.Target)
+	if symlink.Within != "" {
+		if err := makeSubPath(root.Path(symlink.Within), target); err != nil {
 			return err
 		}
 	}
@@ -148,7 +149,7 @@ func makeSubPath(volume, target string) error {
 	if err := makeSubPath(volume, filepath.Dir(target)); err != nil {
 		return err
 	}
-	// Another pod may be first, and a read-only volume waits for one.
+	// Another pod may have made the folder first. On a read-only volume, it is left for another pod to make.
 	if err := os.Mkdir(target, top.Mode()); errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.EROFS) {
 		return nil
 	} else if err != nil {
@@ -157,7 +158,7 @@ func makeSubPath(volume, target string) error {
 	return os.Chmod(target, top.Mode())
 }
 
-// removeFromImage clears a path. A mount would only hide what is there, so a volume's data is never removed.
+// removeFromImage clears a path for a symlink. It refuses to remove a volume's data, which a real mount would only hide.
 func removeFromImage(root local.Root, path string, info fs.FileInfo) error {
 	if (info.IsDir() || info.Size() == 0) && os.Remove(path) == nil {
 		return nil

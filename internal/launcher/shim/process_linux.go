@@ -3,8 +3,6 @@ package shim
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strings"
 	"syscall"
 	"time"
 
@@ -20,32 +18,18 @@ const (
 	killWait = 10 * time.Second
 )
 
-type probeKind string
-
-const (
-	startup   probeKind = "Startup"
-	readiness probeKind = "Readiness"
-	liveness  probeKind = "Liveness"
-)
-
-type verdict struct {
-	probe.Verdict
-	kind  probeKind
-	grace *int64
-}
-
 // process is one run of the container's command.
 type process struct {
 	*shim
-	spec      *channel.Container
-	main      *child
-	startedAt time.Time
-	runner    probe.Runner
-	verdicts  chan verdict
+	spec         *channel.Container
+	main         *child
+	startedAt    time.Time
+	runner       probe.Runner
+	probeResults chan probeResult
 	// cancelProbe ends the startup or liveness probe.
 	cancelProbe context.CancelFunc
 
-	// failedKillAt is set when a probe or hook has condemned this run.
+	// failedKillAt is the end of the grace period, once a failed probe or hook is stopping this run.
 	failedKillAt time.Time
 	stopBegun    bool
 	// preStop is not nil while that hook runs.
@@ -56,7 +40,7 @@ type process struct {
 func (s *shim) runProcess() channel.Exit {
 	spec := &s.run.Container
 	oomKills := readOOMKills(s.root)
-	p := &process{shim: s, spec: spec, verdicts: make(chan verdict), runner: probe.Runner{Address: s.run.Address, Exec: s.children.exec}}
+	p := &process{shim: s, spec: spec, probeResults: make(chan probeResult), runner: probe.Runner{Address: s.run.Address, Exec: s.children.exec}}
 	logs, err := openLogs(spec.MessageFromLogs)
 	if err == nil {
 		clearMessage(s.root, spec)
@@ -97,7 +81,7 @@ func (p *process) supervise() int32 {
 		case code := <-p.main.exited:
 			return code
 		case order, open := <-p.orders:
-			p.obey(order, open)
+			p.takeOrder(order, open)
 		case signal := <-p.signals:
 			if s := signal.(syscall.Signal); !p.takeAsStop(s) {
 				p.children.signal(p.main, s)
@@ -107,15 +91,15 @@ func (p *process) supervise() int32 {
 				p.running(ctx)
 			} else if !p.stopBegun {
 				p.warn("FailedPostStartHook", "PostStartHook failed: %v", err)
-				p.condemn("FailedPostStartHook", nil)
+				p.stopAsFailed("FailedPostStartHook", nil)
 			}
 		case err := <-p.preStop:
 			p.preStop = nil
 			if err != nil {
 				p.warn("FailedPreStopHook", "PreStopHook failed: %v", err)
 			}
-		case v := <-p.verdicts:
-			p.judge(ctx, v)
+		case r := <-p.probeResults:
+			p.takeProbeResult(ctx, r)
 		case <-alarm:
 			// Without CAP_KILL the shim cannot signal a process that changed its user. Its own exit then ends the container.
 			if !p.killedAt.IsZero() && len(p.main.exited) == 0 {
@@ -135,6 +119,7 @@ func (p *process) startHook(ctx context.Context, hook *channel.Action) <-chan er
 	return done
 }
 
+// running is called once the postStart hook has returned.
 func (p *process) running(ctx context.Context) {
 	p.report.StartedAt = p.startedAt
 	if p.spec.Startup == nil {
@@ -145,6 +130,7 @@ func (p *process) running(ctx context.Context) {
 	p.watch(ctx, startup, p.spec.Startup)
 }
 
+// started is called once the startup probe, if there is one, has passed.
 func (p *process) started(ctx context.Context) {
 	p.report.Started = true
 	p.report.Ready = p.spec.Readiness == nil && p.spec.Role != channel.RoleInit
@@ -153,62 +139,8 @@ func (p *process) started(ctx context.Context) {
 	p.watch(ctx, liveness, p.spec.Liveness)
 }
 
-func (p *process) watch(ctx context.Context, kind probeKind, spec *channel.Probe) {
-	if spec == nil {
-		return
-	}
-	if kind != readiness {
-		ctx = p.untilEnding(ctx)
-	}
-	go p.runner.Watch(ctx, *spec, p.startedAt, func(v probe.Verdict) bool {
-		select {
-		case p.verdicts <- verdict{v, kind, spec.GraceSeconds}:
-			return kind == readiness || !v.Failed && (kind == liveness || !v.Passed)
-		case <-ctx.Done():
-			return false
-		}
-	})
-}
-
-// untilEnding returns a context that advanceStop cancels, since only readiness is probed in an ending pod.
-func (p *process) untilEnding(ctx context.Context) context.Context {
-	p.endProbe()
-	ctx, p.cancelProbe = context.WithCancel(ctx)
-	return ctx
-}
-
-func (p *process) endProbe() {
-	if p.cancelProbe != nil {
-		p.cancelProbe()
-	}
-}
-
-func (p *process) judge(ctx context.Context, v verdict) {
-	if v.kind != readiness && (p.ending() || p.stopBegun) {
-		return
-	}
-	switch v.Outcome {
-	case probe.Failure:
-		p.warn("Unhealthy", "%s probe failed: %s", v.kind, v.Message)
-	case probe.Unknown:
-		p.warn("Unhealthy", "%s probe errored: %s", v.kind, v.Message)
-	case probe.Warning:
-		p.warn("ProbeWarning", "%s probe warning: %s", v.kind, v.Message)
-	}
-	switch {
-	case v.kind == readiness:
-		if (v.Passed || v.Failed) && p.report.Ready != v.Passed {
-			p.report.Ready = v.Passed
-			p.publish()
-		}
-	case v.Failed:
-		p.condemn(fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(v.kind))), v.grace)
-	case v.Passed && v.kind == startup:
-		p.started(ctx)
-	}
-}
-
-func (p *process) condemn(why string, graceSeconds *int64) {
+// stopAsFailed has advanceStop end the process, because a probe or hook has failed.
+func (p *process) stopAsFailed(why string, graceSeconds *int64) {
 	grace := p.run.Grace
 	if graceSeconds != nil {
 		grace = local.Seconds(*graceSeconds)
@@ -222,12 +154,12 @@ func (p *process) advanceStop(ctx context.Context, now time.Time) time.Time {
 	if p.ending() {
 		p.endProbe()
 	}
-	condemned := !p.failedKillAt.IsZero()
-	if !p.stopping && !condemned {
+	failed := !p.failedKillAt.IsZero()
+	if !p.stopping && !failed {
 		return time.Time{}
 	}
 	deadline := p.killAt
-	if condemned && (deadline.IsZero() || p.failedKillAt.Before(deadline)) {
+	if failed && (deadline.IsZero() || p.failedKillAt.Before(deadline)) {
 		deadline = p.failedKillAt
 	}
 	if !p.stopBegun {
@@ -237,7 +169,7 @@ func (p *process) advanceStop(ctx context.Context, now time.Time) time.Time {
 		}
 	}
 	if p.signalledAt.IsZero() {
-		if due := p.preStop == nil && (p.maySignal || condemned); !due && now.Before(deadline) {
+		if due := p.preStop == nil && (p.maySignal || failed); !due && now.Before(deadline) {
 			return deadline
 		}
 		p.signalledAt = now

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
@@ -17,18 +18,15 @@ const (
 	codeStopped    = 128 + int32(syscall.SIGTERM)
 	codeKilled     = 128 + int32(syscall.SIGKILL)
 
-	// restartGap lets the node tell apart the lines of two runs, which share a log stream,
-	// even by a status's whole seconds.
-	restartGap   = time.Second
-	firstBackOff = 10 * time.Second
-	maxBackOff   = 5 * time.Minute
-	backOffReset = 10 * time.Minute
+	// restartGap is the least time between two runs. They share a log stream, and the
+	// node tells their lines apart by the times in the pod's status, which are whole seconds.
+	restartGap = time.Second
 )
 
-// shim's fields belong to the goroutine of Run.
+// shim supervises one container. Only the goroutine of Run uses its fields.
 type shim struct {
 	root    local.Root
-	agent   *agentLink
+	agent   *agentConn
 	signals <-chan os.Signal
 	// orders is nil once the agent is gone.
 	orders   <-chan local.Order
@@ -37,9 +35,9 @@ type shim struct {
 	report   channel.ContainerReport
 
 	// killAt is set once the pod is ending.
-	killAt                       time.Time
-	stopping, maySignal, mayExit bool
-	linger                       bool
+	killAt time.Time
+	// These are as in local.Order. A stop signal can also set the first two.
+	stopping, maySignal, mayExit, holdExit bool
 	// ownSignal is the container's stop signal, and ecsSignal the one that asked the shim to stop.
 	ownSignal, ecsSignal syscall.Signal
 	refusal              string
@@ -64,7 +62,7 @@ func Run(root local.Root, name string) int {
 	s.report.StartedAt, s.report.Started, s.report.Ready = exit.StartedAt, false, false
 	s.publish()
 	s.waitUntil(time.After(local.AckWait), func() bool { return s.mayExit || s.orders == nil })
-	s.waitUntil(nil, func() bool { return !s.linger || s.ecsSignal != 0 || s.orders == nil })
+	s.waitUntil(nil, func() bool { return !s.holdExit || s.ecsSignal != 0 || s.orders == nil })
 	return int(exit.Code)
 }
 
@@ -73,6 +71,7 @@ func fail(message string) int {
 	return codeStartError
 }
 
+// runContainer prepares the container and runs its process, a sidecar's over and over until the pod ends.
 func (s *shim) runContainer() channel.Exit {
 	if s.run == nil || s.stopping {
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
@@ -84,30 +83,26 @@ func (s *shim) runContainer() channel.Exit {
 		s.waitUntil(nil, s.cannotStart)
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
 	}
-	var delay time.Duration
-	for {
+	for restarts := 0; ; restarts++ {
 		exit := s.runProcess()
 		if s.run.Container.Role != channel.RoleSidecar || s.ending() {
 			return exit
 		}
-		if !exit.StartedAt.IsZero() && exit.FinishedAt.Sub(exit.StartedAt) > backOffReset {
-			delay = 0
+		if !exit.StartedAt.IsZero() && crashloop.Resets(exit.FinishedAt.Sub(exit.StartedAt)) {
+			restarts = 0
 		}
-		if !s.backOff(exit, delay) {
+		if !s.backOff(exit, crashloop.Delay(restarts)) {
 			return exit
 		}
-		delay = nextBackOff(delay)
 	}
 }
-
-func nextBackOff(last time.Duration) time.Duration { return min(max(2*last, firstBackOff), maxBackOff) }
 
 // backOff waits to restart a sidecar, and returns false if the pod ends meanwhile.
 func (s *shim) backOff(exit channel.Exit, delay time.Duration) bool {
 	before := s.report.LastExit
 	s.report = channel.ContainerReport{Name: s.report.Name, Reason: "ContainerCreating", Restarts: s.report.Restarts, LastExit: &exit}
 	if delay > 0 {
-		s.report.Reason = "CrashLoopBackOff"
+		s.report.Reason = crashloop.Reason
 		s.report.Message = fmt.Sprintf("back-off %s restarting failed container=%s", delay, s.report.Name)
 		s.warn("BackOff", "Back-off restarting failed container %s", s.report.Name)
 	}
@@ -133,7 +128,7 @@ func (s *shim) waitUntil(timeout <-chan time.Time, condition func() bool) {
 	for !condition() {
 		select {
 		case order, open := <-s.orders:
-			s.obey(order, open)
+			s.takeOrder(order, open)
 		case signal := <-s.signals:
 			s.takeAsStop(signal.(syscall.Signal))
 		case <-timeout:
@@ -142,7 +137,7 @@ func (s *shim) waitUntil(timeout <-chan time.Time, condition func() bool) {
 	}
 }
 
-func (s *shim) obey(order local.Order, open bool) {
+func (s *shim) takeOrder(order local.Order, open bool) {
 	if !open {
 		s.orders, s.maySignal = nil, true
 		return
@@ -153,7 +148,7 @@ func (s *shim) obey(order local.Order, open bool) {
 	if order.KillAfter != nil {
 		s.shortenGrace(*order.KillAfter)
 	}
-	s.refusal, s.mayExit, s.linger = order.Refusal, order.MayExit, order.Linger
+	s.refusal, s.mayExit, s.holdExit = order.Refusal, order.MayExit, order.HoldExit
 	s.stopping, s.maySignal = s.stopping || order.Stop, s.maySignal || order.MaySignal
 }
 
@@ -163,8 +158,8 @@ func (s *shim) shortenGrace(left time.Duration) {
 	}
 }
 
-// takeAsStop reports whether a signal is the request to stop. ECS sends only one,
-// so any after it is someone's message to the process, such as a preStop hook's.
+// takeAsStop begins the stop if a signal is ECS's request to stop, and reports whether it was.
+// ECS sends only one, so any later signal is for the process, such as one from a preStop hook.
 func (s *shim) takeAsStop(signal syscall.Signal) bool {
 	if s.ecsSignal != 0 || !asksToStop(signal) && signal != s.ownSignal {
 		return false

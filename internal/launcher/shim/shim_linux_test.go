@@ -4,7 +4,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
 
 func TestParseSignal(t *testing.T) {
@@ -16,15 +15,6 @@ func TestParseSignal(t *testing.T) {
 	for _, text := range []string{"SIG", "0", "65", "SIGRTMAX+1", "stop it"} {
 		if _, err := parseSignal(text); err == nil {
 			t.Errorf("%q was accepted", text)
-		}
-	}
-}
-
-func TestBackOffIsTheKubelets(t *testing.T) {
-	var delay time.Duration
-	for _, want := range []float64{10, 20, 40, 80, 160, 300, 300} {
-		if delay = nextBackOff(delay); delay.Seconds() != want {
-			t.Errorf("got %s, want %vs", delay, want)
 		}
 	}
 }

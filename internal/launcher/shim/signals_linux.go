@@ -17,7 +17,8 @@ const (
 	lastRealTime  = 64
 )
 
-// catchSignals returns those that are meant for the container. None is ever ignored, since children would inherit that.
+// catchSignals returns the signals that are for the container. The shim's own are caught and
+// dropped. None is set to be ignored, since children would inherit that.
 func catchSignals() <-chan os.Signal {
 	forwarded, own := make(chan os.Signal, 32), make(chan os.Signal, 1)
 	for s := syscall.Signal(1); s <= lastRealTime; s++ {

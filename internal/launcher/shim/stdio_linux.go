@@ -85,7 +85,7 @@ func (s *stdio) sink() channel.Sink {
 	if !s.terminal {
 		return channel.Sink{Input: s.input, EndInput: func() { _ = s.input.Close() }}
 	}
-	// A terminal cannot be half closed, so this types what a person would.
+	// A terminal cannot be half closed, so the end of input is typed as Ctrl-D.
 	return channel.Sink{Input: s.input, EndInput: func() { _, _ = s.input.WriteString(endOfText) }, Resize: s.resize}
 }
 
@@ -95,7 +95,7 @@ func (s *stdio) resize(size channel.Size) {
 	})
 }
 
-// withDescriptor leaves the file non-blocking, as Fd would not.
+// withDescriptor stands in for Fd, which would make the file blocking.
 func withDescriptor(file *os.File, use func(fd int)) {
 	if raw, err := file.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { use(int(fd)) })

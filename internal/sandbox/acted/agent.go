@@ -11,7 +11,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// The real agent's period.
+// usagePeriod is the real agent's.
 const usagePeriod = channel.Heartbeat * 3 / 5
 
 // agent speaks the launcher's channel, and starts nothing.
@@ -34,13 +34,13 @@ func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener 
 			defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 			conn, err := acceptor.Handshake(raw)
 			if err == nil && channel.Read(conn, channel.MaxToAgent, &channel.Open{}) == nil && conn.SetDeadline(time.Time{}) == nil {
-				a.converse(conn)
+				a.serveControl(conn)
 			}
 		}()
 	}
 }
 
-func (a *agent) converse(conn net.Conn) {
+func (a *agent) serveControl(conn net.Conn) {
 	a.channels.Add(1)
 	defer a.channels.Add(-1)
 	a.change(func() bool { a.conn = conn; return true })
@@ -67,7 +67,7 @@ func sendUsage(conn net.Conn, since time.Time) {
 	}
 }
 
-// change sends the report if edit says that it is news. A node that is down gets it when it next connects.
+// change sends the report if edit says that it has changed. A node that is down gets it when it next connects.
 func (a *agent) change(edit func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -76,7 +76,7 @@ func (a *agent) change(edit func() bool) {
 	}
 }
 
-// take starts the pod's containers when it arrives, and reports whether it has.
+// take starts the pod's containers when it arrives, and reports whether this message brought it.
 func (a *agent) take(message channel.ToAgent) bool {
 	for _, volume := range message.Volumes {
 		a.report.Stamps[volume.Name] = volume.Stamp

@@ -13,13 +13,13 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// hosts is shared, since every Runtime of a process has the same loopback.
+// hosts counts the addresses given out. It is shared, since every Runtime of a process has the same loopback.
 var hosts atomic.Uint32
 
 // Runtime runs no process. Each task has a loopback address, at which a
 // stand-in for its agent speaks the real channel.
 type Runtime struct {
-	// channels counts the open ones.
+	// channels counts the open channels.
 	channels atomic.Int64
 	// agents holds each running *agent by its task's address.
 	agents sync.Map

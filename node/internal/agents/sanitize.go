@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
@@ -22,7 +23,7 @@ const (
 
 // These are all the reasons that a launcher gives.
 var (
-	waitReasons  = []string{"", "ContainerCreating", "CrashLoopBackOff", "CreateContainerConfigError", "CreateContainerError"}
+	waitReasons  = []string{"", "ContainerCreating", crashloop.Reason, "CreateContainerConfigError", "CreateContainerError"}
 	exitReasons  = []string{"", channel.ReasonStartError, "OOMKilled"}
 	eventReasons = []string{"BackOff", "Failed", "FailedMount", "FailedPostStartHook", "FailedPreStopHook", "Killing", "ProbeWarning", "Unhealthy"}
 )

@@ -80,9 +80,9 @@ func nextSample(last *Sample, sent *channel.Usage, now time.Time) (next *Sample,
 	if last == nil {
 		last = &Sample{}
 	}
-	next = &Sample{received: now, CPU: last.CPU, Containers: make([]Reading, 0, min(len(sent.Containers), channel.MaxUsageContainers))}
+	next = &Sample{received: now, CPU: last.CPU, Containers: make([]Reading, 0, min(len(sent.Containers), channel.MaxContainers))}
 	hasRoom := func(name string) bool {
-		return len(next.Containers) < channel.MaxUsageContainers && next.Find(name) == nil
+		return len(next.Containers) < channel.MaxContainers && next.Find(name) == nil
 	}
 	for _, c := range sent.Containers {
 		if c.At.IsZero() || len(c.Name) > maxName || max(c.Memory, c.WorkingSet, c.RSS) > maxMemory || !hasRoom(c.Name) {

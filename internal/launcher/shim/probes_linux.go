@@ -1,0 +1,80 @@
+package shim
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/probe"
+)
+
+type probeKind string
+
+const (
+	startup   probeKind = "Startup"
+	readiness probeKind = "Readiness"
+	liveness  probeKind = "Liveness"
+)
+
+type probeResult struct {
+	probe.Evaluation
+	kind  probeKind
+	grace *int64
+}
+
+// watch runs a probe in the background. A startup probe ends once it passes or fails, and a liveness probe once it fails.
+func (p *process) watch(ctx context.Context, kind probeKind, spec *channel.Probe) {
+	if spec == nil {
+		return
+	}
+	if kind != readiness {
+		ctx = p.untilEnding(ctx)
+	}
+	go p.runner.Watch(ctx, *spec, p.startedAt, func(r probe.Evaluation) bool {
+		select {
+		case p.probeResults <- probeResult{r, kind, spec.GraceSeconds}:
+			return kind == readiness || !r.Failed && (kind == liveness || !r.Passed)
+		case <-ctx.Done():
+			return false
+		}
+	})
+}
+
+// untilEnding returns a context that advanceStop cancels, since only readiness is probed in an ending pod.
+func (p *process) untilEnding(ctx context.Context) context.Context {
+	p.endProbe()
+	ctx, p.cancelProbe = context.WithCancel(ctx)
+	return ctx
+}
+
+func (p *process) endProbe() {
+	if p.cancelProbe != nil {
+		p.cancelProbe()
+	}
+}
+
+func (p *process) takeProbeResult(ctx context.Context, r probeResult) {
+	if r.kind != readiness && (p.ending() || p.stopBegun) {
+		return
+	}
+	switch r.Outcome {
+	case probe.Failure:
+		p.warn("Unhealthy", "%s probe failed: %s", r.kind, r.Message)
+	case probe.Unknown:
+		p.warn("Unhealthy", "%s probe errored: %s", r.kind, r.Message)
+	case probe.Warning:
+		p.warn("ProbeWarning", "%s probe warning: %s", r.kind, r.Message)
+	}
+	switch {
+	case r.kind == readiness:
+		if (r.Passed || r.Failed) && p.report.Ready != r.Passed {
+			p.report.Ready = r.Passed
+			p.publish()
+		}
+	case r.Failed:
+		p.stopAsFailed(fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(r.kind))), r.grace)
+	case r.Passed && r.kind == startup:
+		p.started(ctx)
+	}
+}
