@@ -9,7 +9,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents"
@@ -20,8 +20,8 @@ import (
 
 // tasks joins the parts that make pods into tasks and look after them. It implements syncer.Launcher.
 type tasks struct {
-	*launch.Launcher
-	sources *sources.Supply
+	*launch.Runner
+	sources *sources.Reader
 	agents  *agents.Pool
 	// pullSecrets is nil on a node without a launcher image.
 	pullSecrets *images.PullSecrets
@@ -35,10 +35,10 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 			cfg.Syncer.RetryNow(uid)
 			t.agents.Refresh(uid)
 		},
-		Options: taskdef.Options{
+		Options: podmodel.Options{
 			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
-			APIHost: cfg.APIHost, APIPort: cfg.APIPort,
+			APIHost: cfg.APIHost, APIPort: cfg.APIPort, Capacity: podmodel.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups,
 		},
 	}
@@ -53,17 +53,17 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 		t.pullSecrets = t.newPullSecrets(cfg, key)
 		sourcing.Key, sourcing.PullSecrets = key, t.pullSecrets
 		sourcing.Images = images.NewResolver(images.ResolverConfig{Arch: cfg.Arch, Mirrors: cfg.RegistryMirrors, ECR: infra.NewECR(cfg.AWS)})
-		sourcing.Options.Launcher = &taskdef.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
+		sourcing.Options.Launcher = &podmodel.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
 	}
 	t.sources = sources.New(sourcing)
 	t.agents = agents.NewPool(ctx, agents.Config{
 		Key: sourcing.Key, Port: cfg.LauncherPort, Sources: t.sources, Log: cfg.Log,
 		Pod: cfg.Syncer.Pod, Report: cfg.Syncer.Report, RecordEvent: recorder.RecordFromAgent,
 	})
-	t.Launcher = launch.New(launch.Config{
-		ECS: cfg.ECS, Supply: t.sources, Log: cfg.Log, NodeName: cfg.Name, StartedBy: cfg.StartedBy,
+	t.Runner = launch.New(launch.Config{
+		ECS: cfg.ECS, Sources: t.sources, Log: cfg.Log, NodeName: cfg.Name, Options: sourcing.Options,
 		Subnets: cfg.Subnets, SecurityGroups: cfg.SecurityGroups, AssignPublicIP: cfg.AssignPublicIP,
-		PlatformVersion: cfg.PlatformVersion, Capacity: taskdef.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
+		PlatformVersion: cfg.PlatformVersion,
 	})
 	return t, nil
 }

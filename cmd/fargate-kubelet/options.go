@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/quantity"
 )
 
@@ -174,7 +174,7 @@ func (o *options) checkAWS() error {
 	case o.logGroup != "" && o.executionRoleARN == "":
 		return errors.New("--log-group needs --execution-role-arn: ECS writes logs with that role")
 	}
-	if o.spot, err = taskdef.ParseCapacityType(o.capacityType); err != nil {
+	if o.spot, err = podmodel.ParseCapacityType(o.capacityType); err != nil {
 		return fmt.Errorf("--capacity-type %q is not one that Fargate has: %w", o.capacityType, err)
 	}
 	if err := checkIDs("subnets", "subnet-", o.subnets, maxSubnets); err != nil {

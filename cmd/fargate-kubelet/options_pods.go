@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 const ownNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -74,7 +74,7 @@ func (o *podOptions) completePods() error {
 
 func checkAllowed(flag, what string, entries []string, valid func(string) bool) error {
 	for _, entry := range entries {
-		namespace, value, limited := taskdef.SplitAllowed(entry)
+		namespace, value, limited := podmodel.SplitAllowed(entry)
 		if !valid(value) || (limited && len(validation.IsDNS1123Label(namespace)) > 0) {
 			return fmt.Errorf("--%s has %q: give %s, with NAMESPACE= before it to limit it to one namespace", flag, entry, what)
 		}

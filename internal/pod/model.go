@@ -1,36 +1,73 @@
-// Package pod reads a Kubernetes pod into the model that the rest of the node works from.
 package pod
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// Verdict is the result of parsing a pod.
-type Verdict struct {
-	// Model is set even with a Problem, because a refused pod still has a status, and may have a task.
-	Model *Model
-	// Problem is set when the pod cannot run as written.
-	Problem *task.Problem
-	// Notices name what the pod runs without. Each becomes an Event.
-	Notices []string
-}
-
 // Model is one version of what a pod's author wrote. It is shared, and must not be changed.
+//
+// A node keeps one for each pod. So it points into the spec's lists instead of copying them,
+// and never at the corev1.Pod itself, which would keep an outdated status in memory.
 type Model struct {
+	Namespace string
 	// Containers are in the order in which they start: init containers and sidecars, then apps.
 	Containers    []Container
 	RestartPolicy corev1.RestartPolicy
 	// GraceSeconds is how long the containers get to stop, unless a deletion says otherwise.
 	GraceSeconds int64
+
+	Hostname    string
+	HostAliases []corev1.HostAlias
+	// ServiceVariables says that the environment describes the Services of the pod's namespace.
+	ServiceVariables bool
+	SharesProcesses  bool
+	Security         Security
+	// Limits are those of the pod as a whole, if it has any.
+	Limits corev1.ResourceList
+
+	// Volumes are those that a container mounts, and of a kind that a wrapped task can have.
+	Volumes    []*Volume
+	References References
+
+	// The fields below are set by Parse, and not by Read.
+
+	// Wrapped says that the pod's next task starts its containers through the launcher.
+	// A task that already runs may differ, because the annotation can be edited.
+	Wrapped bool
+	// PlainVolumes are the task's volumes unless Wrapped: every emptyDir, and the claims that are mounted.
+	PlainVolumes []*corev1.Volume
+	// Size is zero if no task is large enough, and TooLarge then says why.
+	Size     Size
+	TooLarge error
+	Capacity Capacity
+	// SecurityGroups are sorted, and nil for a pod that uses the node's default.
+	SecurityGroups []string
+	// RoleName is the task role that the pod's own annotation names. TaskRole judges it.
+	RoleName string
+	// Refusal is the Verdict's Problem. No task may be launched from a Model that has one.
+	Refusal *task.Problem
 }
 
 // Container is one of the pod's containers, with what follows from its place in the pod.
 type Container struct {
 	*corev1.Container
 	Role Role
+	// OwnRestartPolicy says that the container is no sidecar, yet has a policy other than the pod's.
+	OwnRestartPolicy bool
+	// Security is the container's security context with the pod's defaults filled in. It is never nil.
+	Security *corev1.SecurityContext
+	// Mounts are those of the Model's Volumes. They are sorted by path, so each follows those that it is inside.
+	Mounts []Mount
+	// MemoryLimitMiB and CPUUnits are its share of the task's Size, and zero where it has none. Parse sets them.
+	MemoryLimitMiB, CPUUnits int32
 }
 
 // Role says when a container runs.
@@ -46,22 +83,52 @@ const (
 )
 
 // Read returns the part of the model that needs none of the node's settings, and that every pod has.
+// It expands and sizes nothing, so its cost is in proportion to the spec's length.
 func Read(p *corev1.Pod) *Model {
 	m := &Model{
-		RestartPolicy: p.Spec.RestartPolicy,
-		GraceSeconds:  ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
+		Namespace:        p.Namespace,
+		RestartPolicy:    p.Spec.RestartPolicy,
+		GraceSeconds:     ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
+		Hostname:         hostname(p),
+		HostAliases:      p.Spec.HostAliases,
+		ServiceVariables: ptr.Deref(p.Spec.EnableServiceLinks, true),
+		SharesProcesses:  ptr.Deref(p.Spec.ShareProcessNamespace, false),
+		Security:         readSecurity(p.Spec.SecurityContext),
+		Limits:           ptr.Deref(p.Spec.Resources, corev1.ResourceRequirements{}).Limits,
 	}
 	for i := range p.Spec.InitContainers {
-		c := Container{Container: &p.Spec.InitContainers[i], Role: Init}
+		c, role := &p.Spec.InitContainers[i], Init
 		if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
-			c.Role = Sidecar
+			role = Sidecar
 		}
-		m.Containers = append(m.Containers, c)
+		m.Containers = append(m.Containers, readContainer(&p.Spec, c, role))
 	}
 	for i := range p.Spec.Containers {
-		m.Containers = append(m.Containers, Container{Container: &p.Spec.Containers[i], Role: App})
+		m.Containers = append(m.Containers, readContainer(&p.Spec, &p.Spec.Containers[i], App))
 	}
+	m.readVolumes(p.Spec.Volumes)
+	m.References = readReferences(&p.Spec, m)
 	return m
+}
+
+func readContainer(spec *corev1.PodSpec, c *corev1.Container, role Role) Container {
+	return Container{
+		Container:        c,
+		Role:             role,
+		OwnRestartPolicy: role != Sidecar && c.RestartPolicy != nil && string(*c.RestartPolicy) != string(spec.RestartPolicy),
+		Security:         effectiveSecurity(spec.SecurityContext, c.SecurityContext),
+	}
+}
+
+func hostname(p *corev1.Pod) string {
+	if override := ptr.Deref(p.Spec.HostnameOverride, ""); override != "" {
+		return override
+	}
+	name := cmp.Or(p.Spec.Hostname, p.Name)
+	if len(name) > validation.DNS1123LabelMaxLength {
+		name = strings.TrimRight(name[:validation.DNS1123LabelMaxLength], "-.")
+	}
+	return name
 }
 
 // RunsOnce reports whether a container that may have started must never start again.
@@ -70,4 +137,25 @@ func (m *Model) RunsOnce() bool { return m.RestartPolicy == corev1.RestartPolicy
 // RunsToCompletion reports whether the pod ends when its app containers have succeeded.
 func (m *Model) RunsToCompletion() bool {
 	return m.RunsOnce() || m.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+// Container finds a container by its name.
+func (m *Model) Container(name string) (Container, bool) {
+	if i := slices.IndexFunc(m.Containers, func(c Container) bool { return c.Name == name }); i >= 0 {
+		return m.Containers[i], true
+	}
+	return Container{}, false
+}
+
+// Unfinished returns the containers that a task has, given the apps that finished in earlier tasks.
+func (m *Model) Unfinished(finished []string) []Container {
+	return slices.DeleteFunc(slices.Clone(m.Containers), func(c Container) bool {
+		return c.Role == App && slices.Contains(finished, c.Name)
+	})
+}
+
+// unique sorts list in place and drops repeats.
+func unique[T cmp.Ordered](list []T) []T {
+	slices.Sort(list)
+	return slices.Compact(list)
 }

@@ -12,6 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
 
 const (
@@ -20,15 +23,16 @@ const (
 	worldReadable    = 0o444
 )
 
-// Files returns the content of every prepared volume, in the order of Volumes and with
+// Files returns the content of every prepared volume, in the Model's order and with
 // no Stamp. A token that s lacks gives an empty file. Errors never hold a value.
 // With an error it still returns the volumes that it could make, each of which fits in one message.
 // The files share their bytes with s and with each other, so they must not be changed.
-func Files(pod *corev1.Pod, s Sources) (volumes []channel.Volume, failure error) {
-	c := contentsOf(pod, s)
-	refused := c.oversized()
-	for _, v := range c.layout.volumes {
-		if !v.prepared() {
+func Files(m *podmodel.Model, s Sources) (volumes []channel.Volume, failure error) {
+	c := contentsOf(m, s)
+	dirs := dirs(m, s)
+	refused := c.oversized(dirs)
+	for _, v := range m.Volumes {
+		if !v.Prepared() {
 			continue
 		}
 		var files []channel.File
@@ -40,49 +44,84 @@ func Files(pod *corev1.Pod, s Sources) (volumes []channel.Volume, failure error)
 			failure = cmp.Or(failure, setUpError(v, err))
 			continue
 		}
-		for _, name := range v.taskNames() {
-			volumes = append(volumes, channel.Volume{Name: name, Scratch: v.EmptyDir != nil, Files: files, Dirs: c.dirs[name], Group: fsGroup(pod)})
+		for _, name := range v.TaskNames() {
+			volumes = append(volumes, channel.Volume{Name: name, Scratch: v.EmptyDir != nil, Files: files, Dirs: dirs[name], Group: m.Security.FSGroup})
 		}
 	}
 	return volumes, failure
 }
 
-// FilesOf returns the files of one volume that Files returned, by its name in the task.
-func FilesOf(pod *corev1.Pod, s Sources, name string) ([]channel.File, error) {
-	c := contentsOf(pod, s)
-	for _, v := range c.layout.volumes {
-		if v.taskName == name {
-			return c.project(v)
-		}
-	}
-	return nil, fmt.Errorf("the pod has no volume %q", name)
+// FilesOf returns the files of one volume that Files returned. It serves to make them again with tokens.
+func FilesOf(m *podmodel.Model, s Sources, v *podmodel.Volume) ([]channel.File, error) {
+	return contentsOf(m, s).project(v)
 }
 
-func setUpError(v podVolume, err error) error {
+func setUpError(v *podmodel.Volume, err error) error {
 	return fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", v.Name, err)
 }
 
-// projection gives every kind of volume the form of a projected one. Those without files have no sources.
-func (v podVolume) projection() corev1.ProjectedVolumeSource {
-	var source corev1.VolumeProjection
-	var mode *int32
-	var user *int64
-	switch {
-	case v.Projected != nil:
-		return *v.Projected
-	case v.ConfigMap != nil:
-		mode, user = v.ConfigMap.DefaultMode, v.ConfigMap.DefaultUser
-		source.ConfigMap = &corev1.ConfigMapProjection{LocalObjectReference: v.ConfigMap.LocalObjectReference, Items: v.ConfigMap.Items, Optional: v.ConfigMap.Optional}
-	case v.Secret != nil:
-		mode, user = v.Secret.DefaultMode, v.Secret.DefaultUser
-		source.Secret = &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: v.Secret.SecretName}, Items: v.Secret.Items, Optional: v.Secret.Optional}
-	case v.DownwardAPI != nil:
-		mode, user = v.DownwardAPI.DefaultMode, v.DownwardAPI.DefaultUser
-		source.DownwardAPI = &corev1.DownwardAPIProjection{Items: v.DownwardAPI.Items}
-	default:
-		return corev1.ProjectedVolumeSource{}
+// contents is what a pod's volumes are made from. Each part is worked out once, however many files use it.
+type contents struct {
+	model   *podmodel.Model
+	sources Sources
+	// soleUser is the runAsUser that all of the pod's containers share, or nil.
+	soleUser *int64
+	// ofUnknownUser has the volumes that a container mounts whose user is not known until it starts.
+	ofUnknownUser map[string]bool
+	fields        map[string][]byte
+	// objectSizes is keyed by kind and name.
+	objectSizes map[[2]string]size
+}
+
+func contentsOf(m *podmodel.Model, s Sources) *contents {
+	// The node's own annotation changes with every status that it writes, so files leave it out.
+	visible := *s.Pod
+	visible.Annotations = maps.Clone(s.Pod.Annotations)
+	delete(visible.Annotations, podstate.Annotation)
+	s.Pod = &visible
+
+	c := &contents{
+		model: m, sources: s, soleUser: soleUser(m),
+		ofUnknownUser: map[string]bool{}, fields: map[string][]byte{}, objectSizes: map[[2]string]size{},
 	}
-	return corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{source}, DefaultMode: mode, DefaultUser: user}
+	for _, container := range m.Unfinished(s.Finished) {
+		if container.Identity(s.Images).User == "" {
+			for _, mount := range container.Mounts {
+				c.ofUnknownUser[mount.Name] = true
+			}
+		}
+	}
+	return c
+}
+
+func soleUser(m *podmodel.Model) (user *int64) {
+	for _, c := range m.Containers {
+		own := c.Security.RunAsUser
+		if own == nil || (user != nil && *user != *own) {
+			return nil
+		}
+		user = own
+	}
+	return user
+}
+
+func (c *contents) downward(item corev1.DownwardAPIVolumeFile) ([]byte, error) {
+	switch {
+	case item.FieldRef != nil:
+		path := item.FieldRef.FieldPath
+		if _, known := c.fields[path]; !known {
+			value, err := podenv.Field(c.sources.Pod, path, c.sources.Addresses)
+			if err != nil {
+				return nil, err
+			}
+			c.fields[path] = podmodel.BytesOf(value.Text)
+		}
+		return c.fields[path], nil
+	case item.ResourceFieldRef != nil:
+		value, err := podenv.ResourceField(c.model, nil, item.ResourceFieldRef)
+		return podmodel.BytesOf(value.Text), err
+	}
+	return podmodel.BytesOf(""), nil
 }
 
 // projector gathers one volume's files. A later file replaces an earlier one at its path.
@@ -93,8 +132,8 @@ type projector struct {
 	files       map[string]channel.File
 }
 
-func (c *contents) project(v podVolume) ([]channel.File, error) {
-	projection := v.projection()
+func (c *contents) project(v *podmodel.Volume) ([]channel.File, error) {
+	projection := v.Projection()
 	p := projector{c, ptr.Deref(projection.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode), projection.DefaultUser, map[string]channel.File{}}
 	for _, source := range projection.Sources {
 		if err := p.addSource(source); err != nil {
@@ -113,9 +152,9 @@ func (c *contents) project(v podVolume) ([]channel.File, error) {
 
 // fsGroupBits is what an fsGroup adds to the mode of a volume's files. A container whose
 // user is not known does not start as root and so cannot join the group: all may read then.
-func (c *contents) fsGroupBits(v podVolume) uint32 {
+func (c *contents) fsGroupBits(v *podmodel.Volume) uint32 {
 	switch {
-	case fsGroup(c.pod) == nil:
+	case c.model.Security.FSGroup == nil:
 		return 0
 	case c.ofUnknownUser[v.Name]:
 		return worldReadable
@@ -131,9 +170,9 @@ func (p *projector) add(name string, data []byte, mode *int32, owner *int64) {
 func (p *projector) addSource(source corev1.VolumeProjection) error {
 	switch {
 	case source.ConfigMap != nil:
-		return p.addKeys(p.configMap(source.ConfigMap.Name), source.ConfigMap.Items, source.ConfigMap.Optional, "configmap references non-existent config key")
+		return p.addKeys(p.sources.ConfigMap(source.ConfigMap.Name), source.ConfigMap.Items, source.ConfigMap.Optional, "configmap references non-existent config key")
 	case source.Secret != nil:
-		return p.addKeys(p.secret(source.Secret.Name), source.Secret.Items, source.Secret.Optional, "references non-existent secret key")
+		return p.addKeys(p.sources.Secret(source.Secret.Name), source.Secret.Items, source.Secret.Optional, "references non-existent secret key")
 	case source.DownwardAPI != nil:
 		return p.addDownward(source.DownwardAPI.Items)
 	case source.ServiceAccountToken != nil:
@@ -144,20 +183,20 @@ func (p *projector) addSource(source corev1.VolumeProjection) error {
 	return nil
 }
 
-func (p *projector) addKeys(o object, items []corev1.KeyToPath, optional *bool, noSuchKey string) error {
+func (p *projector) addKeys(o podmodel.Object, items []corev1.KeyToPath, optional *bool, noSuchKey string) error {
 	required := !ptr.Deref(optional, false)
 	switch {
-	case o.unread != nil:
-		return o.unread
-	case !o.exists && required:
-		return fmt.Errorf("%s %.256q not found", o.kind, o.name)
+	case o.Unread != nil:
+		return o.Unread
+	case !o.Exists && required:
+		return o.NotFound()
 	case len(items) == 0:
-		for key, content := range o.all {
+		for key, content := range o.All {
 			p.add(key, content, nil, nil)
 		}
 	}
 	for _, item := range items {
-		if content, ok := o.value(item.Key); ok {
+		if content, ok := o.Value(item.Key); ok {
 			p.add(item.Path, content, item.Mode, item.User)
 		} else if required {
 			return fmt.Errorf("%s: %.256s", noSuchKey, item.Key)
@@ -180,8 +219,8 @@ func (p *projector) addDownward(items []corev1.DownwardAPIVolumeFile) error {
 // addToken keeps a token private whenever the pod says who is to read it.
 func (p *projector) addToken(ref *corev1.ServiceAccountTokenProjection) {
 	owner, mode := cmp.Or(ref.User, p.defaultUser, p.soleUser), p.defaultMode
-	if owner != nil || fsGroup(p.pod) != nil {
+	if owner != nil || p.model.Security.FSGroup != nil {
 		mode = privateTokenMode
 	}
-	p.add(ref.Path, bytesOf(p.sources.Tokens[tokenOf(ref)]), &mode, owner)
+	p.add(ref.Path, podmodel.BytesOf(p.sources.Tokens[podmodel.TokenOf(ref)]), &mode, owner)
 }

@@ -1,105 +1,96 @@
-// Package payload turns a pod into what the launcher needs to run it: the task's
-// volumes and mounts, each container's process, and the files of each volume.
-// It follows the kubelet's rules and does no I/O: the caller supplies the objects.
+// Package payload turns a pod's Model into what the launcher is sent: each container's process,
+// and the files of each volume. It follows the kubelet's rules and does no I/O: the caller passes the objects.
 package payload
 
 import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// The kubelet's limits on termination messages, in bytes.
-const (
-	maxContainerMessage = 4 << 10
-	maxPodMessages      = 12 << 10
-)
-
 // Sources is what a pod draws on.
 type Sources struct {
-	// Its ConfigMaps and Secrets hold those of References that exist, and its Addresses have the primary one first.
 	podenv.Sources
 	// Images has, by image name, the configuration for each container without a command.
 	Images map[string]task.Image
-	Tokens map[Token]string
+	Tokens map[podmodel.Token]string
 	// Finished names app containers that the task does not have.
 	Finished []string
 }
 
-// image is nil for a container with a command, even if another container had the same image read.
-func (s Sources) image(c *corev1.Container) *task.Image {
-	if image, ok := s.Images[c.Image]; ok && len(c.Command) == 0 {
-		return &image
-	}
-	return nil
-}
+var roles = map[podmodel.Role]channel.Role{podmodel.Init: channel.RoleInit, podmodel.Sidecar: channel.RoleSidecar, podmodel.App: channel.RoleApp}
 
 // Pod resolves all that the launcher needs but the volumes' contents. Errors are fit
 // for the pod's status, in the kubelet's words where it has them, and never hold a value.
-func Pod(pod *corev1.Pod, s Sources) (*channel.Pod, error) {
+func Pod(m *podmodel.Model, s Sources) (*channel.Pod, error) {
 	if len(s.Addresses) == 0 {
 		return nil, errors.New("the task has no address yet")
 	}
-	plan := &channel.Pod{
-		RunOnce:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
-		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
+	containers := m.Unfinished(s.Finished)
+	out := &channel.Pod{
+		RunOnce:      m.RunsToCompletion(),
+		GraceSeconds: m.GraceSeconds,
 		Address:      s.Addresses[0],
+		Redact:       true,
+		Secrets:      environmentSecrets(containers, s.Secrets),
 	}
-	for _, alias := range pod.Spec.HostAliases {
+	for _, alias := range m.HostAliases {
 		if len(alias.Hostnames) > 0 {
-			plan.Hosts = append(plan.Hosts, alias.IP+"\t"+strings.Join(alias.Hostnames, "\t"))
+			out.Hosts = append(out.Hosts, alias.IP+"\t"+strings.Join(alias.Hostnames, "\t"))
 		}
 	}
-	all, layout := containers(pod), LayoutOf(pod)
-	for i, c := range all {
-		if slices.Contains(s.Finished, c.Name) {
-			continue
-		}
-		resolved, err := container(pod, layout, c, s)
+	for _, c := range containers {
+		resolved, err := container(m, c, s)
 		if err != nil {
 			return nil, err
 		}
-		switch {
-		case i >= len(pod.Spec.InitContainers):
-			resolved.Role = channel.RoleApp
-		case ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways:
-			resolved.Role = channel.RoleSidecar
-		default:
-			resolved.Role = channel.RoleInit
-		}
-		resolved.MessageLimit = min(maxContainerMessage, maxPodMessages/len(all))
-		plan.Containers = append(plan.Containers, resolved)
+		out.Containers = append(out.Containers, resolved)
 	}
-	return plan, nil
+	if size := out.WireSize(); size > channel.MaxToAgent {
+		return nil, fmt.Errorf("the containers' environments and arguments come to %d MiB once encoded, and a task can be sent %d MiB; move large values into files",
+			size>>20, channel.MaxToAgent>>20)
+	}
+	return out, nil
 }
 
-// containers are in start order.
-func containers(pod *corev1.Pod) []*corev1.Container {
-	var all []*corev1.Container
-	for _, list := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range list {
-			all = append(all, &list[i])
+// environmentSecrets returns the values for the launcher to redact. It leaves out a Secret's other keys, which the task is not to be given.
+func environmentSecrets(containers []podmodel.Container, secrets map[string]*corev1.Secret) (values [][]byte) {
+	used := map[podmodel.EnvReference]bool{}
+	for _, c := range containers {
+		for ref := range c.EnvReferences {
+			used[ref] = true
 		}
 	}
-	return all
+	for name, secret := range secrets {
+		for key, value := range secret.Data {
+			if used[podmodel.EnvReference{Secret: true, Name: name}] || used[podmodel.EnvReference{Secret: true, Name: name, Key: key}] {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
 }
 
-func container(pod *corev1.Pod, layout Layout, c *corev1.Container, s Sources) (channel.Container, error) {
+func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Container, error) {
 	out := channel.Container{
 		Name:            c.Name,
+		Role:            roles[c.Role],
 		Env:             map[string]string{},
 		MessagePath:     c.TerminationMessagePath,
+		MessageLimit:    min(channel.MaxTerminationMessage, channel.MaxTerminationMessages/len(m.Containers)),
 		MessageFromLogs: c.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	process, err := podenv.Resolve(pod, c, s.Sources)
+	process, err := podenv.Resolve(m, c, s.Sources)
 	if err != nil {
 		return out, err
 	}
@@ -113,25 +104,25 @@ func container(pod *corev1.Pod, layout Layout, c *corev1.Container, s Sources) (
 	if len(unfit) > 0 {
 		return out, fmt.Errorf("env %.256q holds a NUL byte, which no process can be given; mount binary data as a file", slices.Min(unfit))
 	}
-	image := s.image(c)
+	image := c.ImageIn(s.Images)
 	if out.Argv, err = argv(c, process, image); err != nil {
 		return out, err
 	}
-	if out.Symlinks, err = layout.links(c, process); err != nil {
+	if out.Symlinks, err = symlinks(c, process); err != nil {
 		return out, err
 	}
-	if err := setUser(&out, pod, c, image); err != nil {
+	if err := setUser(&out, m, c, s); err != nil {
 		return out, err
 	}
 	if image != nil {
 		out.StopSignal = image.StopSignal
 	}
-	return out, setLifecycle(&out, c)
+	return out, setLifecycle(&out, c.Container)
 }
 
-func argv(c *corev1.Container, process podenv.Process, image *task.Image) ([]string, error) {
+func argv(c podmodel.Container, process podenv.Process, image *task.Image) ([]string, error) {
 	var words []string
-	if len(c.Command) == 0 {
+	if c.NeedsImage() {
 		if image == nil {
 			return nil, fmt.Errorf("container %q has no command, and the configuration of image %q has not been read", c.Name, c.Image)
 		}
@@ -150,4 +141,27 @@ func argv(c *corev1.Container, process podenv.Process, image *task.Image) ([]str
 		return nil, fmt.Errorf("no command specified: container %q has no command or args, and image %q has no ENTRYPOINT or CMD", c.Name, c.Image)
 	}
 	return words, nil
+}
+
+func setUser(out *channel.Container, m *podmodel.Model, c podmodel.Container, s Sources) error {
+	id := c.Identity(s.Images)
+	if id.DropsRoot() {
+		out.User = id.String()
+	}
+	out.Groups, out.StrictGroups = m.Security.Groups, m.Security.StrictGroups
+	out.NoNewPrivileges = !ptr.Deref(c.Security.AllowPrivilegeEscalation, true)
+	out.NonRoot = ptr.Deref(c.Security.RunAsNonRoot, false)
+	if !out.NonRoot || id.User == "" {
+		return nil
+	}
+	where := fmt.Sprintf(`(pod: "%s_%s(%s)", container: %s)`, s.Pod.Name, s.Pod.Namespace, s.Pod.UID, c.Name)
+	switch _, err := strconv.ParseInt(id.User, 10, 64); {
+	case err != nil:
+		return fmt.Errorf("container has runAsNonRoot and image has non-numeric user (%s), cannot verify user is non-root %s", id.User, where)
+	case id.IsRoot() && c.Security.RunAsUser != nil:
+		return fmt.Errorf("container's runAsUser breaks non-root policy %s", where)
+	case id.IsRoot():
+		return fmt.Errorf("container has runAsNonRoot and image will run as root %s", where)
+	}
+	return nil
 }

@@ -1,28 +1,31 @@
 package payload
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 var sources = Sources{
 	Sources: podenv.Sources{
-		ConfigMaps: map[string]*corev1.ConfigMap{"conf": {Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {0xff}}}},
-		Secrets:    map[string]*corev1.Secret{"db": {Data: map[string][]byte{"up": []byte("../hunter2"), "abs": []byte("/hunter2"), "nul": []byte("hunter2\x00")}}},
-		Capacity:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
-		Addresses:  []string{"10.0.0.7", "fd00::7"},
+		Objects: podmodel.Objects{
+			ConfigMaps: map[string]*corev1.ConfigMap{"conf": {Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {0xff}}}},
+			Secrets:    map[string]*corev1.Secret{"db": {Data: map[string][]byte{"up": []byte("../hunter2"), "abs": []byte("/hunter2"), "nul": []byte("hunter2\x00")}}},
+		},
+		Addresses: []string{"10.0.0.7", "fd00::7"},
 	},
 	Images: map[string]task.Image{
 		"busybox": {Cmd: []string{"sh"}},
@@ -30,7 +33,7 @@ var sources = Sources{
 		"named":   {Entrypoint: []string{""}, Cmd: []string{"run"}, User: "www"},
 		"bare":    {},
 	},
-	Tokens: map[Token]string{{"", 3607}: "jwt"},
+	Tokens: map[podmodel.Token]string{{ExpirationSeconds: 3607}: "jwt"},
 }
 
 func podOf(t *testing.T, spec string) *corev1.Pod {
@@ -45,9 +48,17 @@ func podOf(t *testing.T, spec string) *corev1.Pod {
 	return pod
 }
 
+var wrapping = podmodel.Options{Launcher: &podmodel.Launcher{}}
+
+// parsed gives the arguments of Pod and Files. It passes over a refusal, as the node does for a running pod.
+func parsed(pod *corev1.Pod, s Sources) (*podmodel.Model, Sources) {
+	s.Pod = pod
+	return podmodel.Parse(pod, wrapping).Model, s
+}
+
 func planOf(t *testing.T, pod *corev1.Pod, s Sources) *channel.Pod {
 	t.Helper()
-	plan, err := Pod(pod, s)
+	plan, err := Pod(parsed(pod, s))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,7 +104,7 @@ func TestWholePod(t *testing.T) {
 	s := sources
 	s.Finished = []string{"done"}
 	env := map[string]string{"HOSTNAME": "web-0"}
-	equal(t, &channel.Pod{RunOnce: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
+	equal(t, &channel.Pod{Redact: true, RunOnce: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
 		{Name: "first", Role: channel.RoleInit, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
 		{Name: "proxy", Role: channel.RoleSidecar, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
 		{
@@ -133,8 +144,7 @@ func TestUsers(t *testing.T) {
 		t.Run(tc.pod+" "+tc.container, func(t *testing.T) {
 			pod := podOf(t, `securityContext: {`+tc.pod+`}, containers: [{`+tc.container+`}]`)
 			equal(t, tc.want, planOf(t, pod, sources).Containers[0], cmpopts.IgnoreFields(channel.Container{}, "Role", "Argv", "Env", "StopSignal", "MessageLimit"))
-			c := &pod.Spec.Containers[0]
-			equal(t, tc.want.User != "", DropsRoot(pod, c, new(sources.Images[c.Image])))
+			equal(t, tc.want.User != "", podmodel.Read(pod).Containers[0].Identity(sources.Images).DropsRoot())
 		})
 	}
 }
@@ -155,15 +165,32 @@ func TestPodErrors(t *testing.T) {
 		`image: named, securityContext: {runAsNonRoot: true}`:                "non-numeric user (www)",
 		`image: server, securityContext: {runAsNonRoot: true, runAsUser: 0}`: "runAsUser breaks non-root policy",
 		`image: server, livenessProbe: {tcpSocket: {port: web}}`:             `container "app": livenessProbe: port "web" not found`,
-		`image: server, volumeMounts: [{name: host, mountPath: /m}]`:         `cannot find volume "host"`,
 		`image: server, volumeMounts: [{name: tmp, subPathExpr: $(B)/$(A)}]`: "missing value for A, B",
-
-		`image: server, volumeMounts: [{name: data, mountPath: /m}, {name: conf, mountPath: /m/a, subPath: a}]`:    `/m/a is inside volume "data"`,
-		`image: server, volumeMounts: [{name: tmp, mountPath: /m, subPathExpr: x}, {name: conf, mountPath: /m/a}]`: "inside the subPathExpr mount at /m",
 	} {
-		_, err := Pod(podOf(t, someVolumes+`, containers: [{name: app, `+container+`}]`), sources)
+		_, err := Pod(parsed(podOf(t, someVolumes+`, containers: [{name: app, `+container+`}]`), sources))
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %v, want %q", container, err, want)
 		}
+	}
+}
+
+func TestATaskIsSentOnlyTheSecretsInItsEnvironment(t *testing.T) {
+	named := func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }
+	all := func(name string) []corev1.EnvFromSource {
+		return []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: named(name)}}}
+	}
+	oneKey := &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: named("keyed"), Key: "a"}}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		InitContainers: []corev1.Container{{EnvFrom: all("whole")}},
+		Containers:     []corev1.Container{{Env: []corev1.EnvVar{{ValueFrom: oneKey}, {ValueFrom: oneKey}}}, {Name: "done", EnvFrom: all("finished")}},
+	}}
+	secrets := map[string]*corev1.Secret{}
+	for _, name := range []string{"whole", "keyed", "finished", "mounted"} {
+		secrets[name] = &corev1.Secret{Data: map[string][]byte{"a": []byte(name + "-a"), "b": []byte(name + "-b")}}
+	}
+	values := environmentSecrets(podmodel.Read(pod).Unfinished([]string{"done"}), secrets)
+	slices.SortFunc(values, bytes.Compare)
+	if got := fmt.Sprintf("%s", values); got != "[keyed-a whole-a whole-b]" {
+		t.Errorf("got %s", got)
 	}
 }

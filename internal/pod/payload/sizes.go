@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 const (
@@ -37,10 +38,9 @@ func fileSize(path string, content []byte) size {
 
 // CheckSize returns the first error that Files would give for a volume's size, and makes no file.
 // What s lacks counts as empty.
-func CheckSize(pod *corev1.Pod, s Sources) error {
-	c := contentsOf(pod, s)
-	refused := c.oversized()
-	for _, v := range c.layout.volumes {
+func CheckSize(m *podmodel.Model, s Sources) error {
+	refused := contentsOf(m, s).oversized(dirs(m, s))
+	for _, v := range m.Volumes {
 		if err := refused[v.Name]; err != nil {
 			return setUpError(v, err)
 		}
@@ -50,16 +50,16 @@ func CheckSize(pod *corev1.Pod, s Sources) error {
 
 // oversized says, by name, which volumes are not to be made. Room goes first to those with tokens
 // and then to the smallest, so that only the largest go without.
-func (c *contents) oversized() map[string]error {
+func (c *contents) oversized(dirs map[string][]string) map[string]error {
 	type candidate struct {
 		size
 		name string
 		rank int
 	}
 	var candidates []candidate
-	for _, v := range c.layout.volumes {
-		if v.prepared() {
-			candidates = append(candidates, candidate{c.sizeOf(v), v.Name, -min(len(tokensIn(v)), 1)})
+	for _, v := range c.model.Volumes {
+		if v.Prepared() {
+			candidates = append(candidates, candidate{c.sizeOf(v, dirs), v.Name, -min(len(v.Tokens), 1)})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.wire, b.wire)) })
@@ -85,16 +85,16 @@ func (c *contents) oversized() map[string]error {
 
 // sizeOf is at least the volume's WireSize, with or without its tokens. It counts
 // a file that a later one replaces, since that too takes time to make.
-func (c *contents) sizeOf(v podVolume) (total size) {
-	for _, name := range v.taskNames() {
-		total.wire += channel.Volume{Name: name, Dirs: c.dirs[name]}.WireSize()
+func (c *contents) sizeOf(v *podmodel.Volume, dirs map[string][]string) (total size) {
+	for _, name := range v.TaskNames() {
+		total.wire += channel.Volume{Name: name, Dirs: dirs[name]}.WireSize()
 	}
-	for _, source := range v.projection().Sources {
+	for _, source := range v.Projection().Sources {
 		switch {
 		case source.ConfigMap != nil:
-			total.add(c.sizeOfKeys(c.configMap(source.ConfigMap.Name), source.ConfigMap.Items))
+			total.add(c.sizeOfKeys(c.sources.ConfigMap(source.ConfigMap.Name), source.ConfigMap.Items))
 		case source.Secret != nil:
-			total.add(c.sizeOfKeys(c.secret(source.Secret.Name), source.Secret.Items))
+			total.add(c.sizeOfKeys(c.sources.Secret(source.Secret.Name), source.Secret.Items))
 		case source.DownwardAPI != nil:
 			for _, item := range source.DownwardAPI.Items {
 				content, _ := c.downward(item)
@@ -102,7 +102,7 @@ func (c *contents) sizeOf(v podVolume) (total size) {
 			}
 		case source.ServiceAccountToken != nil:
 			ref := source.ServiceAccountToken
-			bytes := max(tokenBytes+tokenBytesPerAudienceByte*len(ref.Audience), len(c.sources.Tokens[tokenOf(ref)]))
+			bytes := max(tokenBytes+tokenBytesPerAudienceByte*len(ref.Audience), len(c.sources.Tokens[podmodel.TokenOf(ref)]))
 			total.add(fileSize(ref.Path, nil))
 			total.wire += base64.StdEncoding.EncodedLen(bytes)
 		}
@@ -110,21 +110,21 @@ func (c *contents) sizeOf(v podVolume) (total size) {
 	return total
 }
 
-func (c *contents) sizeOfKeys(o object, items []corev1.KeyToPath) (total size) {
+func (c *contents) sizeOfKeys(o podmodel.Object, items []corev1.KeyToPath) (total size) {
 	for _, item := range items {
-		if content, ok := o.value(item.Key); ok {
+		if content, ok := o.Value(item.Key); ok {
 			total.add(fileSize(item.Path, content))
 		}
 	}
 	if len(items) > 0 {
 		return total
 	}
-	total, known := c.objectSizes[o.objectName]
+	total, known := c.objectSizes[[2]string{o.Kind, o.Name}]
 	if !known {
-		for key, content := range o.all {
+		for key, content := range o.All {
 			total.add(fileSize(key, content))
 		}
-		c.objectSizes[o.objectName] = total
+		c.objectSizes[[2]string{o.Kind, o.Name}] = total
 	}
 	return total
 }

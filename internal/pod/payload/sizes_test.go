@@ -3,9 +3,6 @@ package payload
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"path"
-	"slices"
 	"strings"
 	"testing"
 
@@ -67,11 +64,11 @@ func TestVolumesAreSizedBeforeTheyAreMade(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod := mountingAll(t, tc.volumes)
-			volumes, err := Files(pod, s)
+			volumes, err := Files(parsed(pod, s))
 			if (err == nil) != (tc.want == "") || !strings.Contains(fmt.Sprint(err), tc.want) {
 				t.Errorf("got %v, want %q", err, tc.want)
 			}
-			equal(t, fmt.Sprint(err), fmt.Sprint(CheckSize(pod, s)))
+			equal(t, fmt.Sprint(err), fmt.Sprint(CheckSize(parsed(pod, s))))
 			equal(t, tc.made, len(volumes))
 			equal(t, "jwt", string(volumes[len(volumes)-1].Files[0].Data))
 			for _, v := range volumes {
@@ -85,8 +82,8 @@ func TestVolumesAreSizedBeforeTheyAreMade(t *testing.T) {
 
 func TestFilesShareTheirBytes(t *testing.T) {
 	s, pod := largeSources(), mountingAll(t, numbered(2, `{name: v#, configMap: {name: big}}`))
-	first, _ := Files(pod, s)
-	again, _ := Files(pod, s)
+	first, _ := Files(parsed(pod, s))
+	again, _ := Files(parsed(pod, s))
 	if &first[0].Files[0].Data[0] != &again[1].Files[0].Data[0] {
 		t.Error("the key was copied")
 	}
@@ -99,7 +96,7 @@ func TestAnEmptyFileIsNotNull(t *testing.T) {
 }
 
 func TestAnUnreadObjectFailsOnlyWhatUsesIt(t *testing.T) {
-	volumes, err := Files(mountingAll(t, `{name: v, secret: {secretName: unread, optional: true}}`), largeSources())
+	volumes, err := Files(parsed(mountingAll(t, `{name: v, secret: {secretName: unread, optional: true}}`), largeSources()))
 	equal(t, `MountVolume.SetUp failed for volume "v" : no room`, fmt.Sprint(err))
 	equal(t, 1, len(volumes))
 }
@@ -108,44 +105,15 @@ func TestProcessesAreBounded(t *testing.T) {
 	s := largeSources()
 	long := `command: [a], env: [{name: L, value: ` + strings.Repeat("x", 100_000) + `}], `
 	for containers, want := range map[string]string{
-		`{command: [a], envFrom: [` + numbered(300, `{prefix: P#, secretRef: {name: big}}`) + `]}`:                                                                      "more than 2 MiB",
-		`{command: [a], envFrom: [` + numbered(7, `{prefix: P#, configMapRef: {name: keys}}`) + `]}`:                                                                    "more than 2 MiB",
-		`{command: [a], envFrom: [{secretRef: {name: unread, optional: true}}]}`:                                                                                        "no room",
-		`{command: [a], env: [{name: V, valueFrom: {secretKeyRef: {name: unread, optional: true}}}]}`:                                                                   "no room",
-		`{` + long + `livenessProbe: {exec: {command: [` + numbered(300, `$(L)`) + `]}}}`:                                                                               "livenessProbe: together they expand",
-		`{` + long + `volumeMounts: [` + numbered(300, `{name: tmp, mountPath: /#, subPathExpr: $(L)}`) + `]}`:                                                          "together they expand",
-		`{command: [a], volumeMounts: [{name: data, mountPath: /m, subPath: ` + strings.Repeat("x", 4000) + `}, ` + numbered(20, `{name: tmp, mountPath: /m/#}`) + `]}`: "64 KiB",
+		`{command: [a], envFrom: [` + numbered(300, `{prefix: P#, secretRef: {name: big}}`) + `]}`:             "more than 2 MiB",
+		`{command: [a], envFrom: [` + numbered(7, `{prefix: P#, configMapRef: {name: keys}}`) + `]}`:           "more than 2 MiB",
+		`{command: [a], envFrom: [{secretRef: {name: unread, optional: true}}]}`:                               "no room",
+		`{command: [a], env: [{name: V, valueFrom: {secretKeyRef: {name: unread, optional: true}}}]}`:          "no room",
+		`{` + long + `livenessProbe: {exec: {command: [` + numbered(300, `$(L)`) + `]}}}`:                      "livenessProbe: together they expand",
+		`{` + long + `volumeMounts: [` + numbered(300, `{name: tmp, mountPath: /#, subPathExpr: $(L)}`) + `]}`: "together they expand",
 	} {
-		if _, err := Pod(podOf(t, someVolumes+`, containers: [`+containers+`]`), s); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := Pod(parsed(podOf(t, someVolumes+`, containers: [`+containers+`]`), s)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.100s: got %.300v, want %q", containers, err, want)
-		}
-	}
-}
-
-func TestNestingAgreesWithComparingEveryPair(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 500 {
-		paths := make([]string, 12)
-		for i := range paths {
-			for range random.IntN(6) {
-				// A hyphen sorts before a slash, and a letter after it.
-				paths[i] += []string{"a", "-", "/"}[random.IntN(3)]
-			}
-			paths[i] = path.Join("/", paths[i])
-		}
-		slices.Sort(paths)
-		var outers nesting[int]
-		for i, inner := range paths {
-			want := 0
-			for j, outer := range paths[:i] {
-				if strings.HasPrefix(inner, outer+"/") {
-					want = j + 1
-				}
-			}
-			if got, _ := outers.around(inner); got != want {
-				t.Fatalf("%q in %q: got %d, want %d", inner, paths, got, want)
-			}
-			outers.add(inner, i+1)
 		}
 	}
 }

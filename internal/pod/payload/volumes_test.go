@@ -6,62 +6,82 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 const someVolumes = `volumes: [{name: tmp, emptyDir: {}}, {name: conf, configMap: {name: conf}}, {name: host, hostPath: {path: /}},
 	{name: data, persistentVolumeClaim: {claimName: data-0}}, {name: unused, secret: {secretName: absent}}]`
 
 func TestMounts(t *testing.T) {
-	tmp, conf := Volume{Name: "tmp", Prepared: true}, Volume{Name: "conf", Prepared: true}
+	type volume struct {
+		Name, Claim string
+		Prepared    bool
+	}
+	type mount struct {
+		Volume, Path string
+		ReadOnly     bool
+	}
+	tmp, conf := volume{Name: "tmp", Prepared: true}, volume{Name: "conf", Prepared: true}
 	for _, tc := range []struct {
 		name, given string
-		volumes     []Volume
-		mounts      []Mount
-		links       []channel.Symlink
+		volumes     []volume
+		mounts      []mount
+		symlinks    []channel.Symlink
 		dirs        []string
 	}{
 		{
 			name: "whole volumes, nested", given: `{name: tmp, mountPath: /etc/app/x/y}, {name: conf, mountPath: etc/app/}, {name: data, mountPath: /etc/app2}`,
-			volumes: []Volume{tmp, conf, {Name: "data", Claim: "data-0"}},
-			mounts:  []Mount{{"conf", "/etc/app", true}, {"tmp", "/etc/app/x/y", false}, {"data", "/etc/app2", false}},
+			volumes: []volume{tmp, conf, {Name: "data", Claim: "data-0"}},
+			mounts:  []mount{{"conf", "/etc/app", true}, {"tmp", "/etc/app/x/y", false}, {"data", "/etc/app2", false}},
 			dirs:    []string{"conf/x/y"},
 		},
 		{
 			name: "separate subPaths", given: `{name: tmp, mountPath: /a, subPath: run2}, {name: tmp, mountPath: /b, subPath: run}, {name: tmp, mountPath: /c, subPath: run/, readOnly: true}`,
-			volumes: []Volume{{Name: "tmp_part0", Prepared: true}, {Name: "tmp_part1", Prepared: true}},
-			mounts:  []Mount{{"tmp_part1", "/a", false}, {"tmp_part0", "/b", false}, {"tmp_part0", "/c", true}},
+			volumes: []volume{{Name: "tmp_part0", Prepared: true}, {Name: "tmp_part1", Prepared: true}},
+			mounts:  []mount{{"tmp_part1", "/a", false}, {"tmp_part0", "/b", false}, {"tmp_part0", "/c", true}},
 		},
 		{
 			name: "overlapping subPaths", given: `{name: tmp, mountPath: /a, subPath: x, readOnly: true}, {name: tmp, mountPath: /b, subPath: x/y}`,
-			volumes: []Volume{tmp},
-			mounts:  []Mount{{"tmp", "/.fargate-volumes/tmp", false}},
-			links:   []channel.Symlink{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
-			dirs:    []string{"tmp/x", "tmp/x/y"},
+			volumes:  []volume{tmp},
+			mounts:   []mount{{"tmp", "/.fargate-volumes/tmp", false}},
+			symlinks: []channel.Symlink{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
+			dirs:     []string{"tmp/x", "tmp/x/y"},
 		},
 		{
 			name: "an expression and a single file", given: `{name: tmp, mountPath: /logs, subPathExpr: pods/$(POD)}, {name: conf, mountPath: /etc/a.conf, subPath: a}`,
-			volumes: []Volume{tmp, conf},
-			mounts:  []Mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
-			links:   []channel.Symlink{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
-			dirs:    []string{"tmp/pods/web-0"},
+			volumes:  []volume{tmp, conf},
+			mounts:   []mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
+			symlinks: []channel.Symlink{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
+			dirs:     []string{"tmp/pods/web-0"},
 		},
 		{
-			name: "a mount below a link", given: `{name: data, mountPath: /site, subPath: www}, {name: tmp, mountPath: /site/cache}`,
-			volumes: []Volume{tmp, {Name: "data", Claim: "data-0"}},
-			mounts:  []Mount{{"data", "/.fargate-volumes/data", false}, {"tmp", "/.fargate-volumes/data/www/cache", false}},
-			links:   []channel.Symlink{{Path: "/site", Target: "/.fargate-volumes/data/www", Within: "/.fargate-volumes/data"}},
+			name: "a mount below a symlink", given: `{name: data, mountPath: /site, subPath: www}, {name: tmp, mountPath: /site/cache}`,
+			volumes:  []volume{tmp, {Name: "data", Claim: "data-0"}},
+			mounts:   []mount{{"data", "/.fargate-volumes/data", false}, {"tmp", "/.fargate-volumes/data/www/cache", false}},
+			symlinks: []channel.Symlink{{Path: "/site", Target: "/.fargate-volumes/data/www", Within: "/.fargate-volumes/data"}},
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			pod := podOf(t, someVolumes+`, containers: [{command: [a], env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}], volumeMounts: [`+tc.given+`]}]`)
-			c := &pod.Spec.Containers[0]
-			equal(t, tc.volumes, Volumes(pod))
-			equal(t, tc.mounts, LayoutOf(pod).Mounts(c))
-			equal(t, tc.links, planOf(t, pod, sources).Containers[0].Symlinks)
-			for _, m := range c.VolumeMounts {
-				equal(t, slices.ContainsFunc(tc.links, func(l channel.Symlink) bool { return l.Path == m.MountPath }), LayoutOf(pod).NeedsLink(m))
+			m := podmodel.Read(pod)
+			var volumes []volume
+			for _, v := range m.Volumes {
+				for _, name := range v.TaskNames() {
+					volumes = append(volumes, volume{name, ptr.Deref(v.PersistentVolumeClaim, corev1.PersistentVolumeClaimVolumeSource{}).ClaimName, v.Prepared()})
+				}
+			}
+			equal(t, tc.volumes, volumes)
+			var mounts []mount
+			for _, made := range m.Containers[0].TaskMounts() {
+				mounts = append(mounts, mount(made))
+			}
+			equal(t, tc.mounts, mounts)
+			equal(t, tc.symlinks, planOf(t, pod, sources).Containers[0].Symlinks)
+			for _, asked := range m.Containers[0].Mounts {
+				equal(t, slices.ContainsFunc(tc.symlinks, func(l channel.Symlink) bool { return l.Path == asked.MountPath }), asked.Symlinked())
 			}
 			var dirs []string
 			for _, v := range filesOf(t, pod) {
@@ -77,7 +97,7 @@ func TestMounts(t *testing.T) {
 
 func filesOf(t *testing.T, pod *corev1.Pod) []channel.Volume {
 	t.Helper()
-	volumes, err := Files(pod, sources)
+	volumes, err := Files(parsed(pod, sources))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -137,22 +157,7 @@ func TestFileErrors(t *testing.T) {
 		`secret: {secretName: db, items: [{key: k}]}`:         "references non-existent secret key: k",
 		`projected: {sources: [{clusterTrustBundle: {}}]}`:    "only configMap, secret, downwardAPI and serviceAccountToken can be projected on Fargate",
 	} {
-		_, err := Files(podMounting(t, "", volume), sources)
+		_, err := Files(parsed(podMounting(t, "", volume), sources))
 		equal(t, `MountVolume.SetUp failed for volume "v" : `+want, fmt.Sprint(err))
-	}
-}
-
-func TestReferencesAndTokens(t *testing.T) {
-	for _, name := range []string{"kube-api-access-x7k2p", "kube-api-access-9bqzt"} {
-		pod := podOf(t, `volumes: [{name: unused, secret: {secretName: unused}},
-			{name: identity, projected: {sources: [{serviceAccountToken: {audience: sts}}, {serviceAccountToken: {expirationSeconds: 3607}}, {secret: {name: tls}}]}},
-			{name: `+name+`, projected: {sources: [{serviceAccountToken: {expirationSeconds: 3607}}, {configMap: {name: kube-root-ca.crt}}]}}],
-			initContainers: [{envFrom: [{secretRef: {name: tls}}, {secretRef: {name: db}}, {configMapRef: {name: conf}}], volumeMounts: [{name: identity}, {name: `+name+`}]}]`)
-		configMaps, secrets := References(pod)
-		equal(t, [][]string{{"conf", "kube-root-ca.crt"}, {"db", "tls"}}, [][]string{configMaps, secrets})
-		configMaps, secrets = volumeReferences(pod)
-		equal(t, [][]string{{"kube-root-ca.crt"}, {"tls"}}, [][]string{configMaps, secrets})
-		equal(t, []Token{{"sts", 3600}, {"", 3607}}, Tokens(pod))
-		equal(t, map[string][]Token{"identity": {{"sts", 3600}, {"", 3607}}, "kube_api_access0": {{"", 3607}}}, TokenVolumes(pod))
 	}
 }

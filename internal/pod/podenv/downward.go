@@ -9,18 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
-)
 
-// IsAddress reports whether a fieldRef names an address, which nobody knows
-// until the task has been launched.
-func IsAddress(fieldPath string) bool {
-	return strings.HasPrefix(fieldPath, "status.podIP") || strings.HasPrefix(fieldPath, "status.hostIP")
-}
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+)
 
 // Field returns what a fieldRef selects.
 func Field(pod *corev1.Pod, path string, addresses []string) (Value, error) {
-	if IsAddress(path) && len(addresses) == 0 {
+	if podmodel.IsAddress(path) && len(addresses) == 0 {
 		return Value{}, fmt.Errorf("field %s cannot be read before the task starts", path)
 	}
 	switch path {
@@ -69,13 +64,15 @@ func subscript(path, name string) (string, bool) {
 	return strings.CutSuffix(rest, "']")
 }
 
-// ResourceField returns what a resourceFieldRef selects. Container c is meant when
+// ResourceField returns what a resourceFieldRef selects. Container c is the one when
 // the selector names none; it is nil for a volume.
-func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFieldSelector, capacity corev1.ResourceList) (Value, error) {
+func ResourceField(m *podmodel.Model, c *corev1.Container, ref *corev1.ResourceFieldSelector) (Value, error) {
 	if ref.ContainerName != "" || c == nil {
-		if c = containerNamed(pod, ref.ContainerName); c == nil {
+		named, found := m.Container(ref.ContainerName)
+		if !found {
 			return Value{}, fmt.Errorf("container %.256s not found", ref.ContainerName)
 		}
+		c = named.Container
 	}
 	kind, rest, _ := strings.Cut(ref.Resource, ".")
 	name := corev1.ResourceName(rest)
@@ -85,11 +82,11 @@ func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFie
 		amount = c.Resources.Requests[name]
 	case "limits":
 		amount = c.Resources.Limits[name]
-		if amount.IsZero() && pod.Spec.Resources != nil {
-			amount = pod.Spec.Resources.Limits[name]
+		if amount.IsZero() {
+			amount = m.Limits[name]
 		}
 		if amount.IsZero() {
-			amount = capacity[name]
+			amount = m.Size.Resources()[name]
 		}
 	default:
 		return Value{}, fmt.Errorf("unsupported container resource: %.256s", ref.Resource)
@@ -108,29 +105,4 @@ func ResourceField(pod *corev1.Pod, c *corev1.Container, ref *corev1.ResourceFie
 		quotient++
 	}
 	return Value{Text: strconv.FormatInt(quotient, 10)}, nil
-}
-
-func containerNamed(pod *corev1.Pod, name string) *corev1.Container {
-	for _, list := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range list {
-			if list[i].Name == name {
-				return &list[i]
-			}
-		}
-	}
-	return nil
-}
-
-func hostname(pod *corev1.Pod) string {
-	if override := pod.Spec.HostnameOverride; override != nil && *override != "" {
-		return *override
-	}
-	name := pod.Name
-	if pod.Spec.Hostname != "" {
-		name = pod.Spec.Hostname
-	}
-	if len(name) > validation.DNS1123LabelMaxLength {
-		name = strings.TrimRight(name[:validation.DNS1123LabelMaxLength], "-.")
-	}
-	return name
 }

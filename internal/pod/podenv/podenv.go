@@ -7,7 +7,9 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv/expand"
 )
 
@@ -37,20 +39,14 @@ type Process struct {
 
 // Sources is what a pod's environment draws on.
 type Sources struct {
-	// ConfigMaps holds those of ConfigMapNames that exist, by name.
-	ConfigMaps map[string]*corev1.ConfigMap
-	// Secrets holds those of SecretNames that exist. It must stay empty for a
-	// process that is to be written into a request to AWS.
-	Secrets map[string]*corev1.Secret
-	// UnreadConfigMaps and UnreadSecrets say why objects that do exist are not in those two.
-	UnreadConfigMaps, UnreadSecrets map[string]error
+	// Pod is the pod's newest version, for the downward API.
+	Pod *corev1.Pod
+	podmodel.Objects
 	// Partial passes over every object and key that is missing, as if it were optional.
 	Partial bool
 	// Services may hold any Services; those that the pod sees are picked out.
 	Services []*corev1.Service
-	// Capacity stands in for a limit that is not set.
-	Capacity corev1.ResourceList
-	// Addresses are the task's, once it has any. A task is its own host.
+	// Addresses are the task's, once it has any, with the primary one first. A task is its own host.
 	Addresses []string
 	// APIHost and APIPort, if set, replace the API server's ClusterIP, which a task cannot reach.
 	APIHost, APIPort string
@@ -58,13 +54,13 @@ type Sources struct {
 
 // Resolve returns the process of container c. Errors are fit for the pod's
 // status, in the kubelet's words where it has them, and never hold a value.
-func Resolve(pod *corev1.Pod, c *corev1.Container, sources Sources) (Process, error) {
-	// Service links go in first: all else overrides them, and may refer to them.
-	links, err := serviceLinks(pod, sources)
+func Resolve(m *podmodel.Model, c podmodel.Container, sources Sources) (Process, error) {
+	// Service variables go in first: all else overrides them, and may refer to them.
+	env, err := serviceVariables(m, sources)
 	if err != nil {
 		return Process{}, err
 	}
-	r := resolver{pod: pod, container: c, sources: sources, env: links}
+	r := resolver{model: m, container: c, sources: sources, env: env}
 	for _, from := range c.EnvFrom {
 		if err := r.addAll(from); err != nil {
 			return Process{}, err
@@ -85,14 +81,14 @@ func Resolve(pod *corev1.Pod, c *corev1.Container, sources Sources) (Process, er
 	}
 	// On a node the runtime adds HOSTNAME, so references to it are not expanded.
 	if _, set := r.env["HOSTNAME"]; !set {
-		r.env["HOSTNAME"] = Value{Text: hostname(pod), PerPod: true}
+		r.env["HOSTNAME"] = Value{Text: m.Hostname, PerPod: true}
 	}
 	return Process{Env: r.env, Command: command, Args: args}, nil
 }
 
 type resolver struct {
-	pod       *corev1.Pod
-	container *corev1.Container
+	model     *podmodel.Model
+	container podmodel.Container
 	sources   Sources
 	env       map[string]Value
 	bytes     int
@@ -121,11 +117,11 @@ func (r *resolver) add(env corev1.EnvVar) error {
 		return r.addKey(env.Name, r.configMap(ref.Name), ref.Key, ref.Optional)
 	case from.SecretKeyRef != nil:
 		ref := from.SecretKeyRef
-		return r.addKey(env.Name, r.secret(ref.Name), ref.Key, ref.Optional)
+		return r.addKey(env.Name, r.sources.Secret(ref.Name), ref.Key, ref.Optional)
 	case from.FieldRef != nil:
-		value, err = Field(r.pod, from.FieldRef.FieldPath, r.sources.Addresses)
+		value, err = Field(r.sources.Pod, from.FieldRef.FieldPath, r.sources.Addresses)
 	case from.ResourceFieldRef != nil:
-		value, err = ResourceField(r.pod, r.container, from.ResourceFieldRef, r.sources.Capacity)
+		value, err = ResourceField(r.model, r.container.Container, from.ResourceFieldRef)
 	default:
 		err = errors.New("its source cannot be read before the task starts")
 	}
@@ -133,6 +129,52 @@ func (r *resolver) add(env corev1.EnvVar) error {
 		return fmt.Errorf("env %.256q: %w", env.Name, err)
 	}
 	return r.set(env.Name, value)
+}
+
+// configMap leaves out binaryData, as the kubelet does for an environment.
+func (r *resolver) configMap(name string) podmodel.Object {
+	o := r.sources.ConfigMap(name)
+	o.Binary = nil
+	return o
+}
+
+func (r *resolver) addAll(from corev1.EnvFromSource) error {
+	var o podmodel.Object
+	var optional *bool
+	switch {
+	case from.ConfigMapRef != nil:
+		o, optional = r.configMap(from.ConfigMapRef.Name), from.ConfigMapRef.Optional
+	case from.SecretRef != nil:
+		o, optional = r.sources.Secret(from.SecretRef.Name), from.SecretRef.Optional
+	default:
+		return errors.New("envFrom can read only ConfigMaps and Secrets")
+	}
+	if o.Unread != nil {
+		return o.Unread
+	}
+	if !o.Exists && !ptr.Deref(optional, false) && !r.sources.Partial {
+		return o.NotFound()
+	}
+	for key, content := range o.All {
+		if err := r.set(from.Prefix+key, Value{Text: string(content)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *resolver) addKey(name string, o podmodel.Object, key string, optional *bool) error {
+	switch content, found := o.Value(key); {
+	case o.Unread != nil:
+		return o.Unread
+	case found:
+		return r.set(name, Value{Text: string(content)})
+	case ptr.Deref(optional, false), r.sources.Partial:
+		return nil
+	case !o.Exists:
+		return o.NotFound()
+	}
+	return fmt.Errorf("couldn't find key %.256s in %s %s/%.256s", key, o.Kind, r.model.Namespace, o.Name)
 }
 
 func (r *resolver) expand(text string) (Value, error) {
@@ -159,5 +201,3 @@ func (r *resolver) expandAll(field string, texts []string) ([]Value, error) {
 	}
 	return values, nil
 }
-
-func isTrue(b *bool) bool { return b != nil && *b }

@@ -7,9 +7,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 func podWith(t *testing.T, container string) *corev1.Pod {
@@ -29,13 +30,20 @@ func service(namespace, name, ip string, ports ...corev1.ServicePort) *corev1.Se
 }
 
 var sources = Sources{
-	ConfigMaps: map[string]*corev1.ConfigMap{
-		"one": {Data: map[string]string{"A": "1", "RAW": "$(A)"}, BinaryData: map[string][]byte{"BIN": {1}}},
-		"two": {Data: map[string]string{"A": "2"}},
+	Objects: podmodel.Objects{
+		ConfigMaps: map[string]*corev1.ConfigMap{
+			"one": {Data: map[string]string{"A": "1", "RAW": "$(A)"}, BinaryData: map[string][]byte{"BIN": {1}}},
+			"two": {Data: map[string]string{"A": "2"}},
+		},
+		Secrets: map[string]*corev1.Secret{"db": {Data: map[string][]byte{"PASS": []byte("p$$(A)"), "EMPTY": nil}}},
 	},
-	Secrets:  map[string]*corev1.Secret{"db": {Data: map[string][]byte{"PASS": []byte("p$$(A)"), "EMPTY": nil}}},
 	Services: []*corev1.Service{service("shop", "db", "10.0.0.5", corev1.ServicePort{Port: 5432})},
-	Capacity: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+}
+
+func resolve(pod *corev1.Pod, s Sources) (Process, error) {
+	m := podmodel.Parse(pod, podmodel.Options{}).Model
+	s.Pod = pod
+	return Resolve(m, m.Containers[0], s)
 }
 
 func TestEnvironment(t *testing.T) {
@@ -52,8 +60,8 @@ func TestEnvironment(t *testing.T) {
 			{name: V, valueFrom: {configMapKeyRef: {name: one, key: Z, optional: true}}}, {name: V, valueFrom: {configMapKeyRef: {name: none, key: Z, optional: true}}}]`, Value{Text: "kept"}},
 		{"a Secret is not expanded", `envFrom: [{prefix: S_, secretRef: {name: db}}, {secretRef: {name: none, optional: true}}], env: [{name: V, value: $(S_PASS)}]`, Value{Text: "p$$(A)"}},
 		{"an empty key is set", `env: [{name: E, valueFrom: {secretKeyRef: {name: db, key: EMPTY}}}, {name: V, value: a$(E)b}]`, Value{Text: "ab"}},
-		{"service link", `env: [{name: V, value: $(DB_PORT)}]`, Value{Text: "tcp://10.0.0.5:5432"}},
-		{"env beats a link", `env: [{name: DB_PORT, value: mine}, {name: V, value: $(DB_PORT)}]`, Value{Text: "mine"}},
+		{"service variable", `env: [{name: V, value: $(DB_PORT)}]`, Value{Text: "tcp://10.0.0.5:5432"}},
+		{"env beats a service variable", `env: [{name: DB_PORT, value: mine}, {name: V, value: $(DB_PORT)}]`, Value{Text: "mine"}},
 		{"HOSTNAME is not expanded", `env: [{name: V, value: $(HOSTNAME)}]`, Value{Text: "$(HOSTNAME)"}},
 		{"per-pod spreads", `env: [{name: P, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: V, value: x$(P)}]`, Value{"xweb-0", true}},
 		{"an escape does not spread it", `env: [{name: P, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}, {name: V, value: $$(P)}]`, Value{Text: "$(P)"}},
@@ -66,7 +74,7 @@ func TestEnvironment(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			pod := podWith(t, tc.container)
-			got, err := Resolve(pod, &pod.Spec.Containers[0], sources)
+			got, err := resolve(pod, sources)
 			if err != nil || got.Env["V"] != tc.want {
 				t.Errorf("V = %+v, %v; want %+v", got.Env["V"], err, tc.want)
 			}
@@ -90,13 +98,13 @@ func TestErrors(t *testing.T) {
 		wide:     "2 MiB",
 	} {
 		pod := podWith(t, container)
-		if _, err := Resolve(pod, &pod.Spec.Containers[0], sources); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := resolve(pod, sources); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.80s: got %v, want %q", container, err, want)
 		}
 	}
 }
 
-func TestServiceLinks(t *testing.T) {
+func TestServiceVariables(t *testing.T) {
 	services := []*corev1.Service{
 		service("default", "kubernetes", "10.0.0.1", corev1.ServicePort{Port: 443}),
 		service("default", "elsewhere", "10.0.0.2", corev1.ServicePort{Port: 1}),
@@ -109,12 +117,12 @@ func TestServiceLinks(t *testing.T) {
 		"KUBERNETES_PORT_443_TCP_PROTO": {Text: "tcp"}, "KUBERNETES_PORT_443_TCP_PORT": {Text: "443"}, "KUBERNETES_PORT_443_TCP_ADDR": {Text: "10.0.0.1"},
 	}
 	pod := podWith(t, "")
-	got, err := serviceLinks(pod, Sources{Services: services})
+	got, err := serviceVariables(podmodel.Read(pod), Sources{Services: services})
 	if err != nil || len(got) != len(want)+8 || got["MY_DNS_PORT_53_UDP"].Text != "udp://[fd00::1]:53" || got["MY_DNS_SERVICE_PORT_DNS_UDP"].Text != "53" {
 		t.Errorf("with links enabled: %v", got)
 	}
 	pod.Spec.EnableServiceLinks = new(false)
-	got, _ = serviceLinks(pod, Sources{Services: services})
+	got, _ = serviceVariables(podmodel.Read(pod), Sources{Services: services})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("with links disabled (-want +got):\n%s", diff)
 	}
@@ -129,37 +137,24 @@ func TestReachableAPIServer(t *testing.T) {
 	}
 	pod := podWith(t, "")
 	for _, pod.Namespace = range []string{"shop", "default"} {
-		got, err := serviceLinks(pod, s)
+		got, err := serviceVariables(podmodel.Read(pod), s)
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("in %s: %v (-want +got):\n%s", pod.Namespace, err, diff)
 		}
 	}
 }
 
-func TestHostname(t *testing.T) {
-	long := strings.Repeat("a", 62)
-	for want, pod := range map[string]corev1.Pod{
-		long:     {ObjectMeta: metav1.ObjectMeta{Name: long + "-tail"}},
-		"job-3":  {ObjectMeta: metav1.ObjectMeta{Name: "job-3-x7k2p"}, Spec: corev1.PodSpec{Hostname: "job-3"}},
-		"a.b.cd": {Spec: corev1.PodSpec{Hostname: "x", HostnameOverride: new("a.b.cd")}},
-	} {
-		if got := hostname(&pod); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
-func TestServiceLinksAreBounded(t *testing.T) {
+func TestServiceVariablesAreBounded(t *testing.T) {
 	var s Sources
 	for i := range 10_000 {
 		s.Services = append(s.Services, service("shop", fmt.Sprint("service-", i), "10.0.0.5", corev1.ServicePort{Port: 80}))
 	}
 	pod := podWith(t, "image: x")
-	if _, err := Resolve(pod, &pod.Spec.Containers[0], s); !strings.Contains(fmt.Sprint(err), "10000 Services; set enableServiceLinks to false") {
+	if _, err := resolve(pod, s); !strings.Contains(fmt.Sprint(err), "10000 Services; set enableServiceLinks to false") {
 		t.Errorf("got %v", err)
 	}
 	s.Services = s.Services[:5000]
-	if _, err := Resolve(pod, &pod.Spec.Containers[0], s); err != nil {
+	if _, err := resolve(pod, s); err != nil {
 		t.Error(err)
 	}
 }

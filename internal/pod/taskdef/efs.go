@@ -11,9 +11,9 @@ import (
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-)
 
-const efsDriver = "efs.csi.aws.com"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+)
 
 var volumeHandle = regexp.MustCompile(`^(?:efs:)?(fs-[0-9a-f]+)(?::([^:]*)(?::(fsap-[0-9a-f]+)?)?)?$`)
 
@@ -31,35 +31,12 @@ type EFS struct {
 	ReadOnly, TransitEncryption, IAM bool
 }
 
-// Claims lists, once each, the claims that the pod's containers mount.
-func Claims(pod *corev1.Pod) []string {
-	var names []string
-	mounted := mountedVolumes(pod)
-	for _, v := range pod.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil && mounted[v.Name] {
-			names = append(names, v.PersistentVolumeClaim.ClaimName)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func mountedVolumes(pod *corev1.Pod) map[string]bool {
-	mounted := map[string]bool{}
-	for _, c := range members(pod) {
-		for _, m := range c.VolumeMounts {
-			mounted[m.Name] = true
-		}
-	}
-	return mounted
-}
-
 // EFSOf reads the file system behind a claim. The volume is the one that the
 // claim names, or nil if there is none. Errors are fit for the pod's status.
 func EFSOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (EFS, error) {
 	switch {
 	case claim.Spec.VolumeName == "":
-		return EFS{}, fmt.Errorf("PersistentVolumeClaim %q is not bound; bind it to a volume of the driver %s", claim.Name, efsDriver)
+		return EFS{}, fmt.Errorf("PersistentVolumeClaim %q is not bound; bind it to a volume of the driver %s", claim.Name, podmodel.EFSDriver)
 	case volume == nil:
 		return EFS{}, fmt.Errorf("PersistentVolumeClaim %q names PersistentVolume %q, which was not found", claim.Name, claim.Spec.VolumeName)
 	// Anyone can name a volume in a claim. Only the volume's side shows whose it is.
@@ -79,8 +56,8 @@ func boundTo(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClai
 }
 
 func readEFS(spec *corev1.PersistentVolumeSpec) (EFS, error) {
-	if spec.CSI == nil || spec.CSI.Driver != efsDriver || ptr.Deref(spec.VolumeMode, "") == corev1.PersistentVolumeBlock {
-		return EFS{}, fmt.Errorf("a task can mount only file systems of the CSI driver %s; use one, or %s", efsDriver, useAnotherNode)
+	if spec.CSI == nil || spec.CSI.Driver != podmodel.EFSDriver || ptr.Deref(spec.VolumeMode, "") == corev1.PersistentVolumeBlock {
+		return EFS{}, fmt.Errorf("a task can mount only file systems of the CSI driver %s; use one, or run the pod on another node", podmodel.EFSDriver)
 	}
 	parts := volumeHandle.FindStringSubmatch(strings.TrimSpace(spec.CSI.VolumeHandle))
 	if parts == nil {
@@ -104,7 +81,7 @@ func readEFS(spec *corev1.PersistentVolumeSpec) (EFS, error) {
 	if efs.AccessPointID != "" && efs.RootDirectory != "" {
 		return EFS{}, errors.New("spec.csi.volumeHandle: ECS cannot mount a path below an access point; remove the path, and use subPath in the pod")
 	}
-	// ECS offers neither without it.
+	// ECS offers neither IAM nor access points without encryption in transit.
 	efs.TransitEncryption = efs.TransitEncryption || efs.IAM || efs.AccessPointID != ""
 	return efs, nil
 }
@@ -131,13 +108,19 @@ func (e *EFS) applyOptions(options []string) error {
 	return nil
 }
 
-func (s *Spec) addClaim(in Input, volume, claim string) error {
+// addVolume adds a task volume for v: the file system behind a claim, or else scratch space.
+func (s *Spec) addVolume(in Input, name string, v *corev1.Volume) error {
+	if v.PersistentVolumeClaim == nil {
+		s.Definition.Volumes = append(s.Definition.Volumes, ecstypes.Volume{Name: new(name)})
+		return nil
+	}
+	claim := v.PersistentVolumeClaim.ClaimName
 	efs, found := in.EFS[claim]
 	if !found {
 		return fmt.Errorf("persistentvolumeclaim %.256q not found", claim)
 	}
 	if efs.IAM && in.TaskRoleARN == "" {
-		return fmt.Errorf("the volume of claim %q has the mount option iam, which needs a task role; set the annotation %s on the pod's ServiceAccount", claim, taskRoleAnnotation)
+		return fmt.Errorf("the volume of claim %q has the mount option iam, which needs a task role; set the annotation %s on the pod's ServiceAccount", claim, podmodel.TaskRoleAnnotation)
 	}
 	config := &ecstypes.EFSVolumeConfiguration{FileSystemId: new(efs.FileSystemID), RootDirectory: unlessZero(efs.RootDirectory)}
 	if efs.TransitEncryption {
@@ -149,6 +132,6 @@ func (s *Spec) addClaim(in Input, volume, claim string) error {
 	if efs.IAM {
 		config.AuthorizationConfig.Iam = ecstypes.EFSAuthorizationConfigIAMEnabled
 	}
-	s.Definition.Volumes = append(s.Definition.Volumes, ecstypes.Volume{Name: new(volume), EfsVolumeConfiguration: config})
+	s.Definition.Volumes = append(s.Definition.Volumes, ecstypes.Volume{Name: new(name), EfsVolumeConfiguration: config})
 	return nil
 }

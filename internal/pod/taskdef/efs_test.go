@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 func TestEFSOf(t *testing.T) {
@@ -27,8 +29,8 @@ func TestEFSOf(t *testing.T) {
 		csi + "'fs-1a:/a:fsap-2b'}":              "below an access point",
 		csi + "vol-1}":                           "volumeHandle",
 		csi + "fs-1a}, mountOptions: [noac]":     "noac",
-		bound + "nfs: {server: a, path: /}":      efsDriver,
-		bound + "csi: {driver: ebs.csi.aws.com}": efsDriver,
+		bound + "nfs: {server: a, path: /}":      podmodel.EFSDriver,
+		bound + "csi: {driver: ebs.csi.aws.com}": podmodel.EFSDriver,
 
 		strings.Replace(csi, "shop", "other", 1) + "fs-1a}": "not bound",
 		strings.Replace(csi, "u1", "u0", 1) + "fs-1a}":      "not bound",
@@ -45,14 +47,14 @@ func TestEFSOf(t *testing.T) {
 }
 
 func TestBuildNamesWhatIsMissing(t *testing.T) {
-	for want, spoil := range map[string]func(*Input, *Options){
-		`"shared" not found`:   func(in *Input, _ *Options) { in.EFS = nil },
-		taskRoleAnnotation:     func(in *Input, _ *Options) { in.TaskRoleARN = "" },
-		"--execution-role-arn": func(_ *Input, opts *Options) { opts.ExecutionRoleARN = "" },
+	for want, spoil := range map[string]func(*Input, *podmodel.Options){
+		`"shared" not found`:        func(in *Input, _ *podmodel.Options) { in.EFS = nil },
+		podmodel.TaskRoleAnnotation: func(in *Input, _ *podmodel.Options) { in.TaskRoleARN = "" },
+		"--execution-role-arn":      func(_ *Input, opts *podmodel.Options) { opts.ExecutionRoleARN = "" },
 	} {
 		in, opts := richInput(t), wrapping
 		spoil(&in, &opts)
-		if _, problem := Build(in, opts); problem == nil || !strings.Contains(problem.Message, want) {
+		if _, problem := parseAndBuild(in, opts); problem == nil || !strings.Contains(problem.Message, want) {
 			t.Errorf("got %+v, want %s", problem, want)
 		}
 	}

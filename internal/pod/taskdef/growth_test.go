@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 )
@@ -65,22 +66,27 @@ func BenchmarkGrowth(b *testing.B) {
 					b.Fatal(err)
 				}
 				sources := payload.Sources{Sources: podenv.Sources{
-					ConfigMaps: map[string]*corev1.ConfigMap{"big": {Data: map[string]string{"k": large}}},
-					Secrets:    map[string]*corev1.Secret{"big": {Data: map[string][]byte{"k": []byte(large), "small": {'x'}}}},
-					Addresses:  []string{"10.0.0.1"},
+					Pod: pod,
+					Objects: podmodel.Objects{
+						ConfigMaps: map[string]*corev1.ConfigMap{"big": {Data: map[string]string{"k": large}}},
+						Secrets:    map[string]*corev1.Secret{"big": {Data: map[string][]byte{"k": []byte(large), "small": {'x'}}}},
+					},
+					Addresses: []string{"10.0.0.1"},
 				}}
 				b.ReportAllocs()
 				before := cpuTime(b)
 				for b.Loop() {
-					// Build begins with Check. It refuses some of the largest, which are still planned here.
-					Build(Input{Pod: pod}, wrapping)
-					if _, err := payload.Pod(pod, sources); err != nil {
+					// Parse refuses some of the largest pods, whose payloads are still made here.
+					verdict := podmodel.Parse(pod, wrapping)
+					if verdict.Problem == nil {
+						Build(verdict.Model, Input{Pod: pod}, wrapping)
+					}
+					if _, err := payload.Pod(verdict.Model, sources); err != nil {
 						b.Fatal(err)
 					}
-					if _, err := payload.Files(pod, sources); err != nil {
+					if _, err := payload.Files(verdict.Model, sources); err != nil {
 						b.Fatal(err)
 					}
-					payload.Tokens(pod)
 				}
 				b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 			})

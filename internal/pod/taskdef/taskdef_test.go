@@ -10,18 +10,52 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 const nameInEnv = "env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}], "
 
-func build(t *testing.T, in Input, opts Options) *Spec {
+// podOf reads the inside of a flow-style spec, and fills in names and images.
+func podOf(t *testing.T, spec string) *corev1.Pod {
+	t.Helper()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web-0", UID: "u0"}}
+	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &pod.Spec); err != nil {
+		t.Fatalf("%s: %v", spec, err)
+	}
+	if len(pod.Spec.Containers) == 0 {
+		pod.Spec.Containers = make([]corev1.Container, 1)
+	}
+	for i, c := range podmodel.Read(pod).Containers {
+		if c.Name == "" {
+			c.Name = string(rune('a' + i))
+		}
+		if c.Image == "" {
+			c.Image = "nginx"
+		}
+	}
+	return pod
+}
+
+func inContainer(fields string) string { return "containers: [{" + fields + "}]" }
+
+// parseAndBuild gives the problem of whichever step refuses the pod.
+func parseAndBuild(in Input, opts podmodel.Options) (*Spec, *task.Problem) {
+	verdict := podmodel.Parse(in.Pod, opts)
+	if verdict.Problem != nil {
+		return nil, verdict.Problem
+	}
+	return Build(verdict.Model, in, opts)
+}
+
+func build(t *testing.T, in Input, opts podmodel.Options) *Spec {
 	t.Helper()
 	before := in.Pod.DeepCopy()
-	spec, problem := Build(in, opts)
+	spec, problem := parseAndBuild(in, opts)
 	if problem != nil {
 		t.Fatalf("Build: %+v", problem)
 	}
@@ -59,7 +93,7 @@ func TestBuild(t *testing.T) {
 			resources: {limits: {memory: 100M, ephemeral-storage: 21Gi}},
 			volumeMounts: [{name: scratch, mountPath: data, readOnly: true}],
 			securityContext: {readOnlyRootFilesystem: true, capabilities: {drop: [all], add: [CAP_SYS_PTRACE]}}}]`)
-	spec := build(t, Input{Pod: pod}, Options{Region: "eu-west-1", LogGroup: "pods", ExecutionRoleARN: "role", Arch: "arm64"})
+	spec := build(t, Input{Pod: pod}, podmodel.Options{Region: "eu-west-1", LogGroup: "pods", ExecutionRoleARN: "role", Arch: "arm64"})
 	if family := *spec.Definition.Family; !regexp.MustCompile(`^fk-[0-9a-f]{8}-[0-9a-f]{32}$`).MatchString(family) {
 		t.Errorf("family %q", family)
 	}
@@ -123,7 +157,7 @@ func TestCommandPlacement(t *testing.T) {
 		"command: [a, b, $(POD), c], args: [d]": "[a b] [] [web-0 c d]",
 		"command: [$(POD), b]":                  "[web-0] [b] []",
 	} {
-		spec := build(t, Input{Pod: podOf(t, inContainer(nameInEnv+fields))}, Options{})
+		spec := build(t, Input{Pod: podOf(t, inContainer(nameInEnv+fields))}, podmodel.Options{})
 		def := spec.Definition.ContainerDefinitions[0]
 		if got := fmt.Sprint(def.EntryPoint, def.Command, spec.Overrides.ContainerOverrides[0].Command); got != want {
 			t.Errorf("%s: got %s, want %s", fields, got, want)
@@ -134,7 +168,7 @@ func TestCommandPlacement(t *testing.T) {
 func TestOrderAndFinishedContainers(t *testing.T) {
 	pod := podOf(t, "initContainers: [{}, {}], containers: [{}, {}, {resources: {requests: {cpu: 125m}}}]")
 	var got []string
-	for _, c := range build(t, Input{Pod: pod, Finished: []string{"d"}}, Options{}).Definition.ContainerDefinitions {
+	for _, c := range build(t, Input{Pod: pod, Finished: []string{"d"}}, podmodel.Options{}).Definition.ContainerDefinitions {
 		line := fmt.Sprintf("%s essential=%t cpu=%d", *c.Name, *c.Essential, c.Cpu)
 		for _, d := range c.DependsOn {
 			line += " after " + *d.ContainerName
@@ -145,15 +179,8 @@ func TestOrderAndFinishedContainers(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if _, problem := Build(Input{Pod: pod, Finished: []string{"c", "d", "e"}}, Options{}); problem == nil {
+	if _, problem := parseAndBuild(Input{Pod: pod, Finished: []string{"c", "d", "e"}}, podmodel.Options{}); problem == nil {
 		t.Error("built a task with no app container")
-	}
-}
-
-func TestAddingBackADefaultCapability(t *testing.T) {
-	got := linuxParameters(&corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"NET_BIND_SERVICE"}}).Capabilities
-	if len(got.Add) != 0 || len(got.Drop) != 13 || slices.Contains(got.Drop, "NET_BIND_SERVICE") {
-		t.Errorf("got %+v", got)
 	}
 }
 
@@ -165,7 +192,7 @@ func TestReplicasShareADefinition(t *testing.T) {
 				env: [{name: INDEX, valueFrom: {fieldRef: {fieldPath: "metadata.labels['index']"}}}]}]`, index, image))
 		pod.Name, pod.UID = fmt.Sprint("job-", index), types.UID(fmt.Sprint("u", index))
 		pod.Labels = map[string]string{"index": fmt.Sprint(index)}
-		return *build(t, Input{Pod: pod}, Options{StartedBy: startedBy}).Definition.Family
+		return *build(t, Input{Pod: pod}, podmodel.Options{StartedBy: startedBy}).Definition.Family
 	}
 	first := family(0, "v1", "node")
 	if second := family(1, "v1", "node"); second != first {
@@ -181,7 +208,7 @@ func TestECSLimitsAreNamed(t *testing.T) {
 		"8,192":  nameInEnv + "args: [$(POD)" + strings.Repeat("x", 8192) + "]",
 		"64 KiB": "args: [" + strings.Repeat("x", 64<<10) + "]",
 	} {
-		_, problem := Build(Input{Pod: podOf(t, inContainer(fields))}, Options{})
+		_, problem := parseAndBuild(Input{Pod: podOf(t, inContainer(fields))}, podmodel.Options{})
 		if problem == nil || problem.Reason != task.ReasonUnsupported || !strings.Contains(problem.Message, want) {
 			t.Errorf("got %+v, want the limit %s", problem, want)
 		}

@@ -9,16 +9,16 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-var wrapping = Options{
-	Launcher: &Launcher{Image: "launcher", NodeKey: "key"},
+var wrapping = podmodel.Options{
+	Launcher: &podmodel.Launcher{Image: "launcher", NodeKey: "key"},
 	Region:   localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup,
 }
 
@@ -91,7 +91,7 @@ func TestECSAcceptsDefinitions(t *testing.T) {
 	plain.Pod = podOf(t, "volumes: [{name: v, persistentVolumeClaim: {claimName: shared}}], containers: [{volumeMounts: [{name: v, mountPath: /v}]}]")
 	for name, spec := range map[string]*Spec{
 		"rich":         build(t, richInput(t), wrapping),
-		"plain on EFS": build(t, plain, Options{}),
+		"plain on EFS": build(t, plain, podmodel.Options{}),
 		"eight":        build(t, Input{Pod: podOf(t, "containers: ["+strings.Repeat("{resources: {limits: {memory: 64Mi}}}, ", 8)+"]")}, wrapping),
 		"subPaths": build(t, Input{Pod: podOf(t, `volumes: [{name: v, emptyDir: {}}, {name: c, configMap: {}}], containers: [{volumeMounts: [
 			{name: v, mountPath: /a, subPath: a}, {name: v, mountPath: /b, subPath: b}, {name: c, mountPath: /c, subPath: c}]}]`)}, wrapping),
@@ -126,85 +126,5 @@ func TestWrappedUser(t *testing.T) {
 		if got := ptr.Deref(def.User, "-"); got != c.want || !*def.Essential {
 			t.Errorf("%+v: got user %s, essential %t", c, got, *def.Essential)
 		}
-	}
-}
-
-func TestWrappedVerdicts(t *testing.T) {
-	const conf = "volumes: [{name: c, configMap: {}}], "
-	for spec, want := range map[string]string{
-		"initContainers: [" + strings.Repeat("{}, ", 8) + "]":                           "refused spec.containers",
-		"dnsConfig: {searches: [a]}":                                                    "refused spec.dnsConfig",
-		"volumes: [{name: v, projected: {sources: [{clusterTrustBundle: {}}]}}]":        "refused spec.volumes[0].projected.sources[].clusterTrustBundle",
-		"volumes: [{name: v, hostPath: {}}], containers: [{volumeMounts: [{name: v}]}]": "refused spec.volumes[0].hostPath",
-		inContainer("ports: [{containerPort: 17250}]"):                                  "refused spec.containers[0].ports[0].containerPort",
-		inContainer("env: [{valueFrom: {fileKeyRef: {}}}]"):                             "refused spec.containers[0].env[0].valueFrom.fileKeyRef",
-		inContainer("command: [a], securityContext: {runAsGroup: 5}"):                   "refused spec.containers[0].securityContext.runAsGroup",
-
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /x/../.fargate/a}]"): "refused spec.containers[0].volumeMounts[0].mountPath",
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /.fargates}]"):       "",
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}]"):   "different spec.containers[0].volumeMounts[0].subPath",
-
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}], securityContext: {readOnlyRootFilesystem: true}"): "refused spec.containers[0].volumeMounts[0].subPath",
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /a}, {name: c, mountPath: /a/b, subPath: b}]"):                      "refused spec.containers[0].volumeMounts",
-
-		"volumes: [{name: v, persistentVolumeClaim: {}}], " + inContainer("volumeMounts: [{name: v, mountPath: /a, subPath: a, readOnly: true}, {name: v, mountPath: /b, subPath: b}]"): "" +
-			"different spec.containers[0].volumeMounts[0].subPath, spec.containers[0].volumeMounts[1].subPath; different spec.containers[0].volumeMounts[0].readOnly",
-
-		"restartPolicy: OnFailure, containers: [{}, {}]":              "different spec.containers",
-		"restartPolicy: Never, containers: [{}, {}]":                  "",
-		"securityContext: {fsGroup: 2}":                               "",
-		"securityContext: {fsGroup: 2}, containers: [{command: [a]}]": "different spec.securityContext.fsGroup",
-	} {
-		pod := podOf(t, spec)
-		label, texts := "refused ", Faults(pod, wrapping)
-		if len(texts) == 0 {
-			label, texts = "different ", Check(pod, wrapping).Notices
-		}
-		got := ""
-		for _, text := range texts {
-			path, _, _ := strings.Cut(text, ":")
-			got = strings.TrimPrefix(got+"; "+label+path, "; ")
-		}
-		if got != want {
-			t.Errorf("%s: got %q, want %q", spec, texts, want)
-		}
-	}
-}
-
-func TestAPlainPodSaysHowToWrapIt(t *testing.T) {
-	for _, c := range []struct {
-		annotation, want string
-		opts             Options
-	}{
-		{"", "; set --launcher-image on the node, or", Options{}},
-		{" False", "; remove the annotation fargate-kubelet.io/launcher, or", wrapping},
-		{"maybe", "use true or false", wrapping},
-	} {
-		pod := podOf(t, inContainer("livenessProbe: {}"))
-		pod.Annotations = map[string]string{launcherAnnotation: c.annotation}
-		if problem := Check(pod, c.opts).Problem; problem == nil || !strings.Contains(problem.Message, c.want) {
-			t.Errorf("%q: got %+v, want %q", c.annotation, problem, c.want)
-		}
-	}
-}
-
-func TestIdentityIsAllowedByTheOperator(t *testing.T) {
-	const role = "arn:aws:iam::123456789012:role/a=b"
-	pod, account := podOf(t, ""), &corev1.ServiceAccount{}
-	account.Annotations = map[string]string{taskRoleAnnotation: role}
-	pod.Annotations = map[string]string{securityGroupsAnnotation: "sg-2, sg-1,sg-2,"}
-	for prefix, want := range map[string]bool{"": true, "shop=": true, " shop = ": true, "other=": false, "=": false, "x": false} {
-		opts := Options{AllowedTaskRoles: []string{prefix + role}, AllowedSecurityGroups: []string{"sg-1", prefix + "sg-2"}}
-		if arn, problem := TaskRole(pod, account, opts); (arn == role) != want || (!want && !strings.Contains(problem.Message, "--allowed-task-roles")) {
-			t.Errorf("%q: got %q, %+v", prefix, arn, problem)
-		}
-		groups, problem := SecurityGroups(pod, opts)
-		if slices.Equal(groups, []string{"sg-1", "sg-2"}) != want || (!want && !strings.Contains(problem.Message, "--allowed-security-groups")) {
-			t.Errorf("%q: got %q, %+v", prefix, groups, problem)
-		}
-	}
-	pod.Annotations[securityGroupsAnnotation] = "a,b,c,d,e,f"
-	if Check(pod, Options{AllowedSecurityGroups: strings.Split("abcdef", "")}).Problem == nil {
-		t.Error("six groups were accepted")
 	}
 }

@@ -31,7 +31,7 @@ type Sources interface {
 	// Volumes returns those that can be made, even if there is a problem with others.
 	Volumes(context.Context, *intent.Link) ([]sources.Draft, *task.Problem)
 	// SecretValues returns the present values of the Secrets that a pod refers to.
-	SecretValues(context.Context, *corev1.Pod) ([][]byte, *task.Problem)
+	SecretValues(context.Context, *intent.Link) ([][]byte, *task.Problem)
 }
 
 // Config is the same for every agent. Its functions must not block.

@@ -34,7 +34,7 @@ func (a *agent) noteGiven(source string, values [][]byte) {
 func (a *agent) noteSecrets() bool {
 	ctx, cancel := context.WithTimeout(a.ctx, sourcesTimeout)
 	defer cancel()
-	values, problem := a.pool.cfg.Sources.SecretValues(ctx, a.newestLink().Pod)
+	values, problem := a.pool.cfg.Sources.SecretValues(ctx, a.newestLink())
 	if problem == nil {
 		a.secrets.Load().Put("secrets", values)
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -108,9 +107,11 @@ func (s sanitizer) stamps(sent map[string]string) map[string]string {
 	if len(sent) == 0 {
 		return stamps
 	}
-	for _, volume := range payload.Volumes(s.link.Pod) {
-		if stamp := sent[volume.Name]; stamp != "" && len(stamp) <= maxStamp {
-			stamps[volume.Name] = stamp
+	for _, volume := range s.link.Model.Volumes {
+		for _, name := range volume.TaskNames() {
+			if stamp := sent[name]; stamp != "" && len(stamp) <= maxStamp {
+				stamps[name] = stamp
+			}
 		}
 	}
 	return stamps

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
@@ -47,7 +45,7 @@ func (f *fakeSources) Volumes(_ context.Context, link *intent.Link) (drafts []so
 	return drafts, nil
 }
 
-func (f *fakeSources) SecretValues(context.Context, *corev1.Pod) ([][]byte, *task.Problem) {
+func (f *fakeSources) SecretValues(context.Context, *intent.Link) ([][]byte, *task.Problem) {
 	f.secretReads.Add(1)
 	if secret := f.secret.Load(); secret != nil {
 		return [][]byte{[]byte(*secret)}, nil

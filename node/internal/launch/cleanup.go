@@ -13,8 +13,8 @@ import (
 
 // CleanUp removes this node's task definitions once they have been unused for
 // period, until ctx ends. inUse gives those of live tasks, and whether all are known.
-func (l *Launcher) CleanUp(ctx context.Context, period time.Duration, inUse func() (map[string]bool, bool)) {
-	l.definitions.keepCleaningUp(ctx, taskdef.FamilyPrefix(l.cfg.StartedBy), period, inUse)
+func (r *Runner) CleanUp(ctx context.Context, period time.Duration, inUse func() (map[string]bool, bool)) {
+	r.definitions.keepCleaningUp(ctx, taskdef.FamilyPrefix(r.cfg.StartedBy), period, inUse)
 }
 
 func (d *definitions) keepCleaningUp(ctx context.Context, prefix string, period time.Duration, inUse func() (map[string]bool, bool)) {

@@ -10,14 +10,14 @@ import (
 
 // unusedDefinition first waits for the service links, which are part of a definition.
 func (f *fixture) unusedDefinition() string {
-	f.awaitServiceLinks()
+	f.awaitServiceVariables()
 	req := f.request(simpleSpec)
-	defer f.launcher.Forget(req.Pod.UID)
+	defer f.runner.Forget(req.Pod.UID)
 	return f.launch(req).Definition.ARN
 }
 
 func (f *fixture) cleanUp(ctx context.Context, live map[string]bool, complete bool) error {
-	return f.launcher.definitions.cleanUp(ctx, taskdef.FamilyPrefix(startedBy), 0, func() (map[string]bool, bool) { return live, complete })
+	return f.runner.definitions.cleanUp(ctx, taskdef.FamilyPrefix(startedBy), 0, func() (map[string]bool, bool) { return live, complete })
 }
 
 func cleanUpSpares(f *fixture) {
@@ -25,11 +25,11 @@ func cleanUpSpares(f *fixture) {
 	f.check(f.cleanUp(f.Context(), nil, false))
 	f.check(f.cleanUp(f.Context(), map[string]bool{arn: true}, true))
 	prepared := f.request(simpleSpec)
-	f.launcher.Prepare(f.Context(), prepared)
+	f.runner.Prepare(f.Context(), prepared)
 	f.check(f.cleanUp(f.Context(), nil, true))
 	f.wantCalls("DeregisterTaskDefinition", 0)
 
-	f.launcher.Forget(prepared.Pod.UID)
+	f.runner.Forget(prepared.Pod.UID)
 	f.check(f.cleanUp(f.Context(), nil, true))
 	if got := f.cloud.Definitions()[0].Status; got != "DELETE_IN_PROGRESS" {
 		f.Errorf("the unused definition is %s", got)

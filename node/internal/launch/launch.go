@@ -4,41 +4,55 @@ package launch
 import (
 	"cmp"
 	"context"
+	"hash/crc32"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 )
 
+const (
+	spotProvider = "FARGATE_SPOT"
+	maxTagValue  = 256
+)
+
+// Users' cost reports refer to these keys, so they are kept for good.
+const (
+	tagNamespace = "fargate-kubelet/namespace"
+	tagPod       = "fargate-kubelet/pod"
+	tagNode      = "fargate-kubelet/node"
+)
+
 // Config is the same for every task of a node.
 type Config struct {
-	ECS    *infra.ECS
-	Supply *sources.Supply
-	Log    *slog.Logger
+	podmodel.Options
+	ECS     *infra.ECS
+	Sources *sources.Reader
+	Log     *slog.Logger
 
-	NodeName, StartedBy string
-
-	Subnets []string
+	NodeName string
+	Subnets  []string
 	// SecurityGroups are for pods that ask for none.
 	SecurityGroups  []string
 	AssignPublicIP  bool
 	PlatformVersion string
-	// Capacity is for pods whose annotations do not say otherwise.
-	Capacity taskdef.Capacity
 }
 
-// Launcher is safe for concurrent use, with one launch at a time for each pod.
-type Launcher struct {
+// Runner runs pods' tasks. It is safe for concurrent use, with one launch at a time for each pod.
+type Runner struct {
 	cfg         Config
 	definitions *definitions
 
@@ -57,90 +71,76 @@ type call struct {
 	input  *ecs.RunTaskInput
 }
 
-// New returns a Launcher.
-func New(cfg Config) *Launcher {
+// New returns a Runner.
+func New(cfg Config) *Runner {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	return &Launcher{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), pods: map[types.UID]*podState{}}
+	return &Runner{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), pods: map[types.UID]*podState{}}
 }
 
-// Check judges a pod by its spec and annotations alone.
-func (l *Launcher) Check(pod *corev1.Pod) podmodel.Verdict {
-	verdict := l.cfg.Supply.Check(pod)
-	if verdict.Problem == nil {
-		_, verdict.Problem = l.cfg.Capacity.For(pod)
-	}
-	return verdict
-}
+// Check parses a pod with the node's options.
+func (r *Runner) Check(pod *corev1.Pod) podmodel.Verdict { return podmodel.Parse(pod, r.cfg.Options) }
 
 // Prepare does everything short of RunTask, which may mean waiting for the rate
 // limit on definitions. It returns either send, which makes one call, or a problem.
-func (l *Launcher) Prepare(ctx context.Context, req intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
-	state, err := l.stateOf(ctx, req.Pod.UID)
+func (r *Runner) Prepare(ctx context.Context, req intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
+	state, err := r.stateOf(ctx, req.Pod.UID)
 	if err != nil {
 		return nil, new(infra.Explain(err))
 	}
 	next := state.sent.Load()
 	if next == nil || *next.input.ClientToken != req.Owner.ClientToken() {
-		if next, problem = l.newCall(ctx, req); problem != nil {
+		if next, problem = r.newCall(ctx, req); problem != nil {
 			return nil, problem
 		}
 	}
-	return func(ctx context.Context) task.LaunchResult { return l.send(ctx, req.Pod, state, next) }, nil
+	return func(ctx context.Context) task.LaunchResult { return r.send(ctx, req, state, next) }, nil
 }
 
 // Forget releases what is held for a pod that is gone or finished. Cancel the
 // context of any Prepare for that pod first.
-func (l *Launcher) Forget(uid types.UID) {
-	l.mu.Lock()
-	delete(l.pods, uid)
-	l.mu.Unlock()
-	l.cfg.Supply.Release(uid)
-	l.definitions.usage.release(uid)
+func (r *Runner) Forget(uid types.UID) {
+	r.mu.Lock()
+	delete(r.pods, uid)
+	r.mu.Unlock()
+	r.cfg.Sources.Release(uid)
+	r.definitions.release(uid)
 }
 
-func (l *Launcher) stateOf(ctx context.Context, uid types.UID) (*podState, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (r *Runner) stateOf(ctx context.Context, uid types.UID) (*podState, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if l.pods[uid] == nil {
-		l.pods[uid] = &podState{}
+	if r.pods[uid] == nil {
+		r.pods[uid] = &podState{}
 	}
-	return l.pods[uid], nil
+	return r.pods[uid], nil
 }
 
-func (l *Launcher) newCall(ctx context.Context, req intent.LaunchRequest) (*call, *task.Problem) {
-	capacity, problem := l.cfg.Capacity.For(req.Pod)
+func (r *Runner) newCall(ctx context.Context, req intent.LaunchRequest) (*call, *task.Problem) {
+	spec, problem := r.cfg.Sources.Task(ctx, req)
 	if problem != nil {
 		return nil, problem
 	}
-	spec, groups, problem := l.cfg.Supply.Task(ctx, req)
-	if problem != nil {
-		return nil, problem
-	}
-	arn, err := l.definitions.ensure(ctx, req.Pod.UID, spec.Definition)
+	arn, err := r.definitions.ensure(ctx, req.Pod.UID, spec.Definition)
 	if err != nil {
 		return nil, new(infra.Explain(err))
 	}
-	input := runTaskInput(&l.cfg, req, arn, spec.Overrides, capacity.UsesSpot(req.SpotUnavailable))
-	if groups != nil {
-		input.NetworkConfiguration.AwsvpcConfiguration.SecurityGroups = groups
-	}
-	return &call{family: *spec.Definition.Family, input: input}, nil
+	return &call{family: *spec.Definition.Family, input: runTaskInput(&r.cfg, req, arn, spec.Overrides)}, nil
 }
 
-func (l *Launcher) send(ctx context.Context, pod *corev1.Pod, state *podState, c *call) task.LaunchResult {
-	result := l.cfg.ECS.Run(ctx, c.input)
+func (r *Runner) send(ctx context.Context, req intent.LaunchRequest, state *podState, c *call) task.LaunchResult {
+	result := r.cfg.ECS.Run(ctx, c.input)
 	switch {
 	case infra.DefinitionGone(result):
-		l.definitions.drop(c.family, *c.input.TaskDefinition)
+		r.definitions.drop(c.family, *c.input.TaskDefinition)
 		state.sent.Store(nil)
 	case result.Outcome != task.Rejected:
 		state.sent.Store(c)
 	}
 	if result.Outcome == task.Launched {
-		l.cfg.Supply.Launched(pod)
+		r.cfg.Sources.Launched(req.Pod.UID, req.Model.Wrapped)
 	}
 	result.Spot = len(c.input.CapacityProviderStrategy) > 0
 	if subnets := c.input.NetworkConfiguration.AwsvpcConfiguration.Subnets; len(subnets) == 1 {
@@ -149,4 +149,61 @@ func (l *Launcher) send(ctx context.Context, pod *corev1.Pod, state *podState, c
 		result.Subnet = result.Snapshot.Subnet
 	}
 	return result
+}
+
+func runTaskInput(cfg *Config, req intent.LaunchRequest, definitionARN string, overrides *ecstypes.TaskOverride) *ecs.RunTaskInput {
+	network := &ecstypes.AwsVpcConfiguration{
+		Subnets:        chooseSubnets(cfg.Subnets, req),
+		SecurityGroups: cfg.SecurityGroups,
+		AssignPublicIp: ecstypes.AssignPublicIpDisabled,
+	}
+	if groups := req.Model.SecurityGroups; groups != nil {
+		network.SecurityGroups = groups
+	}
+	if cfg.AssignPublicIP {
+		network.AssignPublicIp = ecstypes.AssignPublicIpEnabled
+	}
+	in := &ecs.RunTaskInput{
+		TaskDefinition:       &definitionARN,
+		ClientToken:          new(req.Owner.ClientToken()),
+		StartedBy:            new(cfg.StartedBy),
+		Group:                new(req.Owner.Group()),
+		NetworkConfiguration: &ecstypes.NetworkConfiguration{AwsvpcConfiguration: network},
+		Overrides:            overrides,
+		Tags:                 []ecstypes.Tag{tag(tagNamespace, req.Pod.Namespace), tag(tagPod, req.Pod.Name), tag(tagNode, cfg.NodeName)},
+	}
+	if req.Model.Capacity.UsesSpot(req.SpotUnavailable) {
+		in.CapacityProviderStrategy = []ecstypes.CapacityProviderStrategyItem{{CapacityProvider: new(spotProvider), Weight: 1}}
+	} else {
+		in.LaunchType = ecstypes.LaunchTypeFargate
+	}
+	if cfg.PlatformVersion != "" {
+		in.PlatformVersion = new(cfg.PlatformVersion)
+	}
+	return in
+}
+
+// chooseSubnets leaves the first try to ECS. Later ones take the subnets in turn,
+// one each, because ECS would pick a full subnet again and a refusal names none.
+func chooseSubnets(all []string, req intent.LaunchRequest) []string {
+	last := slices.Index(all, req.AvoidSubnet)
+	if last < 0 {
+		if req.Failures == 0 {
+			return all
+		}
+		// Replicas that failed together begin at different subnets.
+		last = int(crc32.ChecksumIEEE([]byte(req.Owner.UID))>>16) + req.Failures
+	}
+	return []string{all[(last+1)%len(all)]}
+}
+
+func tag(key, value string) ecstypes.Tag {
+	runes := []rune(value)
+	runes = runes[:min(len(runes), maxTagValue)]
+	for i, r := range runes {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(" +-=._:/@", r) {
+			runes[i] = '_'
+		}
+	}
+	return ecstypes.Tag{Key: &key, Value: new(string(runes))}
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane/controlplanetest"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
@@ -35,10 +35,10 @@ var startedBy = task.StartedBy("fargate.test", "cluster")
 
 type fixture struct {
 	*testing.T
-	kube     kubernetes.Interface
-	cloud    *localaws.Cloud
-	launcher *Launcher
-	retries  chan types.UID
+	kube    kubernetes.Interface
+	cloud   *localaws.Cloud
+	runner  *Runner
+	retries chan types.UID
 }
 
 func TestLaunch(t *testing.T) {
@@ -53,6 +53,7 @@ func TestLaunch(t *testing.T) {
 		"the clean-up spares what is or may be in use": cleanUpSpares,
 		"a launch during a deregistration registers":   launchDuringDeregistration,
 		"a denied clean-up costs no registration":      deniedCleanUp,
+		"a pod that is refused is not launched":        refusedPod,
 		"a failed look-up registers nothing":           failedLookUp,
 		"a replica takes over from a cancelled one":    replicaTakesOver,
 	} {
@@ -70,18 +71,16 @@ func TestLaunch(t *testing.T) {
 }
 
 func (f *fixture) restart() {
-	supplies := sources.New(sources.Config{
-		Kube: f.kube, Changed: func(uid types.UID) { f.retries <- uid },
-		Options: taskdef.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup},
-	})
-	launcher := New(Config{
-		ECS: infra.NewECS(f.cloud.SDKConfig(), localaws.Cluster), Supply: supplies,
-		NodeName: "fargate.test", StartedBy: startedBy, Subnets: f.cloud.Subnets(), Log: slog.New(slog.DiscardHandler),
+	options := podmodel.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup}
+	reader := sources.New(sources.Config{Kube: f.kube, Options: options, Changed: func(uid types.UID) { f.retries <- uid }})
+	runner := New(Config{
+		ECS: infra.NewECS(f.cloud.SDKConfig(), localaws.Cluster), Sources: reader,
+		NodeName: "fargate.test", Options: options, Subnets: f.cloud.Subnets(), Log: slog.New(slog.DiscardHandler),
 	})
 	done := make(chan error)
-	go func() { done <- supplies.Run(f.Context()) }()
+	go func() { done <- reader.Run(f.Context()) }()
 	f.Cleanup(func() { f.check(<-done) })
-	f.launcher = launcher
+	f.runner = runner
 }
 
 func (f *fixture) check(err error) {
@@ -98,7 +97,7 @@ func (f *fixture) request(spec string) intent.LaunchRequest {
 	f.check(yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
 	pod, err := f.kube.CoreV1().Pods("default").Create(f.Context(), pod, metav1.CreateOptions{})
 	f.check(err)
-	return intent.LaunchRequest{Pod: pod, Owner: task.Owner{UID: pod.UID, Attempt: 1, NameKey: task.NameKey(pod.Namespace, pod.Name)}}
+	return intent.LaunchRequest{Pod: pod, Model: f.runner.Check(pod).Model, Owner: task.Owner{UID: pod.UID, Attempt: 1, NameKey: task.NameKey(pod.Namespace, pod.Name)}}
 }
 
 func (f *fixture) createConfigMap(name string, data map[string]string) {
@@ -109,7 +108,7 @@ func (f *fixture) createConfigMap(name string, data map[string]string) {
 }
 
 func (f *fixture) try(req intent.LaunchRequest) task.LaunchResult {
-	send, problem := f.launcher.Prepare(f.Context(), req)
+	send, problem := f.runner.Prepare(f.Context(), req)
 	if problem != nil {
 		return task.LaunchResult{Outcome: task.Rejected, Problem: *problem}
 	}
@@ -198,17 +197,17 @@ containers:
 }
 
 // The API server makes its own Service a moment after it starts.
-func (f *fixture) awaitServiceLinks() {
+func (f *fixture) awaitServiceVariables() {
 	req := f.request(simpleSpec)
-	defer f.launcher.Forget(req.Pod.UID)
+	defer f.runner.Forget(req.Pod.UID)
 	f.eventually("the API server's Service is known", func() bool {
-		spec, _, problem := f.launcher.cfg.Supply.Task(f.Context(), req)
+		spec, problem := f.runner.cfg.Sources.Task(f.Context(), req)
 		return problem == nil && len(spec.Definition.ContainerDefinitions[0].Environment) > 0
 	})
 }
 
 func replicasRegisterOnce(f *fixture) {
-	f.awaitServiceLinks()
+	f.awaitServiceVariables()
 	var replicas sync.WaitGroup
 	for range 20 {
 		req := f.request(simpleSpec)
@@ -222,7 +221,7 @@ func replicasRegisterOnce(f *fixture) {
 	f.wantCalls("DescribeTaskDefinition", 1)
 	f.restart()
 	if env := envOf(f.launch(f.request(simpleSpec))); env["KUBERNETES_SERVICE_PORT"] != "443" {
-		f.Errorf("no service links in %v", env)
+		f.Errorf("no service variables in %v", env)
 	}
 	f.wantCalls("RegisterTaskDefinition", 1)
 	f.wantCalls("RunTask", 21)
@@ -238,7 +237,7 @@ func missingConfigMap(f *fixture) {
 		}
 	}
 	f.wantCalls(localaws.ECS, 0)
-	f.launcher.Forget(gone.Pod.UID)
+	f.runner.Forget(gone.Pod.UID)
 	f.createConfigMap("late", map[string]string{"SHADE": "blue"})
 	f.eventually("a retry is asked for", func() bool { return len(f.retries) > 0 })
 	if env := envOf(f.launch(req)); env["SHADE"] != "blue" {
@@ -258,7 +257,7 @@ func repeatIsIdentical(f *fixture) {
 	}
 	f.check(f.kube.CoreV1().ConfigMaps("default").Delete(f.Context(), "brief", metav1.DeleteOptions{}))
 	f.eventually("the deletion is seen", func() bool {
-		_, _, problem := f.launcher.cfg.Supply.Task(f.Context(), req)
+		_, problem := f.runner.cfg.Sources.Task(f.Context(), req)
 		return problem != nil
 	})
 	f.launch(req)
@@ -288,6 +287,13 @@ func inactiveDefinition(f *fixture) {
 	}
 }
 
+func refusedPod(f *fixture) {
+	if got := f.try(f.request(`{hostPID: true, containers: [{name: app, image: nginx}]}`)).Problem; got.Reason != task.ReasonUnsupported {
+		f.Errorf("got %+v", got)
+	}
+	f.wantCalls(localaws.ECS, 0)
+}
+
 func failedLookUp(f *fixture) {
 	req := f.request(simpleSpec)
 	undo := f.cloud.Outage("DescribeTaskDefinition", localaws.AccessDenied)
@@ -304,7 +310,7 @@ func replicaTakesOver(f *fixture) {
 	f.cloud.FailCalls(localaws.CallFault{Target: "DescribeTaskDefinition", Failure: localaws.Hang, Times: 1})
 	ctx, cancel := context.WithCancel(f.Context())
 	var running sync.WaitGroup
-	running.Go(func() { f.launcher.Prepare(ctx, first) })
+	running.Go(func() { f.runner.Prepare(ctx, first) })
 	f.eventually("the look-up hangs", func() bool { return f.cloud.Calls("DescribeTaskDefinition") > 0 })
 	time.AfterFunc(100*time.Millisecond, cancel)
 	f.launch(second)

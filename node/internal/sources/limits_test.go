@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane/controlplanetest"
 )
 
 func TestPullSecretsAreBounded(t *testing.T) {
 	kube := controlplanetest.APIServer(t).Client()
-	supply := New(Config{Kube: kube, Changed: func(types.UID) {}})
-	defer supply.secrets.Close()
+	reader := New(Config{Kube: kube, Changed: func(types.UID) {}})
+	defer reader.secrets.Close()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", UID: "u"}}
 	refer := func(name string) {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
@@ -34,7 +35,7 @@ func TestPullSecretsAreBounded(t *testing.T) {
 	for i := range 2 * maxPullSecretWarnings {
 		refer(fmt.Sprint("absent-", i))
 	}
-	usable, faults, err := supply.pullSecrets(t.Context(), pod.UID, pod)
+	usable, faults, err := reader.pullSecrets(t.Context(), pod.UID, podmodel.Read(pod))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,16 +1,13 @@
 package sources
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
-	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -18,53 +15,43 @@ import (
 // standInAddress lets a pod's environment be tried before its task has an address.
 const standInAddress = "192.0.2.1"
 
-// Check judges a pod by its spec and annotations alone.
-func (s *Supply) Check(pod *corev1.Pod) podmodel.Verdict { return taskdef.Check(pod, s.cfg.Options) }
-
-// Task returns a launch's task and the security groups that its pod asks for, or why the pod must wait.
-func (s *Supply) Task(ctx context.Context, req intent.LaunchRequest) (*taskdef.Spec, []string, *task.Problem) {
-	// The check bounds what the steps below watch and build.
-	if problem := s.Check(req.Pod).Problem; problem != nil {
-		return nil, nil, problem
+// Task returns a launch's task, or why the pod must wait.
+func (r *Reader) Task(ctx context.Context, req intent.LaunchRequest) (*taskdef.Spec, *task.Problem) {
+	// An open attempt is tried again even if its pod has since been edited into one that is refused.
+	// Only an accepted pod has bounds on what the steps below watch and build.
+	if req.Model.Refusal != nil {
+		return nil, req.Model.Refusal
 	}
-	groups, problem := taskdef.SecurityGroups(req.Pod, s.cfg.Options)
-	if problem != nil {
-		return nil, nil, problem
+	addRest := r.addPlain
+	if req.Model.Wrapped {
+		addRest = r.addWrapped
 	}
-	in := &taskdef.Input{Pod: req.Pod, Finished: req.Finished}
-	steps := []func(context.Context, *taskdef.Input) *task.Problem{s.addRole, s.addClaims, s.addPlainEnvironment}
-	if taskdef.Wrapped(req.Pod, s.cfg.Options) {
-		in.LaunchValue = s.cfg.Key.LaunchValue(req.Owner.ClientToken())
-		steps = append(steps[:2], s.addImages, s.tryData, s.addPullSecrets)
-	}
-	for _, step := range steps {
-		if problem := step(ctx, in); problem != nil {
-			return nil, nil, problem
+	in := taskdef.Input{Pod: req.Pod, Finished: req.Finished}
+	for _, add := range []func(context.Context, intent.LaunchRequest, *taskdef.Input) *task.Problem{r.addRole, r.addClaims, addRest} {
+		if problem := add(ctx, req, &in); problem != nil {
+			return nil, problem
 		}
 	}
-	spec, problem := taskdef.Build(*in, s.cfg.Options)
-	return spec, groups, problem
+	return taskdef.Build(req.Model, in, r.cfg.Options)
 }
 
-func accountOf(pod *corev1.Pod) string { return cmp.Or(pod.Spec.ServiceAccountName, "default") }
-
-func (s *Supply) addRole(ctx context.Context, in *taskdef.Input) (problem *task.Problem) {
-	accounts, err := s.accounts.Get(ctx, in.Pod.UID, in.Pod.Namespace, []string{accountOf(in.Pod)})
+func (r *Reader) addRole(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) (problem *task.Problem) {
+	m, name := req.Model, req.Model.References.ServiceAccount
+	accounts, err := r.accounts.Get(ctx, req.Pod.UID, m.Namespace, []string{name})
 	if err != nil {
 		return unread("ServiceAccount", err)
 	}
-	account := accounts[accountOf(in.Pod)]
-	if account == nil && taskdef.Wrapped(in.Pod, s.cfg.Options) && len(payload.Tokens(in.Pod)) > 0 {
-		// Its task would be billed while it waited for a token, and lack the role once the account came.
-		return &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: serviceaccounts \"" + accountOf(in.Pod) + "\" not found"}
+	if accounts[name] == nil && m.Wrapped && m.TokenCount() > 0 {
+		// The task would be billed while it waited for a token, and lack the role once the account came.
+		return &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: serviceaccounts \"" + name + "\" not found"}
 	}
-	in.TaskRoleARN, problem = taskdef.TaskRole(in.Pod, account, s.cfg.Options)
+	in.TaskRoleARN, problem = m.TaskRole(accounts[name], r.cfg.Options)
 	return problem
 }
 
-func (s *Supply) addClaims(ctx context.Context, in *taskdef.Input) *task.Problem {
-	pod, names := in.Pod, taskdef.Claims(in.Pod)
-	claims, err := s.claims.Get(ctx, pod.UID, pod.Namespace, names)
+func (r *Reader) addClaims(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) *task.Problem {
+	pod, names := req.Pod, req.Model.References.Claims
+	claims, err := r.claims.Get(ctx, pod.UID, pod.Namespace, names)
 	if err != nil {
 		return unread("PersistentVolumeClaim", err)
 	}
@@ -76,7 +63,7 @@ func (s *Supply) addClaims(ctx context.Context, in *taskdef.Input) *task.Problem
 		}
 		var volumes map[string]*corev1.PersistentVolume
 		if claim.Spec.VolumeName != "" {
-			if volumes, err = s.volumes.Get(ctx, pod.UID, "", []string{claim.Spec.VolumeName}); err != nil {
+			if volumes, err = r.volumes.Get(ctx, pod.UID, "", []string{claim.Spec.VolumeName}); err != nil {
 				return unread("PersistentVolume", err)
 			}
 		}
@@ -87,27 +74,50 @@ func (s *Supply) addClaims(ctx context.Context, in *taskdef.Input) *task.Problem
 	return nil
 }
 
-func (s *Supply) addPlainEnvironment(ctx context.Context, in *taskdef.Input) *task.Problem {
+func (r *Reader) addPlain(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) *task.Problem {
 	var err error
-	if in.ConfigMaps, err = s.configMaps.Get(ctx, in.Pod.UID, in.Pod.Namespace, podenv.ConfigMapNames(in.Pod)); err != nil {
+	if in.ConfigMaps, err = r.configMaps.Get(ctx, req.Pod.UID, req.Pod.Namespace, req.Model.References.EnvConfigMaps); err != nil {
 		return unread("ConfigMap", err)
 	}
-	if in.Services, err = s.services.For(ctx, in.Pod.Namespace); err != nil {
+	if in.Services, err = r.services.For(ctx, req.Pod.Namespace); err != nil {
 		return unread("Services for the environment:", err)
 	}
 	return nil
 }
 
-// tryData makes all that the task will be sent, so that a pod which would wait for it is never launched and billed.
-func (s *Supply) tryData(ctx context.Context, in *taskdef.Input) *task.Problem {
-	link := &intent.Link{Pod: in.Pod, Finished: in.Finished, Addresses: []string{standInAddress}}
-	sources, problem := s.linkSources(ctx, link)
+func (r *Reader) addWrapped(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) (problem *task.Problem) {
+	in.LaunchValue = r.cfg.Key.LaunchValue(req.Owner.ClientToken())
+	r.launchImages.Delete(req.Pod.UID)
+	logins, faults, err := r.pullSecrets(ctx, req.Pod.UID, req.Model)
+	if err != nil {
+		return unread("Secret", err)
+	}
+	// An unusable pull secret alone stops no pod.
+	for _, fault := range faults {
+		r.cfg.Warn(req.Pod, "FailedToRetrieveImagePullSecret", fault+"; attempting to pull the image may not succeed.")
+	}
+	if in.Images, problem = r.readImages(ctx, req.Pod.UID, req.Model, logins); problem != nil {
+		return problem
+	}
+	if problem = r.tryPayload(ctx, req, in.Images); problem != nil {
+		return problem
+	}
+	in.PullSecretARNs, problem = r.storeLogins(ctx, req.Model, logins)
+	return problem
+}
+
+// tryPayload makes all that the task will be sent, so that a pod which would wait for it is never launched and billed.
+func (r *Reader) tryPayload(ctx context.Context, req intent.LaunchRequest, images map[string]task.Image) *task.Problem {
+	sources, problem := r.payloadSources(ctx, &intent.Link{Pod: req.Pod, Model: req.Model, Finished: req.Finished, Addresses: []string{standInAddress}})
 	if problem != nil {
 		return problem
 	}
-	if _, err := payload.Files(in.Pod, sources); err != nil {
+	sources.Images = images
+	if _, err := payload.Files(req.Model, sources); err != nil {
 		return &task.Problem{Reason: task.ReasonMountError, Message: err.Error()}
 	}
-	_, _, problem = s.Pod(ctx, link)
-	return problem
+	if _, err := payload.Pod(req.Model, sources); err != nil {
+		return &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
+	}
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/explain/manifest"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 // Config says what to explain, and for which node.
@@ -31,15 +31,15 @@ type Config struct {
 
 // Run writes the report to stdout, and returns an error if a workload cannot run.
 func Run(ctx context.Context, cfg Config, stdin io.Reader, stdout io.Writer) error {
-	opts := taskdef.Options{Arch: cfg.Arch, AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups}
+	opts := podmodel.Options{Arch: cfg.Arch, AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups}
 	if cfg.LauncherImage != "" {
-		opts.Launcher = &taskdef.Launcher{Image: cfg.LauncherImage, Port: cfg.LauncherPort, NodeKey: "NODE_KEY"}
+		opts.Launcher = &podmodel.Launcher{Image: cfg.LauncherImage, Port: cfg.LauncherPort, NodeKey: "NODE_KEY"}
 	}
 	return untilCancelled(ctx, func() error { return explain(cfg.File, stdin, stdout, cfg.Format, opts) })
 }
 
 // explain bounds its own work, but not the waits for its input and for the reader of its output.
-func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts taskdef.Options) error {
+func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts podmodel.Options) error {
 	text, err := readManifest(name, stdin)
 	if err != nil {
 		return err

@@ -48,11 +48,11 @@ func (r explainReport) writeText(out *bytes.Buffer, definitions *json.Encoder) e
 		}
 	}
 	for _, e := range r.Workloads {
-		verdict := "cannot run"
+		outcome := "cannot run"
 		if e.CanRun {
-			verdict = "runs " + e.Mode
+			outcome = "runs " + e.Mode
 		}
-		lines("", fmt.Sprintf("%s %s/%s: %s", e.Kind, e.Namespace, e.Name, verdict))
+		lines("", fmt.Sprintf("%s %s/%s: %s", e.Kind, e.Namespace, e.Name, outcome))
 		if s := e.Size; s != nil {
 			lines("  Size: ", fmt.Sprintf("%g vCPU, %d MiB of memory, %d GiB of storage", s.VCPU, s.MemoryMiB, s.StorageGiB))
 		}

@@ -3,12 +3,12 @@ package explain
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/explain/manifest"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
@@ -45,7 +45,7 @@ type explainedSize struct {
 	StorageGiB int64   `json:"storageGiB"`
 }
 
-func explainFile(file *manifest.File, opts taskdef.Options) explainReport {
+func explainFile(file *manifest.File, opts podmodel.Options) explainReport {
 	report := explainReport{Workloads: []explanation{}, Skipped: file.Skipped, Notes: []string{
 		"Cluster DNS and ClusterIPs do not work from a task.",
 		"The node adds its execution role, log group, registry logins and service links, so its family names differ.",
@@ -62,37 +62,34 @@ func explainFile(file *manifest.File, opts taskdef.Options) explainReport {
 	return report
 }
 
-func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskdef.Options) {
-	e.Refused, e.Different = taskdef.Faults(pod, opts), taskdef.Check(pod, opts).Notices
-	// Faults has covered the problems of these two.
-	e.SecurityGroups, _ = taskdef.SecurityGroups(pod, opts)
-	if size, err := taskdef.SizeOf(pod); err == nil {
-		e.Size = &explainedSize{float64(size.CPU) / 1024, size.MemoryMiB, size.StorageGiB}
+func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts podmodel.Options) {
+	verdict := podmodel.Parse(pod, opts)
+	m := verdict.Model
+	e.Refused, e.Different, e.SecurityGroups = verdict.Faults, verdict.Notices, m.SecurityGroups
+	if m.TooLarge == nil {
+		e.Size = &explainedSize{float64(m.Size.CPU) / 1024, m.Size.MemoryMiB, m.Size.StorageGiB}
 	}
-	if _, problem := (taskdef.Capacity{}).For(pod); problem != nil {
-		e.Refused = append(e.Refused, problem.Message+".")
-	}
-	role, problem := taskdef.TaskRole(pod, file.ServiceAccounts[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}], opts)
+	role, problem := m.TaskRole(file.ServiceAccounts[types.NamespacedName{Namespace: m.Namespace, Name: m.References.ServiceAccount}], opts)
 	if problem != nil {
 		e.Refused = append(e.Refused, problem.Message)
 	}
-	in := taskdef.Input{Pod: pod, TaskRoleARN: role, EFS: e.fileSystems(pod, file)}
-	if taskdef.Wrapped(pod, opts) {
+	in := taskdef.Input{Pod: pod, TaskRoleARN: role, EFS: e.fileSystems(m, file)}
+	if m.Wrapped {
 		e.Mode = "wrapped"
-		e.noteUnreadImages(pod)
+		e.noteUnreadImages(m)
 	} else {
 		e.Mode = "plain"
-		in.ConfigMaps = e.configMaps(pod, file)
+		in.ConfigMaps = e.configMaps(m, file)
 	}
 	if len(e.Refused) > 0 {
 		return
 	}
-	if e.Mode == "wrapped" {
-		if e.Refused = oversized(pod, file); len(e.Refused) > 0 {
+	if m.Wrapped {
+		if e.Refused = oversized(pod, m, file); len(e.Refused) > 0 {
 			return
 		}
 	}
-	spec, problem := taskdef.Build(in, opts)
+	spec, problem := taskdef.Build(m, in, opts)
 	if problem != nil {
 		e.Refused = []string{problem.Message}
 		return
@@ -102,19 +99,21 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts taskdef
 
 // oversized says what would be too large to send to the pod's task, by the objects that the file has.
 // It passes over their other faults, since a controller may add keys before the pod starts.
-func oversized(pod *corev1.Pod, file *manifest.File) []string {
-	configMaps, secrets := payload.References(pod)
+func oversized(pod *corev1.Pod, m *podmodel.Model, file *manifest.File) []string {
 	sources := podenv.Sources{
-		ConfigMaps: named(file.ConfigMaps, pod.Namespace, configMaps),
-		Secrets:    named(file.Secrets, pod.Namespace, secrets),
-		Addresses:  []string{"POD_IP"},
-		Partial:    true,
+		Pod: pod,
+		Objects: podmodel.Objects{
+			ConfigMaps: named(file.ConfigMaps, m.Namespace, m.References.ConfigMaps),
+			Secrets:    named(file.Secrets, m.Namespace, m.References.Secrets),
+		},
+		Addresses: []string{"POD_IP"},
+		Partial:   true,
 	}
-	if err := payload.CheckSize(pod, payload.Sources{Sources: sources}); err != nil {
+	if err := payload.CheckSize(m, payload.Sources{Sources: sources}); err != nil {
 		return []string{err.Error() + "."}
 	}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if _, err := podenv.Resolve(pod, &c, sources); errors.Is(err, podenv.ErrTooLarge) {
+	for _, c := range m.Containers {
+		if _, err := podenv.Resolve(m, c, sources); errors.Is(err, podenv.ErrTooLarge) {
 			return []string{fmt.Sprintf("container %q: %v.", c.Name, err)}
 		}
 	}
@@ -140,18 +139,18 @@ func (e *explanation) assume(format string, args ...any) {
 	}
 }
 
-func (e *explanation) noteUnreadImages(pod *corev1.Pod) {
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if len(c.Command) == 0 {
+func (e *explanation) noteUnreadImages(m *podmodel.Model) {
+	for _, c := range m.Containers {
+		if c.NeedsImage() {
 			e.assume("container %q has no command, so the node must be able to read its image, whose USER may change the definition.", c.Name)
 		}
 	}
 }
 
-func (e *explanation) fileSystems(pod *corev1.Pod, file *manifest.File) map[string]taskdef.EFS {
+func (e *explanation) fileSystems(m *podmodel.Model, file *manifest.File) map[string]taskdef.EFS {
 	systems := map[string]taskdef.EFS{}
-	for _, name := range taskdef.Claims(pod) {
-		claim, volume := file.Binding(pod.Namespace, name)
+	for _, name := range m.References.Claims {
+		claim, volume := file.Binding(m.Namespace, name)
 		if claim == nil {
 			e.assume("claim %q is bound to an EFS volume; the file does not show to which.", name)
 			systems[name] = taskdef.EFS{FileSystemID: "FILE_SYSTEM_ID", TransitEncryption: true}
@@ -166,9 +165,9 @@ func (e *explanation) fileSystems(pod *corev1.Pod, file *manifest.File) map[stri
 }
 
 // configMaps stands in for those that the file lacks.
-func (e *explanation) configMaps(pod *corev1.Pod, file *manifest.File) map[string]*corev1.ConfigMap {
-	names := podenv.ConfigMapNames(pod)
-	all, standIns := named(file.ConfigMaps, pod.Namespace, names), map[string]*corev1.ConfigMap{}
+func (e *explanation) configMaps(m *podmodel.Model, file *manifest.File) map[string]*corev1.ConfigMap {
+	names := m.References.EnvConfigMaps
+	all, standIns := named(file.ConfigMaps, m.Namespace, names), map[string]*corev1.ConfigMap{}
 	for _, name := range names {
 		if all[name] == nil {
 			e.assume("ConfigMap %q exists; it is not in the file, so its values are not shown.", name)
@@ -176,10 +175,10 @@ func (e *explanation) configMaps(pod *corev1.Pod, file *manifest.File) map[strin
 			all[name] = standIns[name]
 		}
 	}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for _, env := range c.Env {
-			if from := env.ValueFrom; from != nil && from.ConfigMapKeyRef != nil && standIns[from.ConfigMapKeyRef.Name] != nil {
-				standIns[from.ConfigMapKeyRef.Name].Data[from.ConfigMapKeyRef.Key] = "FROM_CONFIGMAP"
+	for _, c := range m.Containers {
+		for ref := range c.EnvReferences {
+			if !ref.Secret && ref.Key != "" && standIns[ref.Name] != nil {
+				standIns[ref.Name].Data[ref.Key] = "FROM_CONFIGMAP"
 			}
 		}
 	}

@@ -1,5 +1,6 @@
 // Package sources gathers what a pod draws on from outside its spec: objects in the
-// cluster, tokens and images. It turns them into the pod's task and the task's data.
+// cluster, tokens and images. It hands them to taskdef for a launch, and to payload
+// for the task's agent.
 package sources
 
 import (
@@ -15,8 +16,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/objects"
@@ -25,7 +25,7 @@ import (
 // Config is the same for every pod of a node. Its functions must not block.
 type Config struct {
 	Kube    kubernetes.Interface
-	Options taskdef.Options
+	Options podmodel.Options
 	// Changed is called when an object that a pod refers to appears, changes or goes.
 	// It can come before the call that it concerns returns.
 	Changed func(types.UID)
@@ -39,8 +39,8 @@ type Config struct {
 	TokenRefresh time.Duration
 }
 
-// Supply is safe for concurrent use.
-type Supply struct {
+// Reader reads and watches the sources of every pod of a node. It is safe for concurrent use.
+type Reader struct {
 	cfg        Config
 	services   *objects.Services
 	configMaps *objects.Watches[*corev1.ConfigMap]
@@ -52,11 +52,11 @@ type Supply struct {
 	launchImages sync.Map
 }
 
-// New returns a Supply, which works once Run is called.
-func New(cfg Config) *Supply {
+// New returns a Reader, which works once Run is called.
+func New(cfg Config) *Reader {
 	core := cfg.Kube.CoreV1()
 	volumes := func(string) coreclient.PersistentVolumeInterface { return core.PersistentVolumes() }
-	return &Supply{
+	return &Reader{
 		cfg:        cfg,
 		services:   objects.NewServices(cfg.Kube),
 		configMaps: objects.New[*corev1.ConfigMapList](&corev1.ConfigMap{}, core.ConfigMaps, cfg.Changed),
@@ -72,57 +72,35 @@ type holder interface {
 	Close()
 }
 
-func (s *Supply) holders() []holder {
-	return []holder{s.configMaps, s.secrets, s.accounts, s.claims, s.volumes}
+func (r *Reader) holders() []holder {
+	return []holder{r.configMaps, r.secrets, r.accounts, r.claims, r.volumes}
 }
 
 // Run keeps the watches going until ctx ends.
-func (s *Supply) Run(ctx context.Context) error {
-	for _, h := range s.holders() {
+func (r *Reader) Run(ctx context.Context) error {
+	for _, h := range r.holders() {
 		defer h.Close()
 	}
-	return s.services.Run(ctx)
+	return r.services.Run(ctx)
 }
 
 // Launched lets go of what only a launch needs. A plain task needs nothing more.
-func (s *Supply) Launched(pod *corev1.Pod) {
-	if !taskdef.Wrapped(pod, s.cfg.Options) {
-		s.Release(pod.UID)
+func (r *Reader) Launched(uid types.UID, wrapped bool) {
+	if !wrapped {
+		r.Release(uid)
 		return
 	}
-	s.accounts.Release(pod.UID)
-	s.claims.Release(pod.UID)
-	s.volumes.Release(pod.UID)
+	r.accounts.Release(uid)
+	r.claims.Release(uid)
+	r.volumes.Release(uid)
 }
 
 // Release lets go of all that is held for a pod. Cancel the calls for that pod first.
-func (s *Supply) Release(uid types.UID) {
-	for _, h := range s.holders() {
+func (r *Reader) Release(uid types.UID) {
+	for _, h := range r.holders() {
 		h.Release(uid)
 	}
-	s.launchImages.Delete(uid)
-}
-
-// sources reads the ConfigMaps and Secrets that a wrapped pod refers to.
-func (s *Supply) sources(ctx context.Context, pod *corev1.Pod) (payload.Sources, *task.Problem) {
-	var sources payload.Sources
-	sources.APIHost, sources.APIPort = s.cfg.Options.APIHost, s.cfg.Options.APIPort
-	size, err := taskdef.SizeOf(pod)
-	if err != nil {
-		return sources, &task.Problem{Reason: task.ReasonUnsupported, Message: err.Error()}
-	}
-	sources.Capacity = size.Resources()
-	configMaps, secrets := payload.References(pod)
-	// An object that there is no room for fails only the volumes and variables that use it.
-	sources.ConfigMaps, err = s.configMaps.Get(ctx, pod.UID, pod.Namespace, configMaps)
-	if sources.UnreadConfigMaps, err = splitUnread(err); err != nil {
-		return sources, unread("ConfigMap", err)
-	}
-	sources.Secrets, err = s.secrets.Get(ctx, pod.UID, pod.Namespace, secrets)
-	if sources.UnreadSecrets, err = splitUnread(err); err != nil {
-		return sources, unread("Secret", err)
-	}
-	return sources, nil
+	r.launchImages.Delete(uid)
 }
 
 // splitUnread tells the objects that a pod has no room for from a failure to read any.

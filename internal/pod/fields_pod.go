@@ -1,4 +1,4 @@
-package taskdef
+package pod
 
 import (
 	"reflect"
@@ -8,7 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
+
+// EFSDriver is the only CSI driver whose volumes a task can mount.
+const EFSDriver = "efs.csi.aws.com"
 
 const (
 	maxContainers = 10
@@ -24,95 +29,101 @@ const (
 	noDevices      = "Fargate has no GPUs, huge pages or other devices"
 )
 
+// wholePod is what the rules for the pod's own fields look at.
+type wholePod struct {
+	*corev1.Pod
+	model *Model
+}
+
 var podRules = slices.Concat(
-	supported[*corev1.Pod](asOnAnyNode,
+	supported[wholePod](asOnAnyNode,
 		"spec.containers", "spec.initContainers", "spec.volumes", "spec.securityContext",
 		"spec.activeDeadlineSeconds", "spec.readinessGates", "spec.shareProcessNamespace"),
-	supported[*corev1.Pod]("counts towards the task's size", "spec.resources", "spec.overhead"),
-	supported[*corev1.Pod](byControlPlane,
+	supported[wholePod]("counts towards the task's size", "spec.resources", "spec.overhead"),
+	supported[wholePod](byControlPlane,
 		"spec.nodeName", "spec.nodeSelector", "spec.affinity", "spec.tolerations", "spec.topologySpreadConstraints",
 		"spec.schedulerName", "spec.schedulingGates", "spec.schedulingGroup", "spec.priority", "spec.priorityClassName",
 		"spec.preemptionPolicy", "spec.evictionResponders", "spec.subdomain",
 		"spec.serviceAccount", "spec.automountServiceAccountToken"),
-	supported[*corev1.Pod]("the ServiceAccount's annotation "+taskRoleAnnotation+", or the pod's "+podRoleAnnotation+", may name a task role", "spec.serviceAccountName"),
-	[]rule[*corev1.Pod]{
-		different[*corev1.Pod]("spec.dnsPolicy", "tasks use the VPC's resolver under every policy, so the cluster's own names do not resolve", nil),
-		different[*corev1.Pod]("spec.restartPolicy", "a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
-		different[*corev1.Pod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil),
+	supported[wholePod]("the ServiceAccount's annotation "+TaskRoleAnnotation+", or the pod's "+podRoleAnnotation+", may name a task role", "spec.serviceAccountName"),
+	[]rule[wholePod]{
+		different[wholePod]("spec.dnsPolicy", "tasks use the VPC's resolver under every policy, so the cluster's own names do not resolve", nil),
+		different[wholePod]("spec.restartPolicy", "a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
+		different[wholePod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil),
 
 		impossible("metadata.ownerReferences", "a DaemonSet's pod would get a task of its own, with no host to serve",
-			"keep the DaemonSet off this node with a node affinity", func(p *corev1.Pod) bool {
+			"keep the DaemonSet off this node with a node affinity", func(p wholePod) bool {
 				owner := metav1.GetControllerOfNoCopy(p)
 				return owner != nil && owner.Kind == "DaemonSet"
 			}),
 		impossible("spec.containers", "a task holds at most 10 containers, init containers included", "merge some, or split the pod",
-			func(p *corev1.Pod) bool { return len(p.Spec.Containers)+len(p.Spec.InitContainers) > maxContainers }).whenPlain(),
+			func(p wholePod) bool { return len(p.model.Containers) > maxContainers }).whenPlain(),
 		impossible("spec.containers", "a task holds at most 8 containers beside the launcher's two, init containers included", "merge some, or split the pod",
-			func(p *corev1.Pod) bool {
-				return len(p.Spec.Containers)+len(p.Spec.InitContainers) > maxWrappedContainers
+			func(p wholePod) bool {
+				return len(p.model.Containers) > maxWrappedContainers
 			}).whenWrapped(),
-		impossible("spec.hostNetwork", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostNetwork }),
-		impossible("spec.hostPID", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostPID }),
-		impossible("spec.hostIPC", noHost, removeOrMove, func(p *corev1.Pod) bool { return p.Spec.HostIPC }),
+		impossible("spec.hostNetwork", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostNetwork }),
+		impossible("spec.hostPID", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostPID }),
+		impossible("spec.hostIPC", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostIPC }),
 		impossible("spec.os", "this node runs Linux tasks only", useAnotherNode,
-			func(p *corev1.Pod) bool { return p.Spec.OS != nil && p.Spec.OS.Name != corev1.Linux }),
-		impossible("spec.resourceClaims", noDevices, removeOrMove, func(p *corev1.Pod) bool { return len(p.Spec.ResourceClaims) > 0 }),
+			func(p wholePod) bool { return p.Spec.OS != nil && p.Spec.OS.Name != corev1.Linux }),
+		impossible("spec.resourceClaims", noDevices, removeOrMove, func(p wholePod) bool { return len(p.Spec.ResourceClaims) > 0 }),
 		impossible("spec.resources", noDevices, removeOrMove,
-			func(p *corev1.Pod) bool { return p.Spec.Resources != nil && wantsDevices(*p.Spec.Resources) }),
+			func(p wholePod) bool { return p.Spec.Resources != nil && wantsDevices(*p.Spec.Resources) }),
 
 		needsLauncher("spec.containers", "under restartPolicy Never or OnFailure, the first of several containers to exit would stop the others",
-			"use one container, with init containers for earlier steps", func(p *corev1.Pod) bool {
-				return len(p.Spec.Containers) > 1 && runsToCompletion(p)
+			"use one container, with init containers for earlier steps", func(p wholePod) bool {
+				return len(p.Spec.Containers) > 1 && p.model.RunsToCompletion()
 			}),
 		needsLauncher("spec.terminationGracePeriodSeconds", "ECS waits at most 120 seconds for a container to stop", "set it to 120 or less",
-			func(p *corev1.Pod) bool { return gracePeriod(p) > maxStopSeconds }),
+			func(p wholePod) bool { return p.model.GraceSeconds > int64(task.MaxStopTimeout.Seconds()) }),
 		needsLauncher("spec.imagePullSecrets", "ECS cannot read a Kubernetes Secret",
 			"remove it from the pod and its ServiceAccount, and use a public image or one in ECR",
-			func(p *corev1.Pod) bool { return len(p.Spec.ImagePullSecrets) > 0 }),
+			func(p wholePod) bool { return len(p.Spec.ImagePullSecrets) > 0 }),
 		needsLauncher("spec.hostAliases", "ECS cannot add to /etc/hosts", "put the names in a Route 53 private zone",
-			func(p *corev1.Pod) bool { return len(p.Spec.HostAliases) > 0 }),
+			func(p wholePod) bool { return len(p.Spec.HostAliases) > 0 }),
 		impossible("spec.dnsConfig", "ECS cannot set name servers or search domains", "set them in the VPC's DHCP options",
-			func(p *corev1.Pod) bool {
+			func(p wholePod) bool {
 				return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Nameservers)+len(p.Spec.DNSConfig.Searches) > 0
 			}),
 
-		works[*corev1.Pod]("spec.terminationGracePeriodSeconds", "any length, but at most 120 seconds when AWS or an outside StopTask ends the task").whenWrapped(),
-		works[*corev1.Pod]("spec.imagePullSecrets", "the matching login is copied to Secrets Manager, where ECS reads it").whenWrapped(),
+		works[wholePod]("spec.terminationGracePeriodSeconds", "any length, but at most 120 seconds when AWS or an outside StopTask ends the task").whenWrapped(),
+		works[wholePod]("spec.imagePullSecrets", "the matching login is copied to Secrets Manager, where ECS reads it").whenWrapped(),
 		different("spec.hostAliases", "they are added only where /etc/hosts can be written, which is not certain with readOnlyRootFilesystem or "+unknownUser,
-			func(p *corev1.Pod) bool {
-				return len(p.Spec.HostAliases) > 0 && slices.ContainsFunc(members(p), func(c member) bool { return c.userUnknown() || c.readOnlyRoot() })
+			func(p wholePod) bool {
+				return len(p.Spec.HostAliases) > 0 && slices.ContainsFunc(p.model.Containers, func(c Container) bool { return c.userUnknown() || c.ReadOnlyRoot() })
 			}).whenWrapped(),
 		groupRule("fsGroup", func(s *corev1.PodSecurityContext) bool { return s.FSGroup != nil }),
 		groupRule("supplementalGroups", func(s *corev1.PodSecurityContext) bool { return len(s.SupplementalGroups) > 0 }),
 		groupRule("supplementalGroupsPolicy", hasStrictGroups),
 		different("spec.shareProcessNamespace", "when it is true, the launcher's own processes are visible too",
-			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.ShareProcessNamespace, false) }).whenWrapped(),
+			func(p wholePod) bool { return p.model.SharesProcesses }).whenWrapped(),
 		different("spec.containers", "under OnFailure, a container that fails restarts only when the others have exited, in a new task",
-			func(p *corev1.Pod) bool {
+			func(p wholePod) bool {
 				return len(p.Spec.Containers) > 1 && p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 			}).whenWrapped(),
 		different("spec.containers", "under Always, when one of several containers exits, all of them restart in a new task",
-			func(p *corev1.Pod) bool { return len(p.Spec.Containers) > 1 && !runsToCompletion(p) }),
+			func(p wholePod) bool { return len(p.Spec.Containers) > 1 && !p.model.RunsToCompletion() }),
 		different("spec.dnsConfig.options", "resolver options are not applied",
-			func(p *corev1.Pod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }),
-		different("spec.hostname", onlyHostnameVariable, func(p *corev1.Pod) bool { return p.Spec.Hostname != "" }),
-		different("spec.hostnameOverride", onlyHostnameVariable, func(p *corev1.Pod) bool { return p.Spec.HostnameOverride != nil }),
+			func(p wholePod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }),
+		different("spec.hostname", onlyHostnameVariable, func(p wholePod) bool { return p.Spec.Hostname != "" }),
+		different("spec.hostnameOverride", onlyHostnameVariable, func(p wholePod) bool { return p.Spec.HostnameOverride != nil }),
 		different("spec.setHostnameAsFQDN", "the HOSTNAME variable holds the short name, and Fargate chooses the kernel's host name",
-			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.SetHostnameAsFQDN, false) }),
+			func(p wholePod) bool { return ptr.Deref(p.Spec.SetHostnameAsFQDN, false) }),
 		different("spec.hostUsers", "no user namespace is made; the task has a kernel of its own",
-			func(p *corev1.Pod) bool { return !ptr.Deref(p.Spec.HostUsers, true) }),
+			func(p wholePod) bool { return !ptr.Deref(p.Spec.HostUsers, true) }),
 		different("spec.runtimeClassName", "Fargate's own runtime is used",
-			func(p *corev1.Pod) bool { return ptr.Deref(p.Spec.RuntimeClassName, "") != "" }),
-		// They can never be removed from a pod, so refusing them would end its restarts.
+			func(p wholePod) bool { return ptr.Deref(p.Spec.RuntimeClassName, "") != "" }),
+		// An ephemeral container can never be removed from a pod, so refusing it would end the pod's restarts.
 		different("spec.ephemeralContainers", "they are not started, because ECS cannot add a container to a task",
-			func(p *corev1.Pod) bool { return len(p.Spec.EphemeralContainers) > 0 }),
+			func(p wholePod) bool { return len(p.Spec.EphemeralContainers) > 0 }),
 	},
 )
 
 // groupRule covers a setting that the launcher applies as it changes user.
-func groupRule(field string, isSet func(*corev1.PodSecurityContext) bool) rule[*corev1.Pod] {
-	return different("spec.securityContext."+field, "groups are not set for "+unknownUser+", if its image's user is not root; "+setUser, func(p *corev1.Pod) bool {
-		return p.Spec.SecurityContext != nil && isSet(p.Spec.SecurityContext) && slices.ContainsFunc(members(p), member.userUnknown)
+func groupRule(field string, isSet func(*corev1.PodSecurityContext) bool) rule[wholePod] {
+	return different("spec.securityContext."+field, "groups are not set for "+unknownUser+", if its image's user is not root; "+setUser, func(p wholePod) bool {
+		return p.Spec.SecurityContext != nil && isSet(p.Spec.SecurityContext) && slices.ContainsFunc(p.model.Containers, Container.userUnknown)
 	}).whenWrapped()
 }
 
@@ -141,7 +152,7 @@ var volumeRules = slices.Concat(
 		works[*corev1.Volume]("configMap", liveFiles).whenWrapped(),
 		works[*corev1.Volume]("secret", liveFiles+"; the files are on the task's encrypted disk, not in memory").whenWrapped(),
 		works[*corev1.Volume]("downwardAPI", liveFiles).whenWrapped(),
-		works[*corev1.Volume]("persistentVolumeClaim", "only a claim bound to a volume of the driver "+efsDriver),
+		works[*corev1.Volume]("persistentVolumeClaim", "only a claim bound to a volume of the driver "+EFSDriver),
 		projection("clusterTrustBundle", func(s corev1.VolumeProjection) bool { return s.ClusterTrustBundle != nil }),
 		projection("podCertificate", func(s corev1.VolumeProjection) bool { return s.PodCertificate != nil }),
 		fileVolume("projected", func(v *corev1.Volume) bool { return v.Projected != nil && !isDefaultToken(v) }),
@@ -190,14 +201,6 @@ func isDefaultToken(v *corev1.Volume) bool {
 		slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
 			return s.ServiceAccountToken != nil && s.ServiceAccountToken.Audience == ""
 		})
-}
-
-func runsToCompletion(pod *corev1.Pod) bool {
-	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-}
-
-func gracePeriod(pod *corev1.Pod) int64 {
-	return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 }
 
 func wantsDevices(r corev1.ResourceRequirements) bool {

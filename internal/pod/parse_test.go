@@ -1,15 +1,20 @@
-package taskdef
+package pod
 
 import (
+	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -23,7 +28,7 @@ func podOf(t *testing.T, spec string) *corev1.Pod {
 	if len(pod.Spec.Containers) == 0 {
 		pod.Spec.Containers = make([]corev1.Container, 1)
 	}
-	for i, c := range members(pod) {
+	for i, c := range Read(pod).Containers {
 		if c.Name == "" {
 			c.Name = string(rune('a' + i))
 		}
@@ -36,9 +41,11 @@ func podOf(t *testing.T, spec string) *corev1.Pod {
 
 func inContainer(fields string) string { return "containers: [{" + fields + "}]" }
 
+var wrapping = Options{Launcher: &Launcher{Image: "launcher"}}
+
 func TestEveryFieldIsClassified(t *testing.T) {
 	const container = "spec.containers[]."
-	table := append(Fields(false), Fields(true)...)
+	table := append(rowsFor(false), rowsFor(true)...)
 	for prefix, kind := range map[string]any{
 		"spec.":                        corev1.PodSpec{},
 		"spec.securityContext.":        corev1.PodSecurityContext{},
@@ -56,14 +63,14 @@ func TestEveryFieldIsClassified(t *testing.T) {
 	} {
 		for field := range reflect.TypeOf(kind).Fields() {
 			path := prefix + jsonName(field)
-			if !slices.ContainsFunc(table, func(f Field) bool { return f.Path == path || strings.HasPrefix(f.Path, path+".") }) {
+			if !slices.ContainsFunc(table, func(f row) bool { return f.path == path || strings.HasPrefix(f.path, path+".") }) {
 				t.Errorf("%s has no row in the support table", path)
 			}
 		}
 	}
 	for _, f := range table {
-		if f.Why == "" || (f.Support >= NeedsLauncher && f.Fix == "") {
-			t.Errorf("%s lacks a cause or a fix", f.Path)
+		if f.why == "" || (f.support >= fieldNeedsLauncher && f.fix == "") {
+			t.Errorf("%s lacks a cause or a fix", f.path)
 		}
 	}
 }
@@ -110,7 +117,7 @@ func TestRefusals(t *testing.T) {
 		},
 	} {
 		for spec, paths := range cases {
-			problem := Check(podOf(t, spec), Options{}).Problem
+			problem := Parse(podOf(t, spec), Options{}).Problem
 			if problem == nil || problem.Reason != task.ReasonUnsupported || !strings.HasPrefix(problem.Message, paths+": "+text) {
 				t.Errorf("%s: got %+v, want %s: %s", spec, problem, paths, text)
 			}
@@ -121,7 +128,7 @@ func TestRefusals(t *testing.T) {
 func TestEveryFaultIsNamedAtOnce(t *testing.T) {
 	pod := podOf(t, "hostPID: true, "+inContainer("image: 'a b', readinessProbe: {}"))
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
-	problem := Check(pod, Options{}).Problem
+	problem := Parse(pod, Options{}).Problem
 	for _, want := range []string{"DaemonSet", "spec.hostPID", "[0].readinessProbe", "[0].image"} {
 		if !strings.Contains(problem.Message, want) {
 			t.Errorf("%q lacks %q", problem.Message, want)
@@ -145,7 +152,7 @@ func TestNotices(t *testing.T) {
 		"ephemeralContainers: [{name: debug}]":                            {"spec.ephemeralContainers"},
 		inContainer("securityContext: {allowPrivilegeEscalation: false}"): {"spec.containers[0].securityContext.allowPrivilegeEscalation"},
 	} {
-		verdict := Check(podOf(t, spec), Options{})
+		verdict := Parse(podOf(t, spec), Options{})
 		var got []string
 		for _, notice := range verdict.Notices {
 			path, _, _ := strings.Cut(notice, ":")
@@ -162,9 +169,166 @@ func TestImageNames(t *testing.T) {
 		"x": true, "localhost:5000/a/b:1.0": true, "nginx:1@sha256:" + strings.Repeat("a", 64): true, "nginx@sha512:" + strings.Repeat("a", 128): true,
 		"Nginx": false, "nginx:": false, "https://example.com/nginx": false, "nginx@sha256:abc": false, "${IMAGE}": false,
 	} {
-		problem := Check(podOf(t, inContainer("image: '"+image+"'")), Options{}).Problem
+		problem := Parse(podOf(t, inContainer("image: '"+image+"'")), Options{}).Problem
 		if (problem == nil) != valid || (problem != nil && problem.Reason != task.ReasonInvalidImageName) {
 			t.Errorf("%s: got %+v", image, problem)
+		}
+	}
+}
+
+func TestWrappedVerdicts(t *testing.T) {
+	const conf = "volumes: [{name: c, configMap: {}}], "
+	for spec, want := range map[string]string{
+		"initContainers: [" + strings.Repeat("{}, ", 8) + "]":                           "refused spec.containers",
+		"dnsConfig: {searches: [a]}":                                                    "refused spec.dnsConfig",
+		"volumes: [{name: v, projected: {sources: [{clusterTrustBundle: {}}]}}]":        "refused spec.volumes[0].projected.sources[].clusterTrustBundle",
+		"volumes: [{name: v, hostPath: {}}], containers: [{volumeMounts: [{name: v}]}]": "refused spec.volumes[0].hostPath",
+		inContainer("ports: [{containerPort: 17250}]"):                                  "refused spec.containers[0].ports[0].containerPort",
+		inContainer("env: [{valueFrom: {fileKeyRef: {}}}]"):                             "refused spec.containers[0].env[0].valueFrom.fileKeyRef",
+		inContainer("command: [a], securityContext: {runAsGroup: 5}"):                   "refused spec.containers[0].securityContext.runAsGroup",
+
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /x/../.fargate/a}]"): "refused spec.containers[0].volumeMounts[0].mountPath",
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /.fargates}]"):       "",
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}]"):   "different spec.containers[0].volumeMounts[0].subPath",
+
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}], securityContext: {readOnlyRootFilesystem: true}"): "refused spec.containers[0].volumeMounts[0].subPath",
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /a}, {name: c, mountPath: /a/b, subPath: b}]"):                      "refused spec.containers[0].volumeMounts",
+
+		"volumes: [{name: v, persistentVolumeClaim: {}}], " + inContainer("volumeMounts: [{name: v, mountPath: /a, subPath: a, readOnly: true}, {name: v, mountPath: /b, subPath: b}]"): "" +
+			"different spec.containers[0].volumeMounts[0].subPath, spec.containers[0].volumeMounts[1].subPath; different spec.containers[0].volumeMounts[0].readOnly",
+
+		"restartPolicy: OnFailure, containers: [{}, {}]":              "different spec.containers",
+		"restartPolicy: Never, containers: [{}, {}]":                  "",
+		"securityContext: {fsGroup: 2}":                               "",
+		"securityContext: {fsGroup: 2}, containers: [{command: [a]}]": "different spec.securityContext.fsGroup",
+	} {
+		pod := podOf(t, spec)
+		label, texts := "refused ", Parse(pod, wrapping).Faults
+		if len(texts) == 0 {
+			label, texts = "different ", Parse(pod, wrapping).Notices
+		}
+		got := ""
+		for _, text := range texts {
+			path, _, _ := strings.Cut(text, ":")
+			got = strings.TrimPrefix(got+"; "+label+path, "; ")
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", spec, texts, want)
+		}
+	}
+}
+
+func TestAPlainPodSaysHowToWrapIt(t *testing.T) {
+	for _, c := range []struct {
+		annotation, want string
+		opts             Options
+	}{
+		{"", "; set --launcher-image on the node, or", Options{}},
+		{" False", "; remove the annotation fargate-kubelet.io/launcher, or", wrapping},
+		{"maybe", "use true or false", wrapping},
+	} {
+		pod := podOf(t, inContainer("livenessProbe: {}"))
+		pod.Annotations = map[string]string{launcherAnnotation: c.annotation}
+		if problem := Parse(pod, c.opts).Problem; problem == nil || !strings.Contains(problem.Message, c.want) {
+			t.Errorf("%q: got %+v, want %q", c.annotation, problem, c.want)
+		}
+	}
+}
+
+func TestAddingBackADefaultCapability(t *testing.T) {
+	add, drop := Read(podOf(t, inContainer("securityContext: {capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}}"))).Containers[0].Capabilities()
+	if len(add) != 0 || len(drop) != 13 || slices.Contains(drop, "NET_BIND_SERVICE") {
+		t.Errorf("added %v and dropped %v", add, drop)
+	}
+}
+
+func TestAPodMustLeaveRoomForItsStatus(t *testing.T) {
+	pod := podOf(t, "")
+	pod.Spec.Containers[0].Args = []string{strings.Repeat("x", 1_400_000)}
+	pod.Spec.Containers[0].Args[0] += strings.Repeat("x", 1488<<10-pod.Size())
+	pod.Annotations = map[string]string{podstate.Annotation: "{}"}
+	pod.ManagedFields, pod.Status.Message = []metav1.ManagedFieldsEntry{{Manager: "kubectl"}}, "waiting"
+	if problem := Parse(pod, wrapping).Problem; problem != nil {
+		t.Errorf("at the limit: %v", problem)
+	}
+	pod.Name += "x"
+	if problem := Parse(pod, wrapping).Problem; !strings.Contains(fmt.Sprint(problem), "etcd would have no room for the pod's status") {
+		t.Errorf("a byte past it: %v", problem)
+	}
+}
+
+// The race detector judges this: sizing a quantity caches its text.
+func TestParseOnlyReadsThePod(t *testing.T) {
+	pod := podOf(t, "volumes: [{name: v, emptyDir: {sizeLimit: 512Mi}}]")
+	var checks sync.WaitGroup
+	for range 2 {
+		checks.Go(func() {
+			if problem := Parse(pod, wrapping).Problem; problem != nil {
+				t.Error(problem)
+			}
+		})
+	}
+	checks.Wait()
+}
+
+func TestVerdictsAreShort(t *testing.T) {
+	long := strings.Repeat("x", 2000)
+	pod := podOf(t, "volumes: [{name: v, configMap: {name: c}}], "+inContainer("image: 'A "+long+"', stdinOnce: true, "+
+		"volumeMounts: [{name: v, mountPath: /"+long+"}, {name: v, mountPath: /"+long+"/a, subPath: a}]"))
+	for i := range 5000 {
+		c := pod.Spec.Containers[0]
+		c.Name = fmt.Sprint("c", i)
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: c.Name, Image: c.Image, StdinOnce: true, VolumeMounts: c.VolumeMounts})
+	}
+	verdict := Parse(pod, wrapping)
+	message := verdict.Problem.Message
+	if len(message) > maxProblemBytes+100 || !strings.Contains(message, "at most 8 containers") || !strings.HasSuffix(message, "explain lists.") {
+		t.Errorf("got %d bytes: %.5000s", len(message), message)
+	}
+	if notices := strings.Join(verdict.Notices, ""); len(notices) > maxProblemBytes {
+		t.Errorf("got %d bytes of notices", len(notices))
+	}
+}
+
+func TestARefusedPodKeepsItsWholeModel(t *testing.T) {
+	pod := podOf(t, `volumes: [{name: v, projected: {sources: [{serviceAccountToken: {}}, {configMap: {name: c}}]}}],
+		containers: [{volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]`)
+	want := Parse(pod, wrapping).Model
+	for key, value := range map[string]string{
+		launcherAnnotation: "false", capacityTypeAnnotation: "cheap", securityGroupsAnnotation: "sg-1", "long": strings.Repeat("x", maxPodBytes),
+	} {
+		pod.Annotations = map[string]string{key: value}
+		verdict := Parse(pod, wrapping)
+		got := *verdict.Model
+		if verdict.Problem == nil || got.Refusal != verdict.Problem {
+			t.Errorf("%s: got %v and %v", key, verdict.Problem, got.Refusal)
+		}
+		got.Wrapped, got.Refusal = true, nil
+		if !reflect.DeepEqual(&got, want) {
+			t.Errorf("%s: got %+v, want %+v", key, got, want)
+		}
+	}
+}
+
+func TestAModelDoesNotKeepItsPod(t *testing.T) {
+	pod := podOf(t, "securityContext: {runAsUser: 1}, volumes: [{name: v, emptyDir: {}}], containers: [{volumeMounts: [{name: v}]}]")
+	verdict, kept := Parse(pod, wrapping), weak.Make(pod)
+	runtime.GC()
+	if kept.Value() != nil {
+		t.Error("the pod is still in memory")
+	}
+	runtime.KeepAlive(verdict)
+}
+
+func TestHostname(t *testing.T) {
+	long := strings.Repeat("a", 62)
+	for want, pod := range map[string]corev1.Pod{
+		long:     {ObjectMeta: metav1.ObjectMeta{Name: long + "-tail"}},
+		"job-3":  {ObjectMeta: metav1.ObjectMeta{Name: "job-3-x7k2p"}, Spec: corev1.PodSpec{Hostname: "job-3"}},
+		"a.b.cd": {Spec: corev1.PodSpec{Hostname: "x", HostnameOverride: new("a.b.cd")}},
+	} {
+		if got := hostname(&pod); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package taskdef
+package pod
 
 import (
 	"fmt"
@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
 
@@ -20,28 +19,23 @@ const (
 )
 
 // overLimits says in which ways the pod would cost the node or the cluster too much.
-func overLimits(pod *corev1.Pod, wrapped bool) (faults []string) {
+func overLimits(pod *corev1.Pod, m *Model) (faults []string) {
 	if size := storedSize(pod); size > maxPodBytes {
 		faults = append(faults, fmt.Sprintf("spec and metadata: they come to more than %d KiB, so etcd would have no room for the pod's status; "+
 			"move large values into ConfigMaps.", maxPodBytes>>10))
 	}
-	configMaps, secrets := payload.References(pod)
-	named := map[string]bool{}
-	for _, name := range secrets {
-		named[name] = true
+	secrets := map[string]bool{}
+	for _, name := range m.References.Secrets {
+		secrets[name] = true
 	}
 	for _, ref := range pod.Spec.ImagePullSecrets {
-		named[ref.Name] = true
+		secrets[ref.Name] = true
 	}
-	if objects := len(configMaps) + len(named) + len(Claims(pod)); objects > maxObjects {
+	if objects := len(m.References.ConfigMaps) + len(secrets) + len(m.References.Claims); objects > maxObjects {
 		faults = append(faults, fmt.Sprintf("spec.volumes, spec.imagePullSecrets, spec.containers[*].env and envFrom: they name %d ConfigMaps, Secrets and claims, "+
 			"and the node watches at most %d for one pod; merge some.", objects, maxObjects))
 	}
-	tokens := 0
-	for _, inVolume := range payload.TokenVolumes(pod) {
-		tokens += len(inVolume)
-	}
-	if wrapped && tokens > maxTokens {
+	if tokens := m.TokenCount(); m.Wrapped && tokens > maxTokens {
 		faults = append(faults, fmt.Sprintf("spec.volumes: they have %d service account tokens, and the node keeps at most %d fresh for one pod; "+
 			"mount one volume wherever a token is needed.", tokens, maxTokens))
 	}

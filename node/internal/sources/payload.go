@@ -3,7 +3,6 @@ package sources
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -25,74 +25,59 @@ import (
 // As on a kubelet, a token is replaced when this much of its life has passed.
 const tokenLifeUsed = 0.8
 
-func (s *Supply) linkSources(ctx context.Context, link *intent.Link) (payload.Sources, *task.Problem) {
-	sources, problem := s.sources(ctx, link.Pod)
-	if problem != nil {
+// readObjects reads the ConfigMaps and Secrets that a wrapped pod refers to.
+func (r *Reader) readObjects(ctx context.Context, link *intent.Link) (found podmodel.Objects, _ *task.Problem) {
+	m := link.Model
+	if m.TooLarge != nil {
+		return found, &task.Problem{Reason: task.ReasonUnsupported, Message: m.TooLarge.Error()}
+	}
+	// An object that there is no room for fails only the volumes and variables that use it.
+	var err error
+	found.ConfigMaps, err = r.configMaps.Get(ctx, link.Pod.UID, m.Namespace, m.References.ConfigMaps)
+	if found.UnreadConfigMaps, err = splitUnread(err); err != nil {
+		return found, unread("ConfigMap", err)
+	}
+	found.Secrets, err = r.secrets.Get(ctx, link.Pod.UID, m.Namespace, m.References.Secrets)
+	if found.UnreadSecrets, err = splitUnread(err); err != nil {
+		return found, unread("Secret", err)
+	}
+	return found, nil
+}
+
+// payloadSources gathers all that a wrapped pod draws on, but for its images and tokens.
+func (r *Reader) payloadSources(ctx context.Context, link *intent.Link) (sources payload.Sources, problem *task.Problem) {
+	sources.Pod, sources.Addresses, sources.Finished = link.Pod, link.Addresses, link.Finished
+	sources.APIHost, sources.APIPort = r.cfg.Options.APIHost, r.cfg.Options.APIPort
+	if sources.Objects, problem = r.readObjects(ctx, link); problem != nil {
 		return sources, problem
 	}
-	sources.Addresses, sources.Finished = link.Addresses, link.Finished
 	var err error
-	if sources.Services, err = s.services.For(ctx, link.Pod.Namespace); err != nil {
+	if sources.Services, err = r.services.For(ctx, link.Model.Namespace); err != nil {
 		return sources, unread("Services for the environment:", err)
 	}
 	return sources, nil
 }
 
 // Pod resolves a wrapped pod for its launcher, and returns the Secrets' values that it is given outside volumes.
-func (s *Supply) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]byte, *task.Problem) {
-	sources, problem := s.linkSources(ctx, link)
+func (r *Reader) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]byte, *task.Problem) {
+	sources, problem := r.payloadSources(ctx, link)
 	if problem != nil {
 		return nil, nil, problem
 	}
-	if sources.Images, problem = s.images(ctx, link.Pod); problem != nil {
+	if sources.Images, problem = r.launchedImages(ctx, link); problem != nil {
 		return nil, nil, problem
 	}
-	pod, err := payload.Pod(link.Pod, sources)
+	pod, err := payload.Pod(link.Model, sources)
 	if err != nil {
 		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
-	}
-	pod.Redact, pod.Secrets = true, environmentSecrets(link, sources.Secrets)
-	if size := pod.WireSize(); size > channel.MaxToAgent {
-		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf(
-			"the containers' environments and arguments come to %d MiB once encoded, and a task can be sent %d MiB; move large values into files", size>>20, channel.MaxToAgent>>20)}
 	}
 	return pod, pod.Secrets, nil
 }
 
-// environmentSecrets leaves out a Secret's other keys, which the task is not to be given.
-func environmentSecrets(link *intent.Link, secrets map[string]*corev1.Secret) (values [][]byte) {
-	type key struct{ secret, key string }
-	// The empty key stands for all.
-	used := map[key]bool{}
-	for _, c := range containersOf(link.Pod) {
-		if slices.Contains(link.Finished, c.Name) {
-			continue
-		}
-		for _, from := range c.EnvFrom {
-			if from.SecretRef != nil {
-				used[key{from.SecretRef.Name, ""}] = true
-			}
-		}
-		for _, env := range c.Env {
-			if from := env.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				used[key{from.SecretKeyRef.Name, from.SecretKeyRef.Key}] = true
-			}
-		}
-	}
-	for name, secret := range secrets {
-		for k, value := range secret.Data {
-			if used[key{name, ""}] || used[key{name, k}] {
-				values = append(values, value)
-			}
-		}
-	}
-	return values
-}
-
 // SecretValues returns the present values of the Secrets that a pod refers to. They must not be changed.
-func (s *Supply) SecretValues(ctx context.Context, pod *corev1.Pod) ([][]byte, *task.Problem) {
-	sources, problem := s.sources(ctx, pod)
-	return valuesOf(sources.Secrets), problem
+func (r *Reader) SecretValues(ctx context.Context, link *intent.Link) ([][]byte, *task.Problem) {
+	found, problem := r.readObjects(ctx, link)
+	return valuesOf(found.Secrets), problem
 }
 
 func valuesOf(secrets map[string]*corev1.Secret) (values [][]byte) {
@@ -128,7 +113,7 @@ func parseStamp(text string) stamp {
 // TokensDue returns when a volume with this stamp needs new tokens, or zero if it has none.
 func TokensDue(stamp string) time.Time { return parseStamp(stamp).refresh }
 
-// Draft is a volume that has cost little so far: its files share their bytes with the node's caches.
+// Draft is a volume without its stamp and tokens. It is cheap, since its files share their bytes with the node's caches.
 type Draft struct {
 	Name string
 	// Size is about what it takes to send, and so what Finish and sending cost.
@@ -138,41 +123,48 @@ type Draft struct {
 }
 
 // Volumes returns a pod's volumes. With a problem it still returns those that can be made.
-func (s *Supply) Volumes(ctx context.Context, link *intent.Link) (drafts []Draft, problem *task.Problem) {
-	pod := link.Pod
-	sources, problem := s.linkSources(ctx, link)
+func (r *Reader) Volumes(ctx context.Context, link *intent.Link) (drafts []Draft, problem *task.Problem) {
+	sources, problem := r.payloadSources(ctx, link)
 	if problem != nil {
 		return nil, problem
 	}
-	if security := pod.Spec.SecurityContext; security != nil && security.FSGroup != nil {
+	if link.Model.Security.FSGroup != nil {
 		// An image's user only narrows file modes, so a registry that is down holds up nothing.
-		sources.Images, _ = s.images(ctx, pod)
+		sources.Images, _ = r.launchedImages(ctx, link)
 	}
-	bare, err := payload.Files(pod, sources)
+	bare, err := payload.Files(link.Model, sources)
 	if err != nil {
 		problem = &task.Problem{Reason: task.ReasonMountError, Message: err.Error()}
 	}
-	tokens := payload.TokenVolumes(pod)
+	hasTokens := map[string]*podmodel.Volume{}
+	for _, v := range link.Model.Volumes {
+		if len(v.Tokens) > 0 {
+			hasTokens[v.TaskName] = v
+		}
+	}
 	secrets := sync.OnceValue(func() contentSet { return contentSet{}.with(valuesOf(sources.Secrets)...) })
 	for _, volume := range bare {
 		finish := func(ctx context.Context, have string) (*channel.Volume, *task.Problem) {
-			return s.finish(ctx, pod, sources, volume, tokens[volume.Name], parseStamp(have), secrets)
+			return r.finish(ctx, link.Model, sources, volume, hasTokens[volume.Name], parseStamp(have), secrets)
 		}
 		drafts = append(drafts, Draft{Name: volume.Name, Size: volume.WireSize(), Finish: finish})
 	}
 	return drafts, problem
 }
 
-func (s *Supply) finish(ctx context.Context, pod *corev1.Pod, sources payload.Sources, volume channel.Volume, tokens []payload.Token, held stamp, secrets func() contentSet) (*channel.Volume, *task.Problem) {
+// finish is Draft.Finish. withTokens is the volume in the Model, or nil if it has no tokens.
+func (r *Reader) finish(ctx context.Context, m *podmodel.Model, sources payload.Sources, volume channel.Volume, withTokens *podmodel.Volume, held stamp, secrets func() contentSet) (*channel.Volume, *task.Problem) {
 	digest := volume.Digest()
-	next := stamp{content: base64.RawURLEncoding.EncodeToString(s.cfg.Key.Digest("volume", digest[:])[:12])}
+	next := stamp{content: base64.RawURLEncoding.EncodeToString(r.cfg.Key.Digest("volume", digest[:])[:12])}
 	if held.content == next.content && (held.refresh.IsZero() || time.Now().Before(held.refresh)) {
 		return nil, nil
 	}
-	if len(tokens) > 0 {
+	if withTokens != nil {
 		var err error
-		sources.Tokens = map[payload.Token]string{}
-		if volume.Files, next.refresh, err = s.withTokens(ctx, pod, sources, volume.Name, tokens); err != nil {
+		if sources.Tokens, next.refresh, err = r.mintTokens(ctx, sources.Pod, m.References.ServiceAccount, withTokens.Tokens); err == nil {
+			volume.Files, err = payload.FilesOf(m, sources, withTokens)
+		}
+		if err != nil {
 			return nil, &task.Problem{Reason: task.ReasonMountError, Message: "failed to fetch token: " + err.Error()}
 		}
 	}
@@ -186,7 +178,7 @@ func (s *Supply) finish(ctx context.Context, pod *corev1.Pod, sources payload.So
 	return &volume, nil
 }
 
-// contentSet knows contents by their hash. A secret is known by its content, whichever way it came into a volume.
+// contentSet holds hashes of contents. A file is marked secret by its content, whichever way that came into the volume.
 type contentSet map[uint64]bool
 
 var contentSeed = maphash.MakeSeed()
@@ -200,10 +192,10 @@ func (c contentSet) with(contents ...[]byte) contentSet {
 
 func (c contentSet) has(content []byte) bool { return c[maphash.Bytes(contentSeed, content)] }
 
-// withTokens makes one volume's files with fresh tokens, which are bound to the pod and so end with it. It adds them to sources.Tokens.
-func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources payload.Sources, name string, tokens []payload.Token) ([]channel.File, time.Time, error) {
-	now := time.Now()
-	refresh := now.Add(s.cfg.TokenRefresh)
+// mintTokens gets fresh tokens, which are bound to the pod and so end with it, and says when they are due again.
+func (r *Reader) mintTokens(ctx context.Context, pod *corev1.Pod, account string, tokens []podmodel.Token) (map[podmodel.Token]string, time.Time, error) {
+	minted := map[podmodel.Token]string{}
+	now, usable := time.Now(), r.cfg.TokenRefresh
 	for _, token := range tokens {
 		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 			ExpirationSeconds: &token.ExpirationSeconds,
@@ -212,22 +204,13 @@ func (s *Supply) withTokens(ctx context.Context, pod *corev1.Pod, sources payloa
 		if token.Audience != "" {
 			request.Spec.Audiences = []string{token.Audience}
 		}
-		issued, err := s.cfg.Kube.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, accountOf(pod), request, metav1.CreateOptions{})
+		issued, err := r.cfg.Kube.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
 		if err != nil {
-			return nil, refresh, err
+			return nil, time.Time{}, err
 		}
-		// The API server may grant less than was asked. Its clock is not ours, so it counts only for that.
+		// The API server may grant less than was asked. Its clock may differ from ours, so its expiry only shortens the life.
 		life := min(time.Duration(token.ExpirationSeconds)*time.Second, max(issued.Status.ExpirationTimestamp.Sub(now), time.Minute))
-		sources.Tokens[token], refresh = issued.Status.Token, earliest(refresh, now.Add(time.Duration(tokenLifeUsed*float64(life))))
+		minted[token], usable = issued.Status.Token, min(usable, time.Duration(tokenLifeUsed*float64(life)))
 	}
-	files, err := payload.FilesOf(pod, sources, name)
-	return files, refresh, err
-}
-
-// earliest takes a zero time for none.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
+	return minted, now.Add(usable), nil
 }

@@ -11,23 +11,24 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 const apiServerService = "kubernetes"
 
-// serviceLinks returns the variables that describe the Services a pod sees.
-func serviceLinks(pod *corev1.Pod, sources Sources) (map[string]Value, error) {
+// serviceVariables returns the variables that describe the Services a pod sees.
+func serviceVariables(m *podmodel.Model, sources Sources) (map[string]Value, error) {
 	services, err := withReachableAPIServer(sources)
 	if err != nil {
 		return nil, err
 	}
-	enabled := pod.Spec.EnableServiceLinks == nil || *pod.Spec.EnableServiceLinks
 	visible := map[string]*corev1.Service{}
 	for _, s := range services {
 		if s.Spec.ClusterIP == "" || s.Spec.ClusterIP == corev1.ClusterIPNone || len(s.Spec.Ports) == 0 {
 			continue
 		}
-		if (enabled && s.Namespace == pod.Namespace) || (isAPIServer(s) && visible[s.Name] == nil) {
+		if (m.ServiceVariables && s.Namespace == m.Namespace) || (isAPIServer(s) && visible[s.Name] == nil) {
 			visible[s.Name] = s
 		}
 	}
@@ -35,7 +36,7 @@ func serviceLinks(pod *corev1.Pod, sources Sources) (map[string]Value, error) {
 	room := maxBytes
 	// Two Services can yield one name; a fixed order keeps the result stable.
 	for _, name := range slices.Sorted(maps.Keys(visible)) {
-		if room = addLinks(env, visible[name], room); room < 0 {
+		if room = addVariables(env, visible[name], room); room < 0 {
 			return nil, fmt.Errorf("%w with the variables for the namespace's %d Services; set enableServiceLinks to false", ErrTooLarge, len(visible))
 		}
 	}
@@ -60,8 +61,8 @@ func withReachableAPIServer(sources Sources) ([]*corev1.Service, error) {
 	}), nil
 }
 
-// addLinks returns the bytes of room that are left, and stops once they are fewer than none.
-func addLinks(env map[string]Value, s *corev1.Service, room int) int {
+// addVariables returns the bytes of room that are left, and stops once they are fewer than none.
+func addVariables(env map[string]Value, s *corev1.Service, room int) int {
 	prefix, ip := variableName(s.Name), s.Spec.ClusterIP
 	set := func(suffix, text string) {
 		env[prefix+suffix] = Value{Text: text}
@@ -83,11 +84,11 @@ func addLinks(env map[string]Value, s *corev1.Service, room int) int {
 		if port.Name != "" {
 			set("_SERVICE_PORT_"+variableName(port.Name), number)
 		}
-		link := "_PORT_" + number + "_" + protocol
-		set(link, url)
-		set(link+"_PROTO", scheme)
-		set(link+"_PORT", number)
-		set(link+"_ADDR", ip)
+		name := "_PORT_" + number + "_" + protocol
+		set(name, url)
+		set(name+"_PROTO", scheme)
+		set(name+"_PORT", number)
+		set(name+"_ADDR", ip)
 	}
 	return room
 }

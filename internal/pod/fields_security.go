@@ -1,4 +1,4 @@
-package taskdef
+package pod
 
 import (
 	"slices"
@@ -38,7 +38,7 @@ var podSecurityRules = slices.Concat(
 	profileRules("appArmorProfile", func(s *corev1.PodSecurityContext) string { return appArmorType(s.AppArmorProfile) }),
 )
 
-// containerSecurityRules see the result of securityOf.
+// containerSecurityRules look at Container.Security, which includes the pod's defaults.
 var containerSecurityRules = slices.Concat(
 	supported[*corev1.SecurityContext](asOnAnyNode, "runAsUser", "readOnlyRootFilesystem", "capabilities.drop"),
 	supported[*corev1.SecurityContext](ignoredOnLinux, "windowsOptions"),
@@ -84,10 +84,5 @@ func appArmorType(p *corev1.AppArmorProfile) string {
 func hasStrictGroups(s *corev1.PodSecurityContext) bool {
 	return ptr.Deref(s.SupplementalGroupsPolicy, "") == corev1.SupplementalGroupsPolicyStrict
 }
-
-// userUnknown holds when the image's USER decides, and the node has no cause to read the image.
-func (c member) userUnknown() bool { return securityOf(c).RunAsUser == nil && len(c.Command) > 0 }
-
-func (c member) readOnlyRoot() bool { return ptr.Deref(securityOf(c).ReadOnlyRootFilesystem, false) }
 
 func hasLabel(o *corev1.SELinuxOptions) bool { return o != nil && *o != corev1.SELinuxOptions{} }

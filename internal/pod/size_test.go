@@ -1,7 +1,8 @@
-package taskdef
+package pod
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +25,8 @@ func TestSizeOf(t *testing.T) {
 		"resources: {limits: {cpu: 1}}, containers: [{resources: {limits: {cpu: 1}}}, {resources: {limits: {cpu: 1}}}]":            {1024, 2048, 20},
 		"resources: {requests: {memory: 1Gi}}, overhead: {memory: 1Mi}, volumes: [{name: scratch, emptyDir: {sizeLimit: '50Gi'}}]": {256, 2048, 50},
 	} {
-		if got, err := SizeOf(podOf(t, spec)); err != nil || got != want {
-			t.Errorf("%s: got %+v, %v; want %+v", spec, got, err, want)
+		if m := Parse(podOf(t, spec), Options{}).Model; m.TooLarge != nil || m.Size != want {
+			t.Errorf("%s: got %+v, %v; want %+v", spec, m.Size, m.TooLarge, want)
 		}
 	}
 }
@@ -56,12 +57,13 @@ func TestSizeIsTheCheapestThatFits(t *testing.T) {
 				}
 			}
 		}
-		got, err := SizeOf(pod)
+		m := Parse(pod, Options{}).Model
+		got, err := m.Size, m.TooLarge
 		if got != best || (err == nil) != (best.CPU != 0) {
 			t.Fatalf("%dm and %d bytes: got %+v, %v; want %+v", milli, bytes, got, err, best)
 		}
-		if limits, _ := memoryLimits(pod, got); err == nil && len(limits) != len(pod.Spec.Containers) {
-			t.Fatalf("%dm and %d bytes: an app container lost its limit: %v", milli, bytes, limits)
+		if i := slices.IndexFunc(m.Containers, func(c Container) bool { return c.MemoryLimitMiB == 0 }); err == nil && i >= 0 {
+			t.Fatalf("%dm and %d bytes: app container %d lost its limit", milli, bytes, i)
 		}
 	}
 }

@@ -1,8 +1,9 @@
-package taskdef
+package pod
 
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,9 +15,11 @@ const (
 
 	unitsPerCPU           = 1024
 	minContainerMemoryMiB = 6
-	defaultStorageGiB     = 20
 	maxStorageGiB         = 200
 )
+
+// DefaultStorageGiB is the ephemeral storage that every task has.
+const DefaultStorageGiB = 20
 
 // Size is a Fargate task size.
 type Size struct {
@@ -49,18 +52,18 @@ func gibRange(from, to, step int64) []int64 {
 	return mibs
 }
 
-// SizeOf returns the smallest size that holds the pod's limits, or its
+// sizeOf returns the smallest size that holds the pod's limits, or its
 // requests where it sets no limit.
-func SizeOf(pod *corev1.Pod) (Size, error) {
-	milliCPU := demand(pod, corev1.ResourceCPU, milliCPUs)
-	memory := demand(pod, corev1.ResourceMemory, memoryMiB)
+func sizeOf(spec *corev1.PodSpec, containers []Container) (Size, error) {
+	milliCPU := demand(spec, containers, corev1.ResourceCPU, milliCPUs)
+	memory := demand(spec, containers, corev1.ResourceMemory, memoryMiB)
 	var scratch int64
-	for _, v := range pod.Spec.Volumes {
+	for _, v := range spec.Volumes {
 		if v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil {
 			scratch += mebibytes(*v.EmptyDir.SizeLimit)
 		}
 	}
-	storage := ceilDiv(max(scratch, demand(pod, corev1.ResourceEphemeralStorage, mebibytes)), 1024)
+	storage := ceilDiv(max(scratch, demand(spec, containers, corev1.ResourceEphemeralStorage, mebibytes)), 1024)
 	if storage > maxStorageGiB {
 		return Size{}, fmt.Errorf("the pod needs %d GiB of ephemeral storage and Fargate offers at most %d GiB", storage, maxStorageGiB)
 	}
@@ -70,7 +73,7 @@ func SizeOf(pod *corev1.Pod) (Size, error) {
 		}
 		for _, offered := range tier.memoryMiB {
 			if offered >= memory {
-				return Size{CPU: tier.cpu, MemoryMiB: offered, StorageGiB: max(storage, defaultStorageGiB)}, nil
+				return Size{CPU: tier.cpu, MemoryMiB: offered, StorageGiB: max(storage, DefaultStorageGiB)}, nil
 			}
 		}
 	}
@@ -87,52 +90,55 @@ func (s Size) Resources() corev1.ResourceList {
 }
 
 // demand is the most of one resource that the pod uses at any moment.
-func demand(pod *corev1.Pod, name corev1.ResourceName, measure func(resource.Quantity) int64) int64 {
+func demand(spec *corev1.PodSpec, containers []Container, name corev1.ResourceName, measure func(resource.Quantity) int64) int64 {
 	want := func(r corev1.ResourceRequirements) int64 {
 		return max(measure(r.Limits[name]), measure(r.Requests[name]))
 	}
 	var running, peak int64
-	for i := range pod.Spec.InitContainers {
-		c := &pod.Spec.InitContainers[i]
+	for _, c := range containers {
 		peak = max(peak, running+want(c.Resources))
-		if isSidecar(c) {
+		if c.Role != Init {
 			running += want(c.Resources)
 		}
 	}
-	for i := range pod.Spec.Containers {
-		running += want(pod.Spec.Containers[i].Resources)
-	}
-	peak = max(peak, running)
-	if whole := pod.Spec.Resources; whole != nil {
+	if whole := spec.Resources; whole != nil {
 		if limit := measure(whole.Limits[name]); limit > 0 {
 			peak = limit
 		} else {
 			peak = max(peak, want(*whole))
 		}
 	}
-	return peak + measure(pod.Spec.Overhead[name])
+	return peak + measure(spec.Overhead[name])
 }
 
-// memoryLimits returns the limit in MiB of each container that has one, and
-// the names of those left to the task's limit. ECS documents that the limits
-// must fit in the task together, although init containers run one at a time.
-func memoryLimits(pod *corev1.Pod, size Size) (limits map[string]int32, omitted []string) {
-	limits = map[string]int32{}
-	room := size.MemoryMiB
-	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range containers {
-			c := &containers[i]
-			switch limit := memoryMiB(c.Resources.Limits[corev1.ResourceMemory]); {
-			case limit == 0:
-			case limit <= room:
-				limits[c.Name] = toInt32(limit)
+// shareSize gives each container its memory limit and its CPU weight within the task's size.
+func (m *Model) shareSize() {
+	firstApp := slices.IndexFunc(m.Containers, func(c Container) bool { return c.Role == App })
+	if firstApp < 0 {
+		firstApp = len(m.Containers)
+	}
+	inits, apps := m.Containers[:firstApp], m.Containers[firstApp:]
+	// ECS documents that the limits must fit in the task together, although init containers
+	// run one at a time. A container whose limit does not fit is left to the task's limit.
+	room := m.Size.MemoryMiB
+	for _, containers := range [][]Container{apps, inits} {
+		for i, c := range containers {
+			if limit := c.askedMemoryMiB(); limit <= room {
+				containers[i].MemoryLimitMiB = toInt32(limit)
 				room -= limit
-			case limit < size.MemoryMiB:
-				omitted = append(omitted, c.Name)
 			}
 		}
 	}
-	return limits, omitted
+	// As on a node, requests weigh the containers against each other.
+	if len(apps) > 1 {
+		for i, c := range apps {
+			apps[i].CPUUnits = toInt32(milliCPUs(c.Resources.Requests[corev1.ResourceCPU]) * unitsPerCPU / 1000)
+		}
+	}
+}
+
+func (c Container) askedMemoryMiB() int64 {
+	return memoryMiB(c.Resources.Limits[corev1.ResourceMemory])
 }
 
 // Quantities can exceed int64, so each is capped far above any task size.

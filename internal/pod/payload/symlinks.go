@@ -1,0 +1,113 @@
+package payload
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv/expand"
+)
+
+// symlinks lists the symlinks that stand in for the container's subPath mounts.
+func symlinks(c podmodel.Container, process podenv.Process) ([]channel.Symlink, error) {
+	var list []channel.Symlink
+	var all expansions
+	for _, m := range c.Mounts {
+		if !m.Symlinked() {
+			continue
+		}
+		sub, err := subPath(m, process, &all)
+		if err != nil {
+			return nil, err
+		}
+		symlink := channel.Symlink{Path: m.Path, Target: path.Join(m.SymlinkRoot(), sub)}
+		if !m.Volume.Prepared() && m.Writable {
+			symlink.Within = m.SymlinkRoot()
+		}
+		list = append(list, symlink)
+	}
+	return list, nil
+}
+
+// subPath returns a clean path within the volume. Errors quote the pod's own text,
+// since the result may come from a Secret.
+func subPath(m podmodel.Mount, process podenv.Process, all *expansions) (string, error) {
+	field, written, result := "subPath", m.SubPath, m.SubPath
+	if m.SubPathExpr != "" {
+		field, written = "subPathExpr", m.SubPathExpr
+		var missing []string
+		var err error
+		result, err = all.expand(written, func(name string) (string, bool) {
+			text := process.Env[name].Text
+			if text == "" {
+				missing = append(missing, name)
+			}
+			return text, true
+		})
+		if err != nil {
+			return "", fmt.Errorf("subPathExpr of volumeMount %q: %w", m.Name, err)
+		}
+		if len(missing) > 0 {
+			slices.Sort(missing)
+			return "", fmt.Errorf("missing value for %.256s", strings.Join(slices.Compact(missing), ", "))
+		}
+	}
+	switch {
+	case path.IsAbs(result):
+		return "", fmt.Errorf("%s %.256q of volumeMount %q must not be an absolute path", field, written, m.Name)
+	case slices.Contains(strings.Split(result, "/"), ".."):
+		return "", fmt.Errorf("%s %.256q of volumeMount %q must not contain '..'", field, written, m.Name)
+	}
+	return path.Clean(result), nil
+}
+
+// dirs lists, by task volume, the folders that must exist before a container can use them.
+func dirs(model *podmodel.Model, s Sources) map[string][]string {
+	// A runtime cannot make a mount point in a read-only volume, and in any other only root could enter it.
+	found := model.InnerMountPoints()
+	for _, c := range model.Containers {
+		// Pod reports the errors that are passed over here. Once a pod runs, the loss of
+		// something in its environment must not stop the updates of its files.
+		var process podenv.Process
+		if slices.ContainsFunc(c.Mounts, func(m podmodel.Mount) bool { return m.SubPathExpr != "" }) {
+			process, _ = podenv.Resolve(model, c, s.Sources)
+		}
+		var all expansions
+		for _, m := range c.Mounts {
+			if !m.Symlinked() || m.Volume.EmptyDir == nil {
+				continue
+			}
+			if sub, err := subPath(m, process, &all); err == nil && sub != "." {
+				found[m.Volume.TaskName] = append(found[m.Volume.TaskName], sub)
+			}
+		}
+	}
+	for name, list := range found {
+		slices.Sort(list)
+		found[name] = slices.Compact(list)
+	}
+	return found
+}
+
+const maxExpandedBytes = 2 << 20
+
+var errExpandedTooFar = errors.New("together they expand to more than 2 MiB; refer to fewer or shorter variables")
+
+// expansions bounds a list of texts as a whole, since each few bytes of one can name a large variable.
+type expansions struct{ bytes int }
+
+func (e *expansions) expand(text string, lookup func(name string) (string, bool)) (string, error) {
+	if e.bytes > maxExpandedBytes {
+		return "", errExpandedTooFar
+	}
+	result, err := expand.String(text, lookup)
+	if e.bytes += len(result); err != nil {
+		e.bytes += expand.MaxBytes
+	}
+	return result, err
+}
