@@ -66,8 +66,8 @@ func fieldTables() string {
 	var refused, differing, remarked, plainRefused, plainDiffering []row
 	var working []string
 	for _, r := range wrapped {
-		if r.support != fieldWorks && !slices.Contains(plain, r) {
-			r.why += "†"
+		if !slices.Contains(plain, r) {
+			r.why += " †"
 		}
 		switch {
 		case r.support == fieldDiffers:
@@ -109,10 +109,10 @@ func table(heading string, rows []row) string {
 	}
 	var lines []string
 	for why, list := range paths {
-		lines = append(lines, fmt.Sprintf("|%s|%s|\n", pathList(list), strings.ReplaceAll(why, "*", `\*`)))
+		lines = append(lines, fmt.Sprintf("| %s | %s |\n", pathList(list), strings.ReplaceAll(why, "*", `\*`)))
 	}
 	slices.Sort(lines)
-	return fmt.Sprintf("\n|Fields|%s|\n|---|---|\n%s", heading, strings.Join(lines, ""))
+	return fmt.Sprintf("\n| Fields | %s |\n|---|---|\n%s", heading, strings.Join(lines, ""))
 }
 
 var shortenPath = strings.NewReplacer("spec.containers[].", "", "spec.volumes[].", "volumes[].")
