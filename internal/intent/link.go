@@ -12,7 +12,7 @@ import (
 
 // Link asks for a channel to the agent of a pod's live, wrapped task.
 type Link struct {
-	// Pod is its newest version. It is shared with caches and must not be changed.
+	// Pod is the pod's newest version. It is shared with caches and must not be changed.
 	Pod *corev1.Pod
 	// Model is the parsed form of Pod.
 	Model *pod.Model
@@ -22,8 +22,8 @@ type Link struct {
 	Addresses []string
 	// AgentRunning says that ECS has started the agent, so that a failure to connect means something.
 	AgentRunning bool
-	// Released lets the pod be sent, and so its containers start. The pod's state
-	// records it first, so that no restart can forget that they may have.
+	// Released lets the node send the pod to the agent, which then starts its containers. The pod's
+	// state records this first, so that a restarted node knows that they may have run.
 	Released bool
 	// Finished names app containers that the task does not have.
 	Finished []string
@@ -35,14 +35,14 @@ type Link struct {
 	Recorded int64
 }
 
-// Report is what the node has heard on a pod's channel.
+// Report is what the node has received on a pod's channel.
 type Report struct {
 	ARN       string
 	Connected bool
 	// Problem says why there is no connection, or why the pod cannot be sent.
 	Problem task.Problem
-	// Agent is its last report, which outlasts the connection; nil before the first.
+	// Agent is the agent's last report, which is kept when the connection ends. It is nil before the first.
 	Agent *channel.Report
-	// ChangedAt is when the change that Agent tells of happened. It is zero if that is unknown.
+	// ChangedAt is when the change that Agent reports happened. It is zero if that is unknown.
 	ChangedAt time.Time
 }

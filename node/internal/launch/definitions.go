@@ -25,14 +25,14 @@ type definitions struct {
 	ecs     *infra.ECS
 	log     *slog.Logger
 	arns    *lru.Cache
-	usage   usage
+	usage   *retention.Tracker
 	flights singleflight.Group
 	// wasLive holds the definitions of the tasks that were live at the last pass of the clean-up.
 	wasLive map[string]bool
 }
 
 func newDefinitions(client *infra.ECS, log *slog.Logger) *definitions {
-	return &definitions{ecs: client, log: log, arns: lru.New(maxDefinitions), usage: usage{retention.NewTracker(clock.RealClock{})}}
+	return &definitions{ecs: client, log: log, arns: lru.New(maxDefinitions), usage: retention.NewTracker(clock.RealClock{})}
 }
 
 // ensure returns the definition's ARN, held for the pod. Pods that ask for one family together

@@ -27,7 +27,7 @@ type Config struct {
 	Kube    kubernetes.Interface
 	Options podmodel.Options
 	// Changed is called when an object that a pod refers to appears, changes or goes.
-	// It can come before the call that it concerns returns.
+	// It may be called before the read that began the watch has returned.
 	Changed func(types.UID)
 
 	// The rest is needed only with Options.Launcher.
@@ -103,7 +103,7 @@ func (r *Reader) Release(uid types.UID) {
 	r.launchImages.Delete(uid)
 }
 
-// splitUnread tells the objects that a pod has no room for from a failure to read any.
+// splitUnread separates two kinds of error: objects that the pod has no room for, and a failed read.
 func splitUnread(err error) (objects.Unread, error) {
 	if some, ok := errors.AsType[objects.Unread](err); ok {
 		return some, nil

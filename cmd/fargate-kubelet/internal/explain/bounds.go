@@ -15,7 +15,7 @@ type bounds struct {
 	memory uint64
 }
 
-// These leave room to notice and to exit within 10 s and 1 GiB.
+// These bounds leave room to notice an overrun and to exit within 10 s and 1 GiB.
 var explainBounds = bounds{time: 8 * time.Second, memory: 768 << 20}
 
 // run gives up on work that passes a bound. The parsers cannot be interrupted, so the process must then exit.

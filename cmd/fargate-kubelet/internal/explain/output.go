@@ -29,7 +29,7 @@ func (r explainReport) writeYAML(out *bytes.Buffer) error {
 	r.Workloads = []explanation{}
 	text, err := yaml.Marshal(r)
 	if len(workloads) > 0 {
-		// Keys are sorted, so this one is the last.
+		// Keys are sorted, so "workloads" is the last.
 		text = append(bytes.TrimSuffix(text, []byte(" []\n")), '\n')
 	}
 	out.Write(text)
@@ -43,7 +43,7 @@ func (r explainReport) writeYAML(out *bytes.Buffer) error {
 func (r explainReport) writeText(out *bytes.Buffer, definitions *json.Encoder) error {
 	lines := func(label string, texts ...string) {
 		for _, text := range texts {
-			// A manifest's names must not drive the terminal.
+			// Control characters in a manifest's names must not reach the terminal.
 			out.WriteString(label + strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ") + "\n")
 		}
 	}

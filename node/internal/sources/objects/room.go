@@ -22,7 +22,7 @@ const (
 
 var errNoRoom = errors.New("which is all that the node holds for one pod; use fewer or smaller ones")
 
-// Unread says, by name, which objects exist but are too much for the pod to hold.
+// Unread says, by name, which objects exist but would take the pod past maxBytes.
 type Unread map[string]error
 
 func (u Unread) Error() string { return u[slices.Min(slices.Collect(maps.Keys(u)))].Error() }

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Services caches the cluster's Services, cut down to what service links need.
+// Services caches the cluster's Services, cut down to what service variables need.
 type Services struct {
 	informer cache.SharedIndexInformer
 	lastErr  atomic.Pointer[error]

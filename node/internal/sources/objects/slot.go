@@ -10,7 +10,7 @@ import (
 
 // slot is a reflector's store for a single object.
 type slot[T any] struct {
-	// admit is asked before an object is kept.
+	// admit says whether there is room to keep a new version of the object.
 	admit   func(size int) bool
 	changed func()
 	// answered is closed at the first result or error.
@@ -33,7 +33,7 @@ func (s *slot[T]) read(ctx context.Context) (object T, exists bool, err error) {
 	select {
 	case <-s.answered:
 	case <-ctx.Done():
-		// Recorded, so that the answer counts as a change when it does come.
+		// The timeout is recorded, so that a late answer counts as a change.
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !s.synced && s.err == nil {
@@ -46,7 +46,7 @@ func (s *slot[T]) read(ctx context.Context) (object T, exists bool, err error) {
 	return s.object, s.exists, s.err
 }
 
-// fail matters only before the first result; after it, the last one stands.
+// fail records an error only if there is no result yet. Otherwise the last result stays in use.
 func (s *slot[T]) fail(err error) {
 	s.mu.Lock()
 	if !s.synced {

@@ -123,7 +123,7 @@ func (w *Watches[T]) hold(ctx context.Context, pod types.UID, namespace string, 
 	if w.closed {
 		return nil, errClosed
 	}
-	// A pod's work is cancelled before its Release, after which nothing may be held.
+	// A pod's calls are cancelled before its Release, so a cancelled call must hold nothing: it would never be released.
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

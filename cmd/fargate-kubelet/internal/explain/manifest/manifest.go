@@ -138,7 +138,7 @@ func (f *File) addObject(data []byte, h header) error {
 	case "v1 ConfigMap":
 		return keep(f.ConfigMaps, key, data)
 	case "v1 Secret":
-		// One that is encrypted, or has placeholders, is skipped. The error could quote it.
+		// A Secret that is encrypted, or has placeholders, is skipped. Its error is dropped, since it could quote a value.
 		if secret := new(corev1.Secret); decode(data, secret) == nil {
 			f.Secrets[key] = withStringData(secret)
 			return nil
@@ -150,7 +150,7 @@ func (f *File) addObject(data []byte, h header) error {
 	case "v1 PersistentVolume":
 		return keep(f.volumes, types.NamespacedName{Name: key.Name}, data)
 	}
-	// A group with a dot in it is someone's own, and may reuse a kind's name.
+	// A group with a dot in it belongs to a custom resource, which may reuse a kind's name.
 	group, _, hasGroup := strings.Cut(h.APIVersion, "/")
 	isCustom := hasGroup && strings.Contains(group, ".")
 	for name, kind := range kinds {
