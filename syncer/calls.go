@@ -20,33 +20,33 @@ const (
 	burstSeconds = 0.5
 )
 
-// startLaunch gives a ticket a goroutine of its own, so that a pod which waits for
+// startLaunch gives a permit a goroutine of its own, so that a pod which waits for
 // its task definition holds up no other. A pod has at most one. The caller holds s.mu.
-func (s *Syncer) startLaunch(ctx context.Context, ticket *ledger.Ticket) {
+func (s *Syncer) startLaunch(ctx context.Context, permit *ledger.LaunchPermit) {
 	wanted, revoke := context.WithCancel(ctx)
-	ticket.OnRevoke = revoke
+	permit.OnRevoke = revoke
 	s.calls.Go(func() {
 		defer revoke()
-		send, problem := s.launcher.Prepare(wanted, ticket.Request)
+		send, problem := s.launcher.Prepare(wanted, permit.Request)
 		if wanted.Err() != nil {
 			return
 		}
 		if problem != nil {
-			s.locked(func(now time.Time) { s.ledger.NotSent(ticket, *problem, now) })
-			s.reportLaunch(ticket, task.LaunchResult{Outcome: task.Rejected, Problem: *problem})
+			s.locked(func(now time.Time) { s.ledger.NotSent(permit, *problem, now) })
+			s.reportLaunch(permit, task.LaunchResult{Outcome: task.Rejected, Problem: *problem})
 			return
 		}
 		select {
 		case <-s.turns:
-			s.send(ctx, ticket, send)
+			s.send(ctx, permit, send)
 		case <-wanted.Done():
 		}
 	})
 }
 
-func (s *Syncer) send(ctx context.Context, ticket *ledger.Ticket, send func(context.Context) task.LaunchResult) {
+func (s *Syncer) send(ctx context.Context, permit *ledger.LaunchPermit, send func(context.Context) task.LaunchResult) {
 	var allowed bool
-	s.locked(func(time.Time) { allowed = s.ledger.BeginSend(ticket) })
+	s.locked(func(time.Time) { allowed = s.ledger.BeginSend(permit) })
 	if !allowed {
 		return
 	}
@@ -56,13 +56,13 @@ func (s *Syncer) send(ctx context.Context, ticket *ledger.Ticket, send func(cont
 	}
 	s.locked(func(now time.Time) {
 		s.pace.Record(result, now)
-		s.ledger.SendAnswered(ticket, result, now)
+		s.ledger.SendAnswered(permit, result, now)
 	})
-	s.reportLaunch(ticket, result)
+	s.reportLaunch(permit, result)
 }
 
-func (s *Syncer) reportLaunch(ticket *ledger.Ticket, result task.LaunchResult) {
-	log := s.cfg.Log.With("pod", podName(ticket.Request.Pod), "attempt", ticket.Request.Owner.Attempt)
+func (s *Syncer) reportLaunch(permit *ledger.LaunchPermit, result task.LaunchResult) {
+	log := s.cfg.Log.With("pod", podName(permit.Request.Pod), "attempt", permit.Request.Owner.Attempt)
 	if result.Outcome == task.Launched {
 		s.cfg.Metrics.Launches.WithLabelValues("launched").Inc()
 		log.Info("launched task", "task", result.ARN)
@@ -90,7 +90,7 @@ func (s *Syncer) paceLaunches(ctx context.Context) {
 	}
 }
 
-func (s *Syncer) stop(ctx context.Context, step *ledger.Step, stop decide.Stop) {
+func (s *Syncer) stop(ctx context.Context, plan *ledger.Plan, stop decide.Stop) {
 	select {
 	case s.stopSlots <- struct{}{}:
 		defer func() { <-s.stopSlots }()
@@ -101,12 +101,12 @@ func (s *Syncer) stop(ctx context.Context, step *ledger.Step, stop decide.Stop) 
 	if ctx.Err() != nil {
 		return
 	}
-	s.locked(func(now time.Time) { s.ledger.StopAnswered(step.UID, stop.ARN, reply, now) })
+	s.locked(func(now time.Time) { s.ledger.StopAnswered(plan.UID, stop.ARN, reply, now) })
 
-	log := s.cfg.Log.With("pod", podName(step.Pod), "uid", step.UID, "task", stop.ARN, "cause", stop.Cause)
+	log := s.cfg.Log.With("pod", podName(plan.Pod), "uid", plan.UID, "task", stop.ARN, "cause", stop.Cause)
 	if err != nil {
 		log.Warn("cannot stop task; trying again", "error", err)
-		s.recorder.record(step.Pod, []decide.Event{{
+		s.recorder.record(plan.Pod, []decide.Event{{
 			Type: corev1.EventTypeWarning, Reason: "FailedKillPod", Message: "Cannot stop the pod's task: " + infra.Explain(err).Message,
 		}})
 	} else if reply != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	sweepCheckEvery     = 100 * time.Millisecond
+	reconcileCheckEvery = 100 * time.Millisecond
 	concurrentDescribes = 2
 	podPage             = 500
 	// A routine reconcile leaves this between its batches, so that it holds up no event.
@@ -24,15 +24,15 @@ const (
 )
 
 func (s *Syncer) reconcileForever(ctx context.Context) {
-	every(ctx, sweepCheckEvery, func() {
-		var sweep *ledger.Sweep
+	every(ctx, reconcileCheckEvery, func() {
+		var r *ledger.Reconcile
 		s.locked(func(now time.Time) {
-			if s.ledger.SweepDue(now) {
-				sweep = s.ledger.BeginSweep(now)
+			if s.ledger.ReconcileDue(now) {
+				r = s.ledger.BeginReconcile(now)
 			}
 		})
-		if sweep != nil {
-			s.reconcile(ctx, sweep)
+		if r != nil {
+			s.reconcile(ctx, r)
 		}
 	})
 }
@@ -51,18 +51,18 @@ func every(ctx context.Context, period time.Duration, f func()) {
 }
 
 // reconcile reads ECS, and only then the pods, so that a new pod never looks like an orphan.
-func (s *Syncer) reconcile(ctx context.Context, sweep *ledger.Sweep) {
+func (s *Syncer) reconcile(ctx context.Context, r *ledger.Reconcile) {
 	start := time.Now()
-	s.listTasks(ctx, sweep)
-	s.describeTasks(ctx, sweep)
-	podsErr := s.findOrphans(ctx, sweep)
+	s.listTasks(ctx, r)
+	s.describeTasks(ctx, r)
+	podsErr := s.findOrphans(ctx, r)
 	if ctx.Err() != nil {
 		return
 	}
 
 	var failure string
 	s.locked(func(now time.Time) {
-		if problem := sweep.End(now); problem != nil {
+		if problem := r.End(now); problem != nil {
 			failure = problem.Message
 		}
 	})
@@ -70,7 +70,7 @@ func (s *Syncer) reconcile(ctx context.Context, sweep *ledger.Sweep) {
 		failure = podsErr.Error()
 	}
 	m := s.cfg.Metrics
-	m.ReconcileDrift.Add(float64(sweep.Drift))
+	m.ReconcileDrift.Add(float64(r.Drift))
 	if failure != "" {
 		m.ReconcileFailures.Inc()
 		s.cfg.Log.Warn("reconcile is incomplete", "error", failure)
@@ -78,23 +78,23 @@ func (s *Syncer) reconcile(ctx context.Context, sweep *ledger.Sweep) {
 	}
 	m.ReconcileDuration.Observe(time.Since(start).Seconds())
 	m.ReconcileLastSuccess.SetToCurrentTime()
-	if sweep.Drift > 0 {
-		s.cfg.Log.Info("reconcile found changes that no event had told of", "changes", sweep.Drift)
+	if r.Drift > 0 {
+		s.cfg.Log.Info("reconcile found changes that no event had told of", "changes", r.Drift)
 	}
 }
 
-func (s *Syncer) listTasks(ctx context.Context, sweep *ledger.Sweep) {
+func (s *Syncer) listTasks(ctx context.Context, r *ledger.Reconcile) {
 	list := func(startedBy string, stopped bool) {
 		arns, err := s.cfg.ECS.List(ctx, startedBy, stopped)
 		s.locked(func(time.Time) {
 			if err != nil {
-				sweep.Failed(infra.Explain(err))
+				r.Failed(infra.Explain(err))
 			} else {
-				sweep.Listed(arns)
+				r.Listed(arns)
 			}
 		})
 	}
-	if !sweep.Survey {
+	if !r.ClusterWide {
 		list(s.cfg.StartedBy, false)
 		return
 	}
@@ -103,14 +103,14 @@ func (s *Syncer) listTasks(ctx context.Context, sweep *ledger.Sweep) {
 	list("", true)
 }
 
-func (s *Syncer) describeTasks(ctx context.Context, sweep *ledger.Sweep) {
+func (s *Syncer) describeTasks(ctx context.Context, r *ledger.Reconcile) {
 	var batches [][]string
-	s.locked(func(time.Time) { batches = sweep.Batches() })
+	s.locked(func(time.Time) { batches = r.Batches() })
 	// The first failure ends the rest: more calls would only deepen a throttle.
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentDescribes)
 	gaps := rate.NewLimiter(rate.Inf, 1)
-	if sweep.Routine {
+	if r.Routine {
 		gaps.SetLimit(rate.Every(routineGap))
 	}
 	for _, batch := range batches {
@@ -120,19 +120,19 @@ func (s *Syncer) describeTasks(ctx context.Context, sweep *ledger.Sweep) {
 			}
 			found, missing, err := s.cfg.ECS.Describe(ctx, batch)
 			if err == nil {
-				s.locked(func(now time.Time) { sweep.Described(found, missing, now) })
+				s.locked(func(now time.Time) { r.Described(found, missing, now) })
 			}
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
-		s.locked(func(time.Time) { sweep.Failed(infra.Explain(err)) })
+		s.locked(func(time.Time) { r.Failed(infra.Explain(err)) })
 	}
 }
 
-func (s *Syncer) findOrphans(ctx context.Context, sweep *ledger.Sweep) error {
+func (s *Syncer) findOrphans(ctx context.Context, r *ledger.Reconcile) error {
 	var needed bool
-	s.locked(func(time.Time) { needed = sweep.NeedsPods() })
+	s.locked(func(time.Time) { needed = r.NeedsPods() })
 	if !needed {
 		return nil
 	}
@@ -150,6 +150,6 @@ func (s *Syncer) findOrphans(ctx context.Context, sweep *ledger.Sweep) error {
 			break
 		}
 	}
-	s.locked(func(now time.Time) { sweep.PodsListed(live, now) })
+	s.locked(func(now time.Time) { r.PodsListed(live, now) })
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
@@ -41,21 +40,21 @@ func tooLarge(err error) bool {
 }
 
 // explainFailure says what a failed status write came to. The usual cause is that the
-// pod changed first, and then the step is planned again on what the API server has.
-func (s *Syncer) explainFailure(ctx context.Context, step *ledger.Step, err error) writeResult {
+// pod changed first, and then the plan is planned again on what the API server has.
+func (s *Syncer) explainFailure(ctx context.Context, plan *ledger.Plan, err error) writeResult {
 	if !infra.Outdated(err) && !unfit(err) {
 		return writeError
 	}
 	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
-	live, readErr := s.cfg.Kube.CoreV1().Pods(step.Pod.Namespace).Get(ctx, step.Pod.Name, metav1.GetOptions{})
+	live, readErr := s.cfg.Kube.CoreV1().Pods(plan.Pod.Namespace).Get(ctx, plan.Pod.Name, metav1.GetOptions{})
 	switch {
-	case apierrors.IsNotFound(readErr), readErr == nil && live.UID != step.UID:
-		s.PodGone(step.UID)
+	case apierrors.IsNotFound(readErr), readErr == nil && live.UID != plan.UID:
+		s.PodGone(plan.UID)
 		return writeConflict
 	case readErr != nil:
 		return writeError
-	case live.ResourceVersion != step.Pod.ResourceVersion:
+	case live.ResourceVersion != plan.Pod.ResourceVersion:
 		live.ManagedFields = nil
 		s.PodChanged(live)
 		return writeConflict
@@ -65,12 +64,11 @@ func (s *Syncer) explainFailure(ctx context.Context, step *ledger.Step, err erro
 	return writeError
 }
 
-// takeRefusal ends a step whose write was refused, and reports whether the rest of the step is to go on without it.
-func (s *Syncer) takeRefusal(step *ledger.Step) (goOn bool) {
+// skipWrite ends a sync whose write the API server will not take.
+func (s *Syncer) skipWrite(plan *ledger.Plan) {
 	var changes []ledger.Change
-	s.locked(func(now time.Time) { changes, goOn = s.ledger.Refused(step, now) })
-	acknowledge(changes, metrics.EventRefused)
-	return goOn
+	s.locked(func(time.Time) { changes = s.ledger.Skipped(plan) })
+	acknowledge(changes, false)
 }
 
 func (s *Syncer) reportRefusal(pod *corev1.Pod, err error, wasBrief bool) {

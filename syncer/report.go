@@ -19,24 +19,24 @@ func (s *Syncer) reportForever(ctx context.Context) {
 	reasons := map[string]bool{}
 	lastFault := ""
 	every(ctx, reportEvery, func() {
-		var census ledger.Census
+		var counts ledger.Counts
 		var fault string
 		s.locked(func(now time.Time) {
-			census, fault = s.ledger.Census(now), s.ledger.EventPathFault(now)
+			counts, fault = s.ledger.Counts(now), s.ledger.EventPathFault(now)
 			m.LaunchRate.Set(s.pace.Rate(now))
 		})
-		m.OldestUnapplied.Set(census.OldestChange.Seconds())
-		m.ChannelsLost.Set(float64(census.ChannelsLost))
-		m.PodsRefused.WithLabelValues("size").Set(float64(census.TooLarge))
-		m.PodsRefused.WithLabelValues("other").Set(float64(census.Refused))
+		m.OldestUnapplied.Set(counts.OldestChange.Seconds())
+		m.ChannelsLost.Set(float64(counts.ChannelsLost))
+		m.PodsRefused.WithLabelValues("size").Set(float64(counts.TooLarge))
+		m.PodsRefused.WithLabelValues("other").Set(float64(counts.Refused))
 		for _, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed} {
-			m.Pods.WithLabelValues(string(phase)).Set(float64(census.Phases[phase]))
+			m.Pods.WithLabelValues(string(phase)).Set(float64(counts.Phases[phase]))
 		}
-		for reason := range census.Waiting {
+		for reason := range counts.Waiting {
 			reasons[reason] = true
 		}
 		for reason := range reasons {
-			m.PodsWaiting.WithLabelValues(reason).Set(float64(census.Waiting[reason]))
+			m.PodsWaiting.WithLabelValues(reason).Set(float64(counts.Waiting[reason]))
 		}
 
 		switch fault {

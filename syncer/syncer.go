@@ -103,11 +103,11 @@ func New(cfg Config) *Syncer {
 		Cluster:   cfg.Cluster,
 		Interval:  cfg.ReconcileInterval,
 		Wake:      s.queue.Add,
+		Check:     s.verdicts.of,
 		Policy: decide.Policy{
 			StartTimeout: cfg.StartTimeout,
 			RetryWindow:  cfg.RetryWindow,
 			Consistency:  cfg.ConsistencyWindow,
-			Check:        s.verdicts.of,
 		},
 	})
 	return s
@@ -166,7 +166,22 @@ func (s *Syncer) RetryNow(uid types.UID) {
 // Offer takes in a task event. It calls done once, when the event is in the pod's
 // status or proves stale or not ours.
 func (s *Syncer) Offer(snapshot task.Snapshot, done func(metrics.EventOutcome)) {
-	s.locked(func(now time.Time) { s.ledger.Offer(snapshot, now, done) })
+	var relevance ledger.Relevance
+	s.locked(func(now time.Time) {
+		relevance = s.ledger.Offer(snapshot, now, func(written bool) {
+			if written {
+				done(metrics.EventApplied)
+			} else {
+				done(metrics.EventRefused)
+			}
+		})
+	})
+	switch relevance {
+	case ledger.Stale:
+		done(metrics.EventStale)
+	case ledger.Foreign:
+		done(metrics.EventForeign)
+	}
 }
 
 // Report takes in the latest word of a pod's channel, which must not be changed afterwards.

@@ -49,16 +49,16 @@ func TestACheckHoldsUpNoOtherPod(t *testing.T) {
 	s.PodChanged(pendingPod("neighbour"))
 	s.PodChanged(pendingPod("at-intake"))
 	s.PodChanged(pendingPod("at-launch"))
-	s.locked(func(now time.Time) { s.ledger.BeginSweep(now).End(now) })
+	s.locked(func(now time.Time) { s.ledger.BeginReconcile(now).End(now) })
 	planned := 0
 	s.verdicts.check = func(pod *corev1.Pod) podmodel.Verdict {
-		if pod.Name != "neighbour" && s.plan("neighbour").Write != nil {
+		if pod.Name != "neighbour" && s.planSync("neighbour").Write != nil {
 			planned++
 		}
 		return podmodel.Verdict{}
 	}
 	s.deferNew("at-intake")
-	if s.plan("at-launch"); planned != 2 {
+	if s.planSync("at-launch"); planned != 2 {
 		t.Errorf("the neighbour was planned during %d checks, want 2", planned)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
@@ -35,79 +34,82 @@ func (s *Syncer) work(ctx context.Context) {
 	}
 }
 
-// sync carries out one step of one pod. Calls to AWS go on in the background.
+// sync carries out one plan of one pod. Calls to AWS go on in the background.
 func (s *Syncer) sync(ctx context.Context, uid types.UID) error {
 	if s.deferNew(uid) {
 		return nil
 	}
-	step := s.plan(uid)
-	if step == nil {
+	plan := s.planSync(uid)
+	if plan == nil {
 		return nil
 	}
-	for _, stop := range step.Stops {
-		s.calls.Go(func() { s.stop(ctx, step, stop) })
+	for _, stop := range plan.Stops {
+		s.calls.Go(func() { s.stop(ctx, plan, stop) })
 	}
-	s.recorder.record(step.Pod, step.Notices)
+	s.recorder.record(plan.Pod, plan.Notices)
 
-	stored, goOn, err := s.apply(ctx, step)
+	stored, goOn, err := s.apply(ctx, plan)
 	if !goOn {
 		return err
 	}
 
-	s.launcher.Follow(uid, step.Link)
-	if step.Pod == nil || (stored != nil && decide.Terminal(stored.Status.Phase)) {
+	s.launcher.Follow(uid, plan.Link)
+	if plan.Pod == nil || (stored != nil && decide.Terminal(stored.Status.Phase)) {
 		s.launcher.Forget(uid)
 		s.verdicts.forget(uid)
 	}
-	if !step.Wake.IsZero() {
-		s.queue.AddAfter(uid, time.Until(step.Wake))
+	if !plan.Wake.IsZero() {
+		s.queue.AddAfter(uid, time.Until(plan.Wake))
 	}
-	if step.Delete {
-		return s.remove(ctx, step.Pod)
+	if plan.Delete {
+		return s.remove(ctx, plan.Pod)
 	}
 	return nil
 }
 
 // plan decides without the lock, since that takes longer the larger the pod.
-func (s *Syncer) plan(uid types.UID) (step *ledger.Step) {
+func (s *Syncer) planSync(uid types.UID) (plan *ledger.Plan) {
 	var draft *ledger.Draft
-	s.locked(func(now time.Time) { draft = s.ledger.Draft(uid, now) })
+	s.locked(func(now time.Time) { draft = s.ledger.BeginSync(uid, now) })
 	if draft == nil {
 		return nil
 	}
 	draft.Decide()
-	s.locked(func(time.Time) { step = s.ledger.Plan(draft) })
-	return step
+	s.locked(func(time.Time) { plan = s.ledger.Accept(draft) })
+	return plan
 }
 
-// apply makes the step's write, if it has one, and reports whether the rest of the step follows.
-func (s *Syncer) apply(ctx context.Context, step *ledger.Step) (stored *corev1.Pod, goOn bool, err error) {
-	if step.Hopeless {
-		return nil, s.takeRefusal(step), nil
+// apply makes the plan's write, if it has one, and reports whether the rest of the plan follows.
+func (s *Syncer) apply(ctx context.Context, plan *ledger.Plan) (stored *corev1.Pod, goOn bool, err error) {
+	if plan.SkipWrite {
+		s.skipWrite(plan)
+		return nil, true, nil
 	}
-	if step.Write != nil {
-		stored, err = s.write(ctx, step)
+	if plan.Write != nil {
+		stored, err = s.write(ctx, plan)
 	}
 	if err == nil {
-		s.commit(ctx, step, stored)
+		s.commit(ctx, plan, stored)
 		return stored, true, nil
 	}
-	result := s.explainFailure(ctx, step, err)
+	result := s.explainFailure(ctx, plan, err)
 	s.countWrite("patch", result)
 	switch result {
 	case writeConflict:
 		return nil, false, nil
 	case writeRefused:
-		step.TooLarge = tooLarge(err)
-		goOn = s.takeRefusal(step)
-		s.reportRefusal(step.Pod, err, goOn)
+		s.locked(func(now time.Time) { goOn = s.ledger.Refused(plan, tooLarge(err), now) })
+		if goOn {
+			s.skipWrite(plan)
+		}
+		s.reportRefusal(plan.Pod, err, goOn)
 		return nil, goOn, nil
 	}
 	return nil, false, err
 }
 
-func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, error) {
-	patch, err := statusPatch(step.Pod, step.Write.Status, step.Write.Annotation)
+func (s *Syncer) write(ctx context.Context, plan *ledger.Plan) (*corev1.Pod, error) {
+	patch, err := statusPatch(plan.Pod, plan.Write.Status, plan.Write.Annotation)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +119,7 @@ func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, err
 	defer s.traffic.writes.Add(-1)
 	// The check would cost the API server a second parse, and an older one a warning for each new field.
 	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
-	stored, err := s.cfg.Kube.CoreV1().Pods(step.Pod.Namespace).Patch(ctx, step.Pod.Name, types.MergePatchType, patch, options, "status")
+	stored, err := s.cfg.Kube.CoreV1().Pods(plan.Pod.Namespace).Patch(ctx, plan.Pod.Name, types.MergePatchType, patch, options, "status")
 	if err != nil {
 		return nil, err
 	}
@@ -126,13 +128,13 @@ func (s *Syncer) write(ctx context.Context, step *ledger.Step) (*corev1.Pod, err
 	return stored, nil
 }
 
-func (s *Syncer) commit(ctx context.Context, step *ledger.Step, stored *corev1.Pod) {
+func (s *Syncer) commit(ctx context.Context, plan *ledger.Plan, stored *corev1.Pod) {
 	var changes []ledger.Change
 	acknowledged := time.Now()
 	s.locked(func(now time.Time) {
-		var ticket *ledger.Ticket
-		if changes, ticket = s.ledger.Commit(step, stored, now); ticket != nil {
-			s.startLaunch(ctx, ticket)
+		var permit *ledger.LaunchPermit
+		if changes, permit = s.ledger.Commit(plan, stored, now); permit != nil {
+			s.startLaunch(ctx, permit)
 		}
 	})
 	if stored != nil {
@@ -141,16 +143,16 @@ func (s *Syncer) commit(ctx context.Context, step *ledger.Step, stored *corev1.P
 				s.cfg.Metrics.SyncLag.WithLabelValues(string(change.Source)).Observe(max(0, acknowledged.Sub(change.At).Seconds()))
 			}
 		}
-		s.logWrite(ctx, step.Pod, stored)
-		s.recorder.record(stored, step.Events)
+		s.logWrite(ctx, plan.Pod, stored)
+		s.recorder.record(stored, plan.Events)
 	}
-	acknowledge(changes, metrics.EventApplied)
+	acknowledge(changes, true)
 }
 
-func acknowledge(changes []ledger.Change, outcome metrics.EventOutcome) {
+func acknowledge(changes []ledger.Change, written bool) {
 	for _, change := range changes {
 		if change.Done != nil {
-			change.Done(outcome)
+			change.Done(written)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -16,12 +17,13 @@ import (
 type Draft struct {
 	known entry
 	in    decide.Input
+	check func(*corev1.Pod) podmodel.Verdict
 
 	decision decide.Decision
 	write    *Write
 }
 
-// Write is valid only on the very version of the pod that the step holds.
+// Write is valid only on the very version of the pod that the plan holds.
 type Write struct {
 	// Status carries the state.
 	Status *corev1.PodStatus
@@ -30,35 +32,35 @@ type Write struct {
 
 	state     podstate.State
 	stateText string
-	// meant is the status decided on. Status may be a brief form of it, or only a step toward it.
-	meant   *corev1.PodStatus
+	// decided is the status decided on. Status may be a brief form of it, or only a step toward it.
+	decided *corev1.PodStatus
 	interim bool
 }
 
-// Draft begins a step. It returns nil for an unknown UID.
-func (l *Ledger) Draft(uid types.UID, now time.Time) *Draft {
+// BeginSync copies what is known of a pod. It returns nil for an unknown UID.
+func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	e := l.entries[uid]
 	if e == nil {
 		return nil
 	}
-	d := &Draft{}
+	d := &Draft{check: l.cfg.Check}
 	if e.pod != nil && e.unverified && !l.verifyState(e, now) {
 		d.decision = decide.Decision{Partial: true}
-		if l.Surveyed() {
+		if l.HasReadCluster() {
 			d.decision.Read = decide.ReadCluster
 		}
 	}
 	d.known = *e
 	d.in = decide.Input{
 		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
-		ClusterReadAt: l.sweeps.surveyedAt, ClusterReadProblem: l.sweeps.surveyProblem, NameBusy: l.nameBusy(e),
+		ClusterReadAt: l.reconciles.clusterReadAt, ClusterReadProblem: l.reconciles.clusterReadProblem, NameBusy: l.nameBusy(e),
 	}
 	for _, t := range e.tasks {
 		d.in.Tasks = append(d.in.Tasks, new(*t))
 	}
-	// A survey keeps no ended task of a pod that is not yet known.
-	if !l.sweeps.confirmedAt.Before(e.podSeenAt) {
-		d.in.ConfirmedAt = l.sweeps.confirmedAt
+	// A cluster-wide reconcile keeps no ended task of a pod that is not yet known.
+	if !l.reconciles.confirmedAt.Before(e.podSeenAt) {
+		d.in.ConfirmedAt = l.reconciles.confirmedAt
 	}
 	return d
 }
@@ -72,6 +74,8 @@ func (d *Draft) Decide() {
 	if d.in.Previous == nil {
 		d.in.Previous = &e.pod.Status
 	}
+	d.in.Policy = new(*d.in.Policy)
+	d.in.Policy.Check = d.check
 	d.decision = decide.Decide(d.in)
 	d.write = e.writeFor(&d.decision)
 }
@@ -87,8 +91,8 @@ func (e *entry) writeFor(d *decide.Decision) *Write {
 	text, inStatus := podstate.Stored(e.pod)
 	copyHolds := e.pod.ResourceVersion == e.writtenAs || e.pod.Annotations[podstate.Annotation] == e.annotationFor(text)
 	stateHolds := bare == e.state && inStatus && text == e.stateText && copyHolds
-	unproved := !e.proved && (d.Launch != nil || len(d.Stops) > 0)
-	if stateHolds && !unproved && (d.Status == nil || e.shows(d.Status)) {
+	mayBeStale := !e.stateCurrent && (d.Launch != nil || len(d.Stops) > 0)
+	if stateHolds && !mayBeStale && (d.Status == nil || e.shows(d.Status)) {
 		return nil
 	}
 	w := &Write{state: d.State}
@@ -103,9 +107,9 @@ func (e *entry) writeFor(d *decide.Decision) *Write {
 		}
 	}
 	condition := podstate.ConditionFor(status, w.stateText)
-	w.Status, w.meant = podstate.With(status, condition), e.written
+	w.Status, w.decided = podstate.With(status, condition), e.written
 	if d.Status != nil {
-		w.meant = podstate.With(d.Status, condition)
+		w.decided = podstate.With(d.Status, condition)
 	}
 	return w
 }

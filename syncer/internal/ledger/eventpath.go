@@ -11,7 +11,7 @@ const (
 	faultMemory   = 15 * time.Minute
 )
 
-// eventPath notices a broken rule, which looks like an idle queue: every change
+// eventPath notices a broken EventBridge rule, which looks like an idle queue: every change
 // learnt from a reply or a reconcile must be followed by an event.
 type eventPath struct {
 	// first, second and last are when changes were learnt of, since the last event.
@@ -32,7 +32,8 @@ func (p *eventPath) heard() { *p = eventPath{queueFailing: p.queueFailing} }
 
 func overdue(since, now time.Time) bool { return !since.IsZero() && now.Sub(since) >= eventGrace }
 
-// missedOne is reason enough to read ECS more often, but not to call the path broken.
+// missedOne reports whether one event is overdue. That is reason enough to read ECS
+// more often, but not to call the path broken.
 func (p *eventPath) missedOne(now time.Time) bool {
 	return overdue(p.first, now) && now.Sub(p.last) < oneMissMemory
 }

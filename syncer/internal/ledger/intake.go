@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// AwaitsIntake reports whether a pod is so new that its first step can wait:
+// AwaitsIntake reports whether a pod is so new that its first sync can wait:
 // it is Pending, has no task or state, and is not being deleted.
 func (l *Ledger) AwaitsIntake(uid types.UID) bool {
 	e := l.entries[uid]

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
 
@@ -24,13 +23,13 @@ func TestOnlyANewPodAwaitsIntake(t *testing.T) {
 			p.Annotations = map[string]string{podstate.Annotation: podstate.State{UID: "uid", Seq: 1}.Encode()}
 		}},
 	} {
-		l := surveyed()
+		l := withOnePod()
 		pod := l.PodByUID("uid").DeepCopy()
 		pod.ResourceVersion, pod.Status.Phase = "2", corev1.PodPending
 		c.edit(pod)
 		l.PodChanged(pod, at(1))
 		if c.hasTask {
-			l.Offer(snapshot(1), at(1), func(metrics.EventOutcome) {})
+			l.Offer(snapshot(1), at(1), func(bool) {})
 		}
 		if got := l.TakeIn("uid"); got != c.want || l.AwaitsIntake("uid") {
 			t.Errorf("%s: taken in %t, want %t; still waits: %t", name, got, c.want, l.AwaitsIntake("uid"))
@@ -39,15 +38,15 @@ func TestOnlyANewPodAwaitsIntake(t *testing.T) {
 }
 
 func TestOnlyAReconcileThatNothingWaitsForIsRoutine(t *testing.T) {
-	if New(Config{}).BeginSweep(at(0)).Routine {
+	if New(Config{}).BeginReconcile(at(0)).Routine {
 		t.Error("the first is routine")
 	}
-	l := surveyed()
-	if !sweep(l, at(60), nil).Routine {
+	l := withOnePod()
+	if !reconcile(l, at(60), nil).Routine {
 		t.Error("a periodic one is not routine")
 	}
 	l.QueueReachable(false, at(61))
-	if sweep(l, at(120), nil).Routine {
+	if reconcile(l, at(120), nil).Routine {
 		t.Error("one that stands in for events is routine")
 	}
 }

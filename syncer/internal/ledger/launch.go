@@ -12,17 +12,17 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
-// Ticket allows one RunTask call. It may wait long for its turn, so it is checked
-// again by BeginSend.
-type Ticket struct {
+// LaunchPermit allows one RunTask call. The launch may wait long for its turn, so
+// BeginSend checks the permit again.
+type LaunchPermit struct {
 	Request intent.LaunchRequest
-	// OnRevoke, if set, is called when the ticket is no longer wanted.
+	// OnRevoke, if set, is called when the permit is no longer wanted.
 	OnRevoke func()
 
 	purpose purpose
 }
 
-// purpose is what a ticket was issued for.
+// purpose is the part of the state that a permit was issued for. When it changes, the permit is revoked.
 type purpose struct {
 	attempt, failures  int
 	images, initImages string
@@ -35,8 +35,9 @@ func purposeOf(s podstate.State) purpose {
 // launch tracks the RunTask calls of one attempt.
 type launch struct {
 	attempt  int
-	ticket   *Ticket
+	permit   *LaunchPermit
 	inFlight bool
+	// unsureAt is the last time at which a call may have launched a task unseen.
 	unsureAt time.Time
 	retryNow bool
 
@@ -58,7 +59,8 @@ func (l *launch) inherit(state podstate.State, now time.Time) {
 	if state.Open {
 		l.unsureAt = now
 	}
-	// Only a try starts the watch on the object that the pod waits for. It costs no AWS call.
+	// The watch on an object that the pod waits for starts only when a launch is prepared,
+	// so a new process tries at once. Such a try costs no AWS call.
 	l.retryNow = state.Reason == task.ReasonConfigError || state.Reason == task.ReasonMountError || state.Reason == task.ReasonUnsupported
 }
 
@@ -71,14 +73,14 @@ func (l *launch) pendingResult(state podstate.State) *task.LaunchResult {
 }
 
 func (l *launch) revoke() {
-	if l.ticket != nil && l.ticket.OnRevoke != nil {
-		l.ticket.OnRevoke()
+	if l.permit != nil && l.permit.OnRevoke != nil {
+		l.permit.OnRevoke()
 	}
-	l.ticket = nil
+	l.permit = nil
 }
 
 func (l *launch) revokeUnless(d *decide.Decision) {
-	if l.ticket != nil && (d.Launch == nil || l.ticket.purpose != purposeOf(d.State)) {
+	if l.permit != nil && (d.Launch == nil || l.permit.purpose != purposeOf(d.State)) {
 		l.revoke()
 	}
 }
@@ -95,25 +97,25 @@ func (e *entry) attemptHasTask() bool {
 	return slices.ContainsFunc(e.tasks, func(t *decide.Task) bool { return t.Owner.Attempt == e.state.Attempt })
 }
 
-// issueTicket checks again what may have changed since the decision was made.
-func (e *entry) issueTicket(d *decide.Decision) *Ticket {
+// permitLaunch returns a permit for the decision's launch, unless something has changed since it was made.
+func (e *entry) permitLaunch(d *decide.Decision) *LaunchPermit {
 	l := &e.launch
-	if d.Launch == nil || e.gone || l.ticket != nil || l.inFlight ||
+	if d.Launch == nil || e.gone || l.permit != nil || l.inFlight ||
 		l.pendingResult(e.state) != nil || purposeOf(e.state) != purposeOf(d.State) {
 		return nil
 	}
-	l.ticket, l.retryNow = &Ticket{Request: *d.Launch, purpose: purposeOf(d.State)}, false
-	return l.ticket
+	l.permit, l.retryNow = &LaunchPermit{Request: *d.Launch, purpose: purposeOf(d.State)}, false
+	return l.permit
 }
 
-// BeginSend spends a ticket, and reports whether its RunTask may be sent now.
+// BeginSend spends a permit, and reports whether its RunTask may be sent now.
 // If so, SendAnswered must follow.
-func (l *Ledger) BeginSend(t *Ticket) bool {
-	e := l.entries[t.Request.Owner.UID]
-	if e == nil || e.launch.ticket != t {
+func (l *Ledger) BeginSend(p *LaunchPermit) bool {
+	e := l.entries[p.Request.Owner.UID]
+	if e == nil || e.launch.permit != p {
 		return false
 	}
-	e.launch.ticket = nil
+	e.launch.permit = nil
 	if l.nameBusy(e) || e.attemptHasTask() || e.pod.DeletionTimestamp != nil {
 		l.cfg.Wake(e.uid)
 		return false
@@ -122,9 +124,9 @@ func (l *Ledger) BeginSend(t *Ticket) bool {
 	return true
 }
 
-// SendAnswered takes in the answer to a ticket's RunTask.
-func (l *Ledger) SendAnswered(t *Ticket, result task.LaunchResult, now time.Time) {
-	e := l.entries[t.Request.Owner.UID]
+// SendAnswered takes in the answer to a permit's RunTask.
+func (l *Ledger) SendAnswered(p *LaunchPermit, result task.LaunchResult, now time.Time) {
+	e := l.entries[p.Request.Owner.UID]
 	if e == nil {
 		return
 	}
@@ -133,8 +135,8 @@ func (l *Ledger) SendAnswered(t *Ticket, result task.LaunchResult, now time.Time
 		result.Snapshot = nil
 	}
 	e.launch.inFlight, e.touchedAt = false, now
-	if t.purpose.attempt == e.launch.attempt {
-		e.launch.result, e.launch.resultFor, e.launch.answeredAt = &result, t.purpose, now
+	if p.purpose.attempt == e.launch.attempt {
+		e.launch.result, e.launch.resultFor, e.launch.answeredAt = &result, p.purpose, now
 		switch result.Outcome {
 		case task.Unknown:
 			e.launch.unsureAt = now
@@ -145,10 +147,10 @@ func (l *Ledger) SendAnswered(t *Ticket, result task.LaunchResult, now time.Time
 	l.cfg.Wake(e.uid)
 }
 
-// NotSent spends a ticket whose launch could not be prepared.
-func (l *Ledger) NotSent(t *Ticket, problem task.Problem, now time.Time) {
-	if l.BeginSend(t) {
-		l.SendAnswered(t, task.LaunchResult{Outcome: task.Rejected, Problem: problem}, now)
+// NotSent spends a permit whose launch could not be prepared.
+func (l *Ledger) NotSent(p *LaunchPermit, problem task.Problem, now time.Time) {
+	if l.BeginSend(p) {
+		l.SendAnswered(p, task.LaunchResult{Outcome: task.Rejected, Problem: problem}, now)
 	}
 }
 

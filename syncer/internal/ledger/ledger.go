@@ -1,6 +1,12 @@
 // Package ledger is all that the syncer knows, and every rule for changing it.
-// It has no goroutine, lock, clock or I/O: the syncer drives it with real ones,
-// and the simulation with a virtual clock.
+// It has no goroutine, lock, clock or I/O; package driver supplies those.
+//
+// One sync of a pod makes these calls:
+//
+//	BeginSync     copies what is known of the pod into a Draft
+//	Draft.Decide  works out the status and the actions, while the ledger serves other pods
+//	Accept        turns the draft into a Plan, unless what it copied is out of date
+//	Commit        ends the sync once the plan's write has landed (or Skipped, if it cannot)
 package ledger
 
 import (
@@ -12,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -23,22 +30,25 @@ type Config struct {
 	StartedBy string
 	Cluster   string
 	Policy    decide.Policy
+	// Check parses a pod. Only Draft.Decide calls it, so it may be slow, and must be safe for concurrent use.
+	Check func(*corev1.Pod) podmodel.Verdict
 	// Interval is the time between reconciles while all is well.
 	Interval time.Duration
-	// Wake asks for Plan to be called soon for a pod. It must not call the ledger.
+	// Wake asks for a pod to be synced soon. It must not call the ledger.
 	Wake func(types.UID)
 }
 
 // Ledger is not safe for concurrent use.
 type Ledger struct {
-	cfg     Config
-	entries map[types.UID]*entry
-	byName  map[string][]*entry
-	path    eventPath
-	sweeps  sweepHistory
+	cfg        Config
+	entries    map[types.UID]*entry
+	byName     map[string][]*entry
+	path       eventPath
+	reconciles reconcileHistory
 }
 
-// entry is one pod UID. Without a pod it is gone, or not yet proved to be.
+// entry is what is known of one pod UID. Its pod is nil if the pod is gone, and also
+// if only its task has been seen so far.
 type entry struct {
 	uid     types.UID
 	nameKey string
@@ -50,15 +60,17 @@ type entry struct {
 	podSeenAt time.Time
 	takenIn   bool
 
-	// The last write that is known to have landed.
+	// These describe the last write that is known to have landed: its state, that state
+	// encoded, its status, and the resourceVersion that it gave the pod.
 	state     podstate.State
 	stateText string
 	written   *corev1.PodStatus
 	writtenAs string
-	// proved says that a write has landed on this state. One that was inherited may come
-	// from a stale cache, and until then is no ground to launch or stop a task.
-	proved bool
-	// unverified says that the state comes from the annotation alone, and is no ground for anything yet.
+	// stateCurrent says that the API server has shown this state to be the pod's latest. An
+	// inherited state may come from a stale cache, so no task is launched or stopped until then.
+	stateCurrent bool
+	// unverified says that the state comes from the annotation alone, which the pod's author can
+	// forge. Nothing is decided until it has been compared with ECS.
 	unverified bool
 	refusal    refusal
 	// sending is a write that may have landed.
@@ -68,7 +80,7 @@ type entry struct {
 	stops  map[string]*stopCall
 	launch launch
 	report *intent.Report
-	// link is the last step's.
+	// link is what the last plan asked for.
 	link    *intent.Link
 	changes []Change
 	noticed []decide.Event
@@ -109,7 +121,7 @@ func (l *Ledger) PodChanged(pod *corev1.Pod, now time.Time) {
 	}
 }
 
-// takePod reports whether the pod is news.
+// takePod keeps a version of the pod, and reports whether it is later than the one held.
 func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 	if e.gone {
 		return false
@@ -133,7 +145,7 @@ func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 	return true
 }
 
-// PodGone records proof that a pod no longer exists: a watch's word, or a live read.
+// PodGone records that a pod no longer exists. Only a watch event or a live read proves that.
 func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 	e := l.entries[uid]
 	if e == nil || e.gone {
@@ -146,20 +158,20 @@ func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 	l.cfg.Wake(uid)
 }
 
-// Reported takes in the latest word of a pod's channel.
+// Reported takes in the latest report from a pod's channel.
 func (l *Ledger) Reported(uid types.UID, report intent.Report, now time.Time) {
 	e := l.entries[uid]
 	if e == nil || e.pod == nil {
 		return
 	}
 	if !report.ChangedAt.IsZero() && (e.report == nil || e.report.Agent != report.Agent) {
-		e.owe(Change{Source: task.SourceAgent, At: report.ChangedAt}, now)
+		e.hold(Change{Source: task.SourceAgent, At: report.ChangedAt}, now)
 	}
 	e.report = &report
 	l.cfg.Wake(uid)
 }
 
-// LastReport returns the latest word of a pod's channel, which is empty before the first.
+// LastReport returns the latest report from a pod's channel, which is empty before the first.
 func (l *Ledger) LastReport(uid types.UID) intent.Report {
 	if e := l.entries[uid]; e != nil && e.report != nil {
 		return *e.report
@@ -203,8 +215,8 @@ func (l *Ledger) Pods() []*corev1.Pod {
 	return pods
 }
 
-// DefinitionsInUse returns the definitions of live tasks. Before ECS has been
-// surveyed it cannot know them all, and says so.
+// DefinitionsInUse returns the definitions of live tasks. Before the first cluster-wide
+// reconcile it cannot know them all, and says so.
 func (l *Ledger) DefinitionsInUse() (arns map[string]bool, complete bool) {
 	arns = map[string]bool{}
 	for _, e := range l.entries {
@@ -214,11 +226,11 @@ func (l *Ledger) DefinitionsInUse() (arns map[string]bool, complete bool) {
 			}
 		}
 	}
-	return arns, l.Surveyed()
+	return arns, l.HasReadCluster()
 }
 
-// Census is the ledger in figures.
-type Census struct {
+// Counts holds the figures that the gauges show.
+type Counts struct {
 	Phases  map[corev1.PodPhase]int
 	Waiting map[string]int
 	// OldestChange is how long the oldest unapplied change has been held.
@@ -231,9 +243,9 @@ type Census struct {
 
 const channelGrace = 15 * time.Second
 
-// Census counts the pods.
-func (l *Ledger) Census(now time.Time) Census {
-	c := Census{Phases: map[corev1.PodPhase]int{}, Waiting: map[string]int{}}
+// Counts counts the pods.
+func (l *Ledger) Counts(now time.Time) Counts {
+	c := Counts{Phases: map[corev1.PodPhase]int{}, Waiting: map[string]int{}}
 	for _, e := range l.entries {
 		if e.pod != nil {
 			c.Phases[e.pod.Status.Phase]++

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -12,42 +11,54 @@ import (
 const (
 	// Ended tasks are kept so that their late events are known to be stale.
 	keptTasks = 4
-	// Changes that hold no message are only kept to be timed.
+	// This bounds the changes that hold no message, which are kept only to measure their lag.
 	keptChanges = 32
-	// Past this, tasks of unknown pods are left for a later reconcile to find.
+	// With this many entries, tasks of unknown pods are left for a later reconcile to find.
 	maxEntries = 200_000
 )
 
 // Change is a task's change that has not yet reached its pod's status.
 type Change struct {
 	Source task.Source
-	// At is zero for one that is not to be timed.
+	// At is when the change happened, or zero if its lag is not to be measured.
 	At time.Time
-	// Done, if set, acknowledges the message that told of it.
-	Done      func(metrics.EventOutcome)
+	// Done, if set, acknowledges the message that brought the change. Its argument is
+	// false if the API server refused the status that included it.
+	Done      func(written bool)
 	heldSince time.Time
 }
 
-// Offer takes in an event. Done is called at once if it is stale or not ours, and
-// otherwise handed back by the Commit of a step that included it.
-func (l *Ledger) Offer(s task.Snapshot, now time.Time, done func(metrics.EventOutcome)) {
+// Relevance is what a snapshot means to this node.
+type Relevance int
+
+const (
+	// Newer snapshots replace the one held.
+	Newer Relevance = iota
+	// Stale snapshots add nothing to what is known.
+	Stale
+	// Foreign snapshots are of someone else's task.
+	Foreign
+)
+
+// Offer takes in an event. If it is Newer, done is kept, and is handed back in a Change
+// at the end of the sync that includes the event.
+func (l *Ledger) Offer(s task.Snapshot, now time.Time, done func(written bool)) Relevance {
 	if s.StartedBy == l.cfg.StartedBy {
 		l.path.heard()
 	}
-	if _, outcome := l.observe(s, Change{Source: task.SourceEvent, Done: done}, now); outcome != metrics.EventApplied {
-		done(outcome)
-	}
+	_, relevance := l.observe(s, Change{Source: task.SourceEvent, Done: done}, now)
+	return relevance
 }
 
 // observe keeps a snapshot if it is of this node's task and newer than the one held.
-func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide.Task, metrics.EventOutcome) {
+func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide.Task, Relevance) {
 	owner, ours := task.OwnerOf(&s, l.cfg.StartedBy)
 	e := l.entries[owner.UID]
 	switch {
 	case !ours, task.ID(s.ClusterARN) != task.ID(l.cfg.Cluster), owner.Legacy() && e == nil:
-		return nil, metrics.EventForeign
+		return nil, Foreign
 	case e == nil && (s.Stopped() || len(l.entries) >= maxEntries):
-		return nil, metrics.EventStale
+		return nil, Stale
 	case e == nil:
 		e = l.add(owner.UID, owner.NameKey)
 	}
@@ -58,21 +69,21 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 		t = &decide.Task{Owner: owner}
 		e.tasks = append(e.tasks, t)
 	case !supersedes(&s, t, change.Source):
-		return t, metrics.EventStale
+		return t, Stale
 	}
-	// The last leader may have had the event of a change from before this one's time.
-	if change.Source != task.SourceEvent && s.Version > t.Version && !owner.Legacy() && l.Surveyed() && !s.ChangedAt().Before(l.sweeps.firstStart) {
+	// An event must follow this change, unless it is so old that the last leader may have had it.
+	if change.Source != task.SourceEvent && s.Version > t.Version && !owner.Legacy() && l.HasReadCluster() && !s.ChangedAt().Before(l.reconciles.firstStart) {
 		l.path.expect(now)
 	}
 	if s.ARN != e.state.Task || s.Version > e.state.TaskVersion || change.Source != task.SourceReconcile {
 		change.At = dateOf(&s, t, change.Source, now)
 	}
-	e.owe(change, now)
+	e.hold(change, now)
 	t.Snapshot, t.HeardAt, t.Lost = s, now, t.Lost && change.Source == task.SourceEvent
 	e.trimTasks()
 	e.touchedAt, e.busy = now, e.busy || (e.pod == nil && !t.Over())
 	l.cfg.Wake(e.uid)
-	return t, metrics.EventApplied
+	return t, Newer
 }
 
 // dateOf returns the earliest time at which a change can have happened. Only an event
@@ -87,8 +98,8 @@ func dateOf(s *task.Snapshot, held *decide.Task, source task.Source, now time.Ti
 	return slices.MaxFunc([]time.Time{s.ChangedAt(), held.ReadAt, held.HeardAt}, time.Time.Compare)
 }
 
-// owe holds a change until a step has included it.
-func (e *entry) owe(change Change, now time.Time) {
+// hold keeps a change until a sync has included it.
+func (e *entry) hold(change Change, now time.Time) {
 	if change.Done != nil || len(e.changes) < keptChanges {
 		change.heldSince = now
 		e.changes = append(e.changes, change)

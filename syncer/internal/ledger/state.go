@@ -22,8 +22,8 @@ func (e *entry) takeState(now time.Time) {
 		// One that does not parse is as good as none, and is written over at the next sync.
 		state, _ := podstate.Parse(text, e.uid)
 		// A state that was inherited may have come from a cache that was behind, so the pod's always replaces it.
-		if !e.proved || (inStatus && state.Seq > e.state.Seq) {
-			e.stateText, e.written, e.proved = text, nil, false
+		if !e.stateCurrent || (inStatus && state.Seq > e.state.Seq) {
+			e.stateText, e.written, e.stateCurrent = text, nil, false
 			e.state, e.unverified = state, !inStatus && state.Seq > 0
 			e.launch.inherit(state, now)
 		}
@@ -31,14 +31,14 @@ func (e *entry) takeState(now time.Time) {
 }
 
 // verifyState settles a state that only the annotation had, and reports whether it could.
-// One that ECS contradicts is dropped only after a second survey, since reads can be stale.
+// One that ECS contradicts is dropped only after a second cluster-wide reconcile, since reads can be stale.
 func (l *Ledger) verifyState(e *entry, now time.Time) bool {
-	if !l.Surveyed() || l.sweeps.surveyedAt.Before(e.podSeenAt) {
+	if !l.HasReadCluster() || l.reconciles.clusterReadAt.Before(e.podSeenAt) {
 		return false
 	}
 	state, agrees := decide.Verify(e.state, e.pod, e.tasks, now)
 	if !agrees {
-		if l.sweeps.confirmedAt.Before(e.podSeenAt) {
+		if l.reconciles.confirmedAt.Before(e.podSeenAt) {
 			return false
 		}
 		state = podstate.State{}

@@ -1,43 +1,42 @@
 package ledger
 
 import (
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-const (
-	firstStopRetry = time.Second
-	lastStopRetry  = 30 * time.Second
-)
+var stopBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt, Cap: 30 * time.Second}
 
 // stopCall paces the StopTask calls for one task, which go on until ECS shows it stopping.
 type stopCall struct {
 	inFlight bool
-	delay    time.Duration
+	backoff  wait.Backoff
 	notUntil time.Time
 }
 
-// startStops puts into the step those of the decision's stops that are due.
-func (e *entry) startStops(step *Step, now time.Time) {
-	for _, stop := range step.decision.Stops {
+// startStops puts into the plan those of the decision's stops that are due.
+func (e *entry) startStops(plan *Plan, now time.Time) {
+	for _, stop := range plan.decision.Stops {
 		if e.stops == nil {
 			e.stops = map[string]*stopCall{}
 		}
 		call := e.stops[stop.ARN]
 		if call == nil {
-			call = &stopCall{delay: firstStopRetry}
+			call = &stopCall{backoff: stopBackoff}
 			e.stops[stop.ARN] = call
 		}
 		switch {
 		case call.inFlight:
 		case !now.Before(call.notUntil):
 			call.inFlight = true
-			step.Stops = append(step.Stops, stop)
-		case step.Wake.IsZero() || call.notUntil.Before(step.Wake):
-			step.Wake = call.notUntil
+			plan.Stops = append(plan.Stops, stop)
+		default:
+			plan.wakeBy(call.notUntil)
 		}
 	}
 }
@@ -49,8 +48,7 @@ func (l *Ledger) StopAnswered(uid types.UID, arn string, reply *task.Snapshot, n
 	}
 	if e := l.entries[uid]; e != nil && e.stops[arn] != nil {
 		call := e.stops[arn]
-		call.inFlight, call.notUntil = false, now.Add(call.delay)
-		call.delay = min(2*call.delay, lastStopRetry)
+		call.inFlight, call.notUntil = false, now.Add(call.backoff.Step())
 		l.cfg.Wake(uid)
 	}
 }

@@ -25,7 +25,7 @@ func TestSimulationCatchesBrokenSafeguards(t *testing.T) {
 			caught: "two live tasks|double run",
 		},
 		{
-			name: "orphan check", file: "../ledger/step.go",
+			name: "orphan check", file: "../ledger/plan.go",
 			sound: "if !e.gone && len(d.Stops) > 0 {", broken: "if false {",
 			caught: "wrong stop: .* for Orphan",
 		},

@@ -27,8 +27,8 @@ type process struct {
 	*world
 	ledger    *ledger.Ledger
 	startedAt time.Time
-	// surveyedAt is when its first complete survey ended.
-	surveyedAt time.Time
+	// clusterReadAt is when its first complete survey ended.
+	clusterReadAt time.Time
 	// watched is how much of the API server's log has arrived.
 	watched  int
 	watching bool
@@ -53,8 +53,8 @@ func (w *world) startProcess() {
 		StartedBy: startedBy, Cluster: "sim", Interval: time.Minute, Wake: p.wake,
 		Policy: decide.Policy{
 			StartTimeout: 3 * time.Minute, RetryWindow: 24 * time.Hour, Consistency: 5 * time.Minute,
-			Check: func(*corev1.Pod) podmodel.Verdict { return podmodel.Verdict{} },
 		},
+		Check: func(pod *corev1.Pod) podmodel.Verdict { return podmodel.Verdict{Model: podmodel.Read(pod)} },
 	})
 	w.node = p
 	w.note("start", "")
@@ -75,7 +75,7 @@ func (w *world) startProcess() {
 		p.ledger.PodChanged(listed[uid], w.now)
 	}
 	p.watchSoon()
-	p.sweepWhenDue()
+	p.reconcileWhenDue()
 }
 
 // then schedules a step of this process, which it may not live to take.
@@ -135,14 +135,20 @@ func (p *process) receive(snapshot task.Snapshot) {
 	p.received++
 	id := p.received
 	p.held[id] = snapshot
-	p.ledger.Offer(snapshot, p.now, func(outcome metrics.EventOutcome) {
+	done := func(outcome metrics.EventOutcome) {
 		if _, held := p.held[id]; !held {
 			p.broke("rule 4: a message was acknowledged twice")
 		}
 		delete(p.held, id)
 		p.note("event "+string(outcome), "%s v%d", task.ID(snapshot.ARN), snapshot.Version)
 		p.checkAcknowledged(snapshot, outcome)
-	})
+	}
+	switch p.ledger.Offer(snapshot, p.now, func(bool) { done(metrics.EventApplied) }) {
+	case ledger.Stale:
+		done(metrics.EventStale)
+	case ledger.Foreign:
+		done(metrics.EventForeign)
+	}
 }
 
 func (p *process) wake(uid types.UID) {
@@ -179,7 +185,7 @@ func (p *process) sync(uid types.UID) {
 			p.wakeAt(uid, p.now.Add(3*time.Second))
 		}
 	}
-	draft := p.ledger.Draft(uid, p.now)
+	draft := p.ledger.BeginSync(uid, p.now)
 	if draft == nil {
 		finish(false)
 		return
@@ -187,11 +193,11 @@ func (p *process) sync(uid types.UID) {
 	// The ledger goes on changing while a worker decides.
 	p.then(p.upTo(200*time.Millisecond), func() {
 		draft.Decide()
-		p.carryOut(p.ledger.Plan(draft), finish)
+		p.carryOut(p.ledger.Accept(draft), finish)
 	})
 }
 
-func (p *process) carryOut(step *ledger.Step, finish func(failed bool)) {
+func (p *process) carryOut(step *ledger.Plan, finish func(failed bool)) {
 	if step == nil {
 		finish(false)
 		return
@@ -227,15 +233,15 @@ func (p *process) carryOut(step *ledger.Step, finish func(failed bool)) {
 	})
 }
 
-func (p *process) commit(step *ledger.Step, stored *corev1.Pod, finish func(failed bool)) {
-	changes, ticket := p.ledger.Commit(step, stored, p.now)
+func (p *process) commit(step *ledger.Plan, stored *corev1.Pod, finish func(failed bool)) {
+	changes, permit := p.ledger.Commit(step, stored, p.now)
 	for _, change := range changes {
 		if change.Done != nil {
-			change.Done(metrics.EventApplied)
+			change.Done(true)
 		}
 	}
-	if ticket != nil {
-		p.then(p.upTo(3*time.Second), func() { p.launch(ticket) })
+	if permit != nil {
+		p.then(p.upTo(3*time.Second), func() { p.launch(permit) })
 	}
 	p.follow(step.UID, step.Link)
 	p.wakeAt(step.UID, step.Wake)
@@ -256,8 +262,8 @@ func (p *process) commit(step *ledger.Step, stored *corev1.Pod, finish func(fail
 
 func (p *process) ecsFails() bool { return p.ecs.down() || p.chance(p.faults.throttle) }
 
-func (p *process) launch(ticket *ledger.Ticket) {
-	if !p.ledger.BeginSend(ticket) {
+func (p *process) launch(permit *ledger.LaunchPermit) {
+	if !p.ledger.BeginSend(permit) {
 		return
 	}
 	var result task.LaunchResult
@@ -266,11 +272,11 @@ func (p *process) launch(ticket *ledger.Ticket) {
 			result = task.LaunchResult{Outcome: pick(p.world, task.Unknown, task.Rejected), Problem: timedOut}
 		} else if p.ecsFails() {
 			result = task.LaunchResult{Outcome: task.Rejected, Problem: throttled}
-		} else if result = p.ecs.runTask(ticket.Request, p); p.chance(p.faults.lostReply) {
+		} else if result = p.ecs.runTask(permit.Request, p); p.chance(p.faults.lostReply) {
 			result = task.LaunchResult{Outcome: task.Unknown, Problem: timedOut}
 		}
-		p.note("RunTask", "%s: outcome %d", ticket.Request.Owner.Group(), result.Outcome)
-	}, func() { p.ledger.SendAnswered(ticket, result, p.now) })
+		p.note("RunTask", "%s: outcome %d", permit.Request.Owner.Group(), result.Outcome)
+	}, func() { p.ledger.SendAnswered(permit, result, p.now) })
 }
 
 func (p *process) stop(uid types.UID, stop decide.Stop) {
@@ -287,29 +293,29 @@ func (p *process) stop(uid types.UID, stop decide.Stop) {
 	}, func() { p.ledger.StopAnswered(uid, stop.ARN, reply, p.now) })
 }
 
-func (p *process) sweepWhenDue() {
-	if !p.ledger.SweepDue(p.now) {
+func (p *process) reconcileWhenDue() {
+	if !p.ledger.ReconcileDue(p.now) {
 		p.after(5*time.Second, func() {
 			if p.node == p {
-				p.sweepWhenDue()
+				p.reconcileWhenDue()
 			}
 		})
 		return
 	}
-	sweep := p.ledger.BeginSweep(p.now)
+	r := p.ledger.BeginReconcile(p.now)
 	list := func(mark string, stopped bool, next func()) {
 		var arns []string
-		p.read(sweep, func() { arns = p.ecs.list(mark, stopped) }, func() { sweep.Listed(arns) }, next)
+		p.read(r, func() { arns = p.ecs.list(mark, stopped) }, func() { r.Listed(arns) }, next)
 	}
-	describe := func() { p.describe(sweep, sweep.Batches()) }
-	if sweep.Survey {
+	describe := func() { p.describe(r, r.Batches()) }
+	if r.ClusterWide {
 		list("", false, func() { list("", true, describe) })
 	} else {
 		list(startedBy, false, describe)
 	}
 }
 
-func (p *process) read(sweep *ledger.Sweep, ask, take, next func()) {
+func (p *process) read(r *ledger.Reconcile, ask, take, next func()) {
 	var failed bool
 	p.call(func() {
 		if failed = p.ecsFails(); !failed {
@@ -317,7 +323,7 @@ func (p *process) read(sweep *ledger.Sweep, ask, take, next func()) {
 		}
 	}, func() {
 		if failed {
-			sweep.Failed(throttled)
+			r.Failed(throttled)
 		} else {
 			take()
 		}
@@ -325,22 +331,22 @@ func (p *process) read(sweep *ledger.Sweep, ask, take, next func()) {
 	})
 }
 
-func (p *process) describe(sweep *ledger.Sweep, batches [][]string) {
+func (p *process) describe(r *ledger.Reconcile, batches [][]string) {
 	if len(batches) > 0 {
 		var found []task.Snapshot
 		var missing []string
-		p.read(sweep, func() { found, missing = p.ecs.describe(batches[0]) },
-			func() { sweep.Described(found, missing, p.now) },
-			func() { p.describe(sweep, batches[1:]) })
+		p.read(r, func() { found, missing = p.ecs.describe(batches[0]) },
+			func() { r.Described(found, missing, p.now) },
+			func() { p.describe(r, batches[1:]) })
 		return
 	}
 	end := func() {
-		if sweep.End(p.now); p.surveyedAt.IsZero() && p.ledger.Surveyed() {
-			p.surveyedAt = p.now
+		if r.End(p.now); p.clusterReadAt.IsZero() && p.ledger.HasReadCluster() {
+			p.clusterReadAt = p.now
 		}
-		p.sweepWhenDue()
+		p.reconcileWhenDue()
 	}
-	if !sweep.NeedsPods() || p.kube.down() {
+	if !r.NeedsPods() || p.kube.down() {
 		end()
 		return
 	}
@@ -350,7 +356,7 @@ func (p *process) describe(sweep *ledger.Sweep, batches [][]string) {
 			live[record.UID] = true
 		}
 	}, func() {
-		sweep.PodsListed(live, p.now)
+		r.PodsListed(live, p.now)
 		end()
 	})
 }

@@ -34,7 +34,7 @@ func (w *world) checkLaunch(t *taskRecord) {
 // cannotKnow is the documented exception to one task per name: a task of a pod that
 // the process never saw, launched or stopped so near its first survey as to be in no list.
 func (p *process) cannotKnow(t *taskRecord) bool {
-	near := func(at time.Time) bool { return at.After(p.startedAt.Add(-maxStale)) && !at.After(p.surveyedAt) }
+	near := func(at time.Time) bool { return at.After(p.startedAt.Add(-maxStale)) && !at.After(p.clusterReadAt) }
 	return t.launchedBy != p && (near(t.CreatedAt) || near(t.StoppingAt))
 }
 
