@@ -56,20 +56,15 @@ type limits struct {
 	// visibility is short, so that a killed process hides little for long.
 	visibility time.Duration
 	// flush bounds the deletes and releases of a clean stop.
-	flush     time.Duration
-	gathering gathering
+	flush time.Duration
 }
 
-var defaultLimits = limits{
-	held: 25_000, visibility: 20 * time.Second, flush: time.Second,
-	gathering: gathering{batches: 20, pause: 150 * time.Millisecond, longest: 5 * time.Second},
-}
+var defaultLimits = limits{held: 25_000, visibility: 20 * time.Second, flush: time.Second}
 
 type consumer struct {
 	Config
 	limits limits
 	held   *heldSet
-	gather *gatherer
 	// backlog wakes a spare receiver.
 	backlog chan struct{}
 	// A flood of failures must not flood the log; the metrics count them all.
@@ -94,7 +89,6 @@ func run(ctx context.Context, cfg Config, limits limits) error {
 		Config:         cfg,
 		limits:         limits,
 		held:           newHeldSet(limits.held, cfg.Metrics.EventsInFlight),
-		gather:         &gatherer{sink: cfg.Sink, gathering: limits.gathering},
 		backlog:        make(chan struct{}),
 		badMessageLogs: rate.NewLimiter(1, 100),
 		queueLogs:      rate.NewLimiter(rate.Every(10*time.Second), 3),
@@ -109,7 +103,6 @@ func run(ctx context.Context, cfg Config, limits limits) error {
 	loops.Go(func() { c.deleteFinished(ctx) })
 	loops.Go(func() { c.keepHidden(ctx) })
 	loops.Wait()
-	c.gather.stop()
 	c.flush(ctx)
 	return nil
 }
@@ -156,11 +149,6 @@ func (c *consumer) receive(ctx context.Context) (more, ok bool) {
 		default:
 		}
 	}
-	if len(messages) == infra.QueueBatch {
-		c.gather.fullBatch(time.Now())
-	} else {
-		c.gather.shortBatch()
-	}
 	hiddenUntil := time.Now().Add(c.limits.visibility)
 	for _, message := range messages {
 		if room > 0 && c.handle(message, hiddenUntil) {
@@ -191,7 +179,7 @@ func (c *consumer) handle(message infra.Message, hiddenUntil time.Time) bool {
 	if otherType {
 		done(metrics.EventIgnored)
 	} else {
-		c.gather.offer(offer{snapshot, done})
+		c.Sink.Offer(snapshot, done)
 	}
 	return true
 }

@@ -20,7 +20,7 @@ const (
 )
 
 // patient limits leave nothing to the speed of the machine.
-var patient = limits{held: 10_000, visibility: 10 * time.Minute, flush: time.Minute, gathering: defaultLimits.gathering}
+var patient = limits{held: 10_000, visibility: 10 * time.Minute, flush: time.Minute}
 
 func withVisibility(d time.Duration) limits {
 	l := patient
@@ -39,7 +39,7 @@ func failing(action string) fault {
 
 // scenarios hold for any implementation of SQS.
 var scenarios = map[string]func(*testing.T, *rig){
-	"each kind of message meets its fate": func(t *testing.T, r *rig) {
+	"each kind of message gets its outcome": func(t *testing.T, r *rig) {
 		r.send("not JSON "+secret, eventWith(`"x":"`+secret+`","y":`+strings.Repeat("[", 99)),
 			eventWith(`"startedBy":"someone-else"`), `{"source":"aws.ecs","detail-type":"ECS Service Action"}`)
 		r.sendEvents(25)
@@ -70,6 +70,26 @@ var scenarios = map[string]func(*testing.T, *rig){
 		if calls := len(r.callsOf(deleteCall)); calls > 22 {
 			t.Errorf("45 messages took %d delete calls", calls)
 		}
+	},
+	"a backlog's superseded events are all deleted, and each task's newest is applied": func(t *testing.T, r *rig) {
+		const tasks, newest = 10, 5
+		for _, version := range []int{2, 1, newest, 3, 4} {
+			for i := range tasks {
+				r.send(eventWith(fmt.Sprintf(`"taskArn":"task/%d","version":%d`, i, version)))
+			}
+		}
+		r.start(t.Context(), patient)
+		r.awaitEmpty()
+		if applied, stale := r.counted(metrics.EventApplied), r.counted(metrics.EventStale); applied+stale != tasks*newest {
+			t.Errorf("%d applied and %d stale, want %d in all", applied, stale, tasks*newest)
+		}
+		r.locked(func() {
+			for i := range tasks {
+				if got := r.versions[fmt.Sprint("task/", i)]; got != newest {
+					t.Errorf("task %d is at version %d, want %d", i, got, newest)
+				}
+			}
+		})
 	},
 	"held messages use up no receives": func(t *testing.T, r *rig) {
 		r.holding.Store(true)

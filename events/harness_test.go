@@ -71,6 +71,7 @@ type rig struct {
 
 	mu        sync.Mutex
 	offered   []string
+	versions  map[string]int64
 	pending   []func(metrics.EventOutcome)
 	reachable []bool
 	calls     []call
@@ -78,7 +79,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB, endpoint, queueURL string) *rig {
-	r := &rig{t: t, admin: sqs.NewFromConfig(localConfig(t, endpoint)), queueURL: queueURL}
+	r := &rig{t: t, admin: sqs.NewFromConfig(localConfig(t, endpoint)), queueURL: queueURL, versions: map[string]int64{}}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		body, _ := io.ReadAll(req.Body)
@@ -124,7 +125,10 @@ func (r *rig) Write(line []byte) (int, error) {
 func (r *rig) Offer(s task.Snapshot, done func(metrics.EventOutcome)) {
 	r.locked(func() {
 		r.offered = append(r.offered, s.ARN)
+		r.versions[s.ARN] = max(r.versions[s.ARN], s.Version)
 		switch {
+		case s.Version < r.versions[s.ARN]:
+			done(metrics.EventStale)
 		case s.StartedBy == "someone-else":
 			done(metrics.EventForeign)
 		case r.holding.Load():
