@@ -10,6 +10,7 @@ import (
 
 // TestDecodeCapturedEvents reads events published by AWS and its users. They
 // are not ours to distribute, so it skips where they are not beside the checkout.
+// TestDecodePublishedShapes covers the same shapes everywhere.
 func TestDecodeCapturedEvents(t *testing.T) {
 	paths, _ := filepath.Glob("../../shared/ecs-events/*.json")
 	if len(paths) == 0 {
