@@ -67,7 +67,7 @@ func fenceAndCount(m *metrics.Set) func(*middleware.Stack) error {
 		service, operation := strings.ToLower(strings.ReplaceAll(awsmiddleware.GetServiceID(ctx), " ", "")), awsmiddleware.GetOperationName(ctx)
 		result := resultLabel(err)
 		m.AWSCalls.WithLabelValues(service, operation, result).Inc()
-		// Touched on every call, so that rate() sees the first throttle.
+		// The series is made on every call, so that rate() sees the first throttle.
 		throttles := m.AWSThrottles.WithLabelValues(service, operation)
 		if result == resultThrottled {
 			throttles.Inc()

@@ -25,7 +25,7 @@ type ECS struct {
 	// identity is the cluster's ARN once Check has learnt it, and until then cluster.
 	identity atomic.Pointer[string]
 
-	// One bucket for each of AWS's.
+	// Each limiter mirrors one of ECS's own rate limits.
 	taskReads, taskWrites, definitionReads, definitionWrites, definitionDeletes, clusterReads *rate.Limiter
 }
 
@@ -65,7 +65,7 @@ func paced[In, Out any](ctx context.Context, bucket *rate.Limiter, call func(con
 	return call(ctx, in, options...)
 }
 
-// Check proves that the cluster exists and returns its ARN.
+// Check confirms that the cluster exists and returns its ARN.
 func (e *ECS) Check(ctx context.Context) (clusterARN string, err error) {
 	what := fmt.Sprintf("ECS cluster %q in %s", e.cluster, e.region)
 	const fix = "check --cluster and AWS_REGION"

@@ -17,7 +17,7 @@ import (
 
 const (
 	deleteBatch = 10
-	// The clean-up may dip this far into a full bucket. The rest is kept for launches.
+	// The clean-up may take this many tokens from a full bucket. The rest is kept for launches.
 	spareTokens = 3
 	sparePoll   = 50 * time.Millisecond
 )

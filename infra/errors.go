@@ -184,7 +184,7 @@ func classifyStatus(status int) class {
 	return classOutage
 }
 
-// launchError says what a failed RunTask proves.
+// launchError says whether a failed RunTask may have started a task.
 func launchError(err error, connected bool) task.LaunchResult {
 	if conflict, ok := errors.AsType[*types.ConflictException](err); ok {
 		if len(conflict.ResourceIds) > 0 {

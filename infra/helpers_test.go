@@ -18,7 +18,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 )
 
-// TestMain fails the run if any request is meant for another host. Loopback
+// TestMain fails the run if any request is addressed to another host. Loopback
 // addresses bypass a proxy, so only such requests arrive at this one.
 func TestMain(m *testing.M) {
 	var strayed atomic.Bool

@@ -53,7 +53,7 @@ func loadKubeConfig(path string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
 	rules.MigrationRules = nil
-	// Loaded in two steps, or an empty file would fall back to the pod's own cluster.
+	// The file is loaded in two steps, or an empty file would fall back to the pod's own cluster.
 	file, err := rules.Load()
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig (check --kubeconfig and KUBECONFIG): %w", err)

@@ -26,7 +26,7 @@ const (
 	fenceAfter    = 11 * time.Second
 	renewDeadline = 9 * time.Second
 	retryPeriod   = 600 * time.Millisecond
-	// Leaves time for a second try after a call that hangs.
+	// leaseCallTimeout leaves time for a second try after a call that hangs.
 	leaseCallTimeout = 5 * time.Second
 )
 
@@ -37,7 +37,7 @@ var errLeaseLost = errors.New("this replica no longer holds the leader's lease")
 func Lead(ctx context.Context, kube kubernetes.Interface, nodeName, identity string, log *slog.Logger, term func(context.Context) error) error {
 	for ctx.Err() == nil {
 		lock := &timedLock{Interface: &resourcelock.LeaseLock{
-			// Beside the Node's own lease, so that two installations of one node cannot both lead.
+			// The lease is beside the Node's own, so that two installations of one node cannot both lead.
 			LeaseMeta:  metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: fence.LeaseName(nodeName)},
 			Client:     kube.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},

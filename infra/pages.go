@@ -8,7 +8,7 @@ import (
 
 const (
 	pageSize = 100
-	// A million items: past this, the pages are taken never to end.
+	// maxPages allows a million items. A longer list is taken to be endless.
 	maxPages = 10_000
 )
 

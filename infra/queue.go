@@ -18,7 +18,7 @@ const QueueBatch = 10
 
 const (
 	longPoll = 20 * time.Second
-	// Short, so that a hung call to extend visibility leaves time for another.
+	// queueCallTimeout is short, so that a hung call to extend visibility leaves time for another.
 	queueCallTimeout = 5 * time.Second
 )
 
@@ -41,13 +41,13 @@ type Message struct {
 func NewQueue(cfg aws.Config, url string) *Queue {
 	client := sqs.NewFromConfig(cfg, func(o *sqs.Options) {
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-		// One bad digest would fail its nine neighbours too, and TLS already guards the bytes.
+		// One bad digest would fail the whole batch, and TLS already guards the bytes.
 		o.DisableMessageChecksumValidation = true
 	})
 	return &Queue{client: client, url: url, region: cfg.Region}
 }
 
-// Check proves that the queue exists and can be reached.
+// Check confirms that the queue exists and can be reached.
 func (q *Queue) Check(ctx context.Context) error {
 	what := fmt.Sprintf("SQS queue %q", q.url)
 	if parsed, err := url.Parse(q.url); err != nil || parsed.Host == "" || (parsed.Scheme != "https" && parsed.Scheme != "http") {
@@ -82,7 +82,7 @@ func (q *Queue) Receive(ctx context.Context, visibility time.Duration) ([]Messag
 	}
 	messages := make([]Message, len(out.Messages))
 	for i, m := range out.Messages {
-		// The SDK's strings share blocks of memory, so a held receipt would keep its neighbours alive.
+		// The SDK's strings share blocks of memory, so a held receipt would keep the other messages in memory.
 		messages[i] = Message{ID: strings.Clone(aws.ToString(m.MessageId)), Body: aws.ToString(m.Body), Receipt: strings.Clone(aws.ToString(m.ReceiptHandle))}
 	}
 	return messages, nil

@@ -14,7 +14,7 @@ import (
 // It is safe for concurrent use.
 type Secrets struct {
 	client *secretsmanager.Client
-	// One bucket under the lowest of AWS's: the calls are few.
+	// The calls are few, so all share one limiter, which is set below the lowest of AWS's limits.
 	calls *rate.Limiter
 }
 

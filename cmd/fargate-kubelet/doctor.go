@@ -84,7 +84,7 @@ func (o *doctorOptions) completeDoctor() error {
 	if len(validation.IsDNS1123Label(o.account.Namespace))+len(validation.IsDNS1123Subdomain(o.account.Name)) > 0 {
 		return fmt.Errorf("--service-account %q is not NAMESPACE/NAME", o.serviceAccount)
 	}
-	// As it would be in that account's pod.
+	// The namespace defaults to the account's, as it would in that account's pod.
 	if o.namespace == "" {
 		o.namespace = o.account.Namespace
 	}

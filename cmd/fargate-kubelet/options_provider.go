@@ -10,7 +10,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/providerfile"
 )
 
-// The name that virtual-kubelet/aws-fargate gave its Node unless told otherwise.
+// providerNodeName is the name that virtual-kubelet/aws-fargate gave its Node by default.
 const providerNodeName = "virtual-kubelet"
 
 // providerOptions take the command line of virtual-kubelet/aws-fargate.

@@ -96,25 +96,25 @@ func TestChaos(t *testing.T) {
 	}
 	w.AWS.ClearFaults()
 	calmed := time.Now()
-	verdict, settledAt := w.awaitCalm()
+	judgement, settledAt := w.awaitRest()
 
 	for _, name := range slices.Sorted(maps.Keys(w.tally)) {
 		t.Logf("%4d x %s", w.tally[name], name)
 	}
-	t.Logf("seed %d: %d pods, %d versions of them; %s of faults, at rest %s later", seed, verdict.pods, verdict.versions,
+	t.Logf("seed %d: %d pods, %d versions of them; %s of faults, at rest %s later", seed, judgement.pods, judgement.versions,
 		calmed.Sub(began).Round(time.Second), settledAt.Sub(calmed).Round(time.Second))
-	tasks := w.truth(w.watch.History())
+	tasks := w.taskRecords(w.watch.History())
 	for kind, wrapped := range map[string]bool{"wrapped": true, "plain": false} {
-		own := tasks.where(func(t task) bool { return t.wrapped() == wrapped })
-		logged := len(own.where(func(t task) bool { return t.starts > 0 }))
+		own := tasks.where(func(t taskRecord) bool { return t.wrapped() == wrapped })
+		logged := len(own.where(func(t taskRecord) bool { return t.starts > 0 }))
 		t.Logf("%d %s tasks: %d programs logged their start, and %d were stopped before they could", len(own), kind, logged, len(own.mayHaveRun())-logged)
 		if logged == 0 {
 			t.Errorf("no %s program ran", kind)
 		}
 	}
-	report(t, "wrong statuses", verdict.wrong)
-	report(t, "double runs", verdict.doubled)
-	report(t, "leaked tasks", verdict.leaked)
+	report(t, "wrong statuses", judgement.wrong)
+	report(t, "double runs", judgement.doubled)
+	report(t, "leaked tasks", judgement.leaked)
 	w.checkProcesses()
 	if t.Failed() {
 		w.keepEvidence(tasks)
@@ -142,7 +142,7 @@ func startWorld(t *testing.T, seed uint64) *world {
 	binary, launcher := filepath.Join(dir, "fargate-kubelet"), filepath.Join(dir, "fargate-launcher")
 	w.Stack, err = sandbox.Start(t.Context(), sandbox.Options{Dir: dir, Binary: binary, Containers: true, Launcher: launcher, AWS: localaws.Config{
 		Seed: seed,
-		// Slow enough for a fault to land inside each step.
+		// The timings are slow enough for a fault to land inside each step.
 		Latency:  20 * time.Millisecond,
 		Timings:  localaws.Timings{Provision: 700 * time.Millisecond, Pull: 700 * time.Millisecond, Deprovision: 500 * time.Millisecond},
 		Readings: localaws.Readings{RefusalFreesToken: seed&1 != 0, EventBeforeReply: seed&2 != 0},
@@ -162,14 +162,14 @@ func startWorld(t *testing.T, seed uint64) *world {
 	return w
 }
 
-// awaitCalm returns the first verdict that stays at rest for two reconciles, or else the last one.
-func (w *world) awaitCalm() (v *verdict, settledAt time.Time) {
+// awaitRest returns the first judgement that stays at rest for two reconciles, or else the last one.
+func (w *world) awaitRest() (v *judgement, settledAt time.Time) {
 	for limit := time.Now().Add(calmLimit); ; time.Sleep(time.Second) {
 		w.createDue()
-		// Tasks are read last, so that they are never older than what is said of them.
+		// Tasks are read last, so that they are never older than the statuses that describe them.
 		history := w.watch.History()
-		v = judge(history, w.truth(history), w.forced)
-		if v.restless || settledAt.IsZero() {
+		v = judge(history, w.taskRecords(history), w.forced)
+		if v.transient || settledAt.IsZero() {
 			settledAt = time.Now()
 		}
 		if time.Since(settledAt) > 2*reconcileEvery || time.Now().After(limit) {
@@ -191,7 +191,7 @@ func report(t *testing.T, what string, found findings) {
 }
 
 // keepEvidence writes what the judge saw beside the nodes' logs.
-func (w *world) keepEvidence(tasks truth) {
+func (w *world) keepEvidence(tasks taskRecords) {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	for _, v := range w.watch.History() {

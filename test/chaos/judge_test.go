@@ -23,23 +23,23 @@ func (f findings) add(subject, fault string) {
 	}
 }
 
-type verdict struct {
+type judgement struct {
 	wrong, doubled, leaked findings
-	// restless means that some of the findings may yet pass by themselves.
-	restless       bool
+	// transient means that some of the findings may yet pass by themselves.
+	transient      bool
 	pods, versions int
 }
 
-func judge(history podwatch.History, tasks truth, forced map[types.UID]bool) *verdict {
-	v := &verdict{wrong: findings{}, doubled: findings{}, leaked: findings{}, versions: len(history)}
+func judge(history podwatch.History, tasks taskRecords, forced map[types.UID]bool) *judgement {
+	v := &judgement{wrong: findings{}, doubled: findings{}, leaked: findings{}, versions: len(history)}
 	passing := func(into findings, subject, fault string) {
 		into.add(subject, fault)
-		v.restless = v.restless || fault != ""
+		v.transient = v.transient || fault != ""
 	}
-	truths := map[types.UID]truth{}
+	byUID := map[types.UID]taskRecords{}
 	for _, t := range tasks {
 		uid := types.UID(strings.Split(t.Group, "_")[1])
-		truths[uid] = append(truths[uid], t)
+		byUID[uid] = append(byUID[uid], t)
 		if t.starts > 1 {
 			v.doubled.add(path.Base(t.ARN), fmt.Sprintf("started its program %d times", t.starts))
 		}
@@ -47,7 +47,7 @@ func judge(history podwatch.History, tasks truth, forced map[types.UID]bool) *ve
 
 	latest := map[types.UID]podwatch.Version{}
 	for _, now := range history {
-		v.wrong.add(subject(now.Pod), truths[now.UID].contradicts(now, forced[now.UID]))
+		v.wrong.add(subject(now.Pod), byUID[now.UID].contradicts(now, forced[now.UID]))
 		if before, seen := latest[now.UID]; seen {
 			v.wrong.add(subject(now.Pod), wentBack(before.Pod, now.Pod))
 		}
@@ -55,8 +55,8 @@ func judge(history podwatch.History, tasks truth, forced map[types.UID]bool) *ve
 	}
 	v.pods = len(latest)
 
-	byName := map[string]truth{}
-	for uid, own := range truths {
+	byName := map[string]taskRecords{}
+	for uid, own := range byUID {
 		pod, known := latest[uid]
 		for _, t := range own {
 			if t.LastStatus != "STOPPED" && (!known || pod.Gone || terminal(pod.Pod)) {
@@ -78,7 +78,7 @@ func judge(history podwatch.History, tasks truth, forced map[types.UID]bool) *ve
 	arrived := map[string]int{}
 	for _, pod := range latest {
 		if !pod.Gone {
-			passing(v.wrong, subject(pod.Pod), truths[pod.UID].unsettled(pod.Pod))
+			passing(v.wrong, subject(pod.Pod), byUID[pod.UID].unsettled(pod.Pod))
 		}
 		kind, _, _ := strings.Cut(pod.Name, "-")
 		if kind == "once" || (kind == "job" && pod.Status.Phase == corev1.PodSucceeded) || (!pod.Gone && podwatch.Ready(pod.Pod)) {
@@ -107,7 +107,7 @@ func statusOf(pod *corev1.Pod) (status corev1.ContainerStatus) {
 }
 
 // contradicts says what is untrue in one version of a pod. A status may be late, but never early or made up.
-func (own truth) contradicts(v podwatch.Version, forced bool) string {
+func (own taskRecords) contradicts(v podwatch.Version, forced bool) string {
 	status, ran, deleted := statusOf(v.Pod), own.mayHaveRun(), v.DeletionTimestamp != nil
 	if started := own.withContainer(status.ContainerID).program.StartedAt; status.State.Running != nil && (started.IsZero() || started.After(v.SeenAt)) {
 		return "was running before its container started"
@@ -115,7 +115,7 @@ func (own truth) contradicts(v podwatch.Version, forced bool) string {
 	if podwatch.Ready(v.Pod) && status.State.Running == nil {
 		return "was Ready with no running container"
 	}
-	if ip := v.Status.PodIP; ip != "" && !slices.ContainsFunc(own, func(t task) bool { return t.IP == ip }) {
+	if ip := v.Status.PodIP; ip != "" && !slices.ContainsFunc(own, func(t taskRecord) bool { return t.IP == ip }) {
 		return "had the address " + ip + ", which none of its tasks had"
 	}
 	if int(status.RestartCount) > max(len(ran)-1, 0) {
@@ -135,7 +135,7 @@ func (own truth) contradicts(v podwatch.Version, forced bool) string {
 			return "showed the exit code 0 of a program that never started"
 		}
 	}
-	if (terminal(v.Pod) || v.Gone) && !forced && slices.ContainsFunc(own, func(t task) bool { return t.worksAt(v.SeenAt) }) {
+	if (terminal(v.Pod) || v.Gone) && !forced && slices.ContainsFunc(own, func(t taskRecord) bool { return t.worksAt(v.SeenAt) }) {
 		return "had ended or gone while a task of its own was live"
 	}
 	end := status.State.Terminated
@@ -167,7 +167,7 @@ func wentBack(before, now *corev1.Pod) string {
 }
 
 // unsettled says how a pod that still exists differs from its state of rest.
-func (own truth) unsettled(pod *corev1.Pod) string {
+func (own taskRecords) unsettled(pod *corev1.Pod) string {
 	status, ran := statusOf(pod), own.mayHaveRun()
 	switch {
 	case pod.DeletionTimestamp != nil:

@@ -11,10 +11,10 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
-	identity "github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// A count of 0 means something only if the judge can count higher.
+// Faults are planted here to show that the judge finds them, since otherwise a count of 0 would prove nothing.
 func TestJudgeFindsPlantedFaults(t *testing.T) {
 	plainTask := func(uid, id string, from, to int64) localaws.TaskInfo {
 		state := localaws.TaskState{
@@ -23,15 +23,15 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		}
 		return localaws.TaskInfo{TaskState: state, History: []localaws.TaskState{state}, ARN: "task/" + id, Group: "fk1_" + uid + "_1_key"}
 	}
-	plain := func(uid, id string, from, to int64) task {
-		return taskOf(plainTask(uid, id, from, to), nil, time.Time{}, false)
+	plain := func(uid, id string, from, to int64) taskRecord {
+		return recordOf(plainTask(uid, id, from, to), nil, time.Time{}, false)
 	}
 	// The launcher runs for 10 s, and exits with the code.
-	wrapped := func(id string, from int64, code int, released bool, log ...string) task {
+	wrapped := func(id string, from int64, code int, released bool, log ...string) taskRecord {
 		info := plainTask("uid", id, from, from+10)
 		info.Containers[0].ExitCode = &code
-		info.Containers = append(info.Containers, localaws.ContainerState{Name: identity.AgentContainer})
-		return taskOf(info, log, time.Unix(0, 0), released)
+		info.Containers = append(info.Containers, localaws.ContainerState{Name: task.AgentContainer})
+		return recordOf(info, log, time.Unix(0, 0), released)
 	}
 	own, orphan, neverRan := plain("uid", "aaa", 10, 20), plain("gone", "ccc", 10, 20), plain("uid", "bbb", 15, 16)
 	orphan.LastStatus = "RUNNING"
@@ -43,26 +43,26 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 	for name, c := range map[string]struct {
 		code   int32
 		seenAt int64
-		tasks  truth
+		tasks  taskRecords
 		want   [3]int // wrong, doubled, leaked
 	}{
-		"nothing":         {3, 50, truth{own}, [3]int{}},
-		"wrong exit code": {4, 50, truth{own}, [3]int{1, 0, 0}},
-		"ended too soon":  {3, 15, truth{own}, [3]int{1, 0, 0}},
-		"ran twice":       {3, 50, truth{own, plain("uid", "bbb", 30, 40)}, [3]int{1, 1, 0}},
-		"two live tasks":  {3, 50, truth{own, neverRan}, [3]int{0, 1, 0}},
-		"orphan":          {3, 50, truth{own, orphan}, [3]int{0, 0, 1}},
+		"nothing":         {3, 50, taskRecords{own}, [3]int{}},
+		"wrong exit code": {4, 50, taskRecords{own}, [3]int{1, 0, 0}},
+		"ended too soon":  {3, 15, taskRecords{own}, [3]int{1, 0, 0}},
+		"ran twice":       {3, 50, taskRecords{own, plain("uid", "bbb", 30, 40)}, [3]int{1, 1, 0}},
+		"two live tasks":  {3, 50, taskRecords{own, neverRan}, [3]int{0, 1, 0}},
+		"orphan":          {3, 50, taskRecords{own, orphan}, [3]int{0, 0, 1}},
 
-		"wrapped, nothing":                        {3, 50, truth{ownWrapped}, [3]int{}},
-		"wrapped, an earlier task never released": {3, 50, truth{wrapped("bbb", 0, 143, false), ownWrapped}, [3]int{}},
-		"wrapped, stopped in its first instant":   {143, 50, truth{wrapped("aaa", 10, 143, true)}, [3]int{}},
-		"wrapped, the launcher's code":            {1, 50, truth{wrapped("aaa", 10, 1, true, "start 1500", "end 3")}, [3]int{1, 0, 0}},
-		"wrapped, an exit with no release":        {143, 50, truth{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
-		"wrapped, a success with no start":        {0, 50, truth{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
-		"wrapped, ran twice in one task":          {3, 50, truth{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{0, 1, 0}},
-		"wrapped, ran before its release":         {3, 50, truth{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
-		"wrapped, released twice":                 {3, 50, truth{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
-		"wrapped, its agent left running":         {3, 50, truth{agentLeft}, [3]int{0, 0, 1}},
+		"wrapped, nothing":                        {3, 50, taskRecords{ownWrapped}, [3]int{}},
+		"wrapped, an earlier task never released": {3, 50, taskRecords{wrapped("bbb", 0, 143, false), ownWrapped}, [3]int{}},
+		"wrapped, stopped in its first instant":   {143, 50, taskRecords{wrapped("aaa", 10, 143, true)}, [3]int{}},
+		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3")}, [3]int{1, 0, 0}},
+		"wrapped, an exit with no release":        {143, 50, taskRecords{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
+		"wrapped, a success with no start":        {0, 50, taskRecords{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
+		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{0, 1, 0}},
+		"wrapped, ran before its release":         {3, 50, taskRecords{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
+		"wrapped, released twice":                 {3, 50, taskRecords{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
+		"wrapped, its agent left running":         {3, 50, taskRecords{agentLeft}, [3]int{0, 0, 1}},
 	} {
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "once-0", UID: "uid"},
@@ -83,7 +83,7 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		ContainerID: "ecs://aaa/main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 	}}}}
 	for seenAt, want := range map[int64]string{12: "was running before its container started", 16: ""} {
-		if got := (truth{ownWrapped}).contradicts(podwatch.Version{Pod: running, SeenAt: time.Unix(seenAt, 0)}, false); got != want {
+		if got := (taskRecords{ownWrapped}).contradicts(podwatch.Version{Pod: running, SeenAt: time.Unix(seenAt, 0)}, false); got != want {
 			t.Errorf("a launcher from 10 s and its program from 15 s, running at %d s: got %q, want %q", seenAt, got, want)
 		}
 	}

@@ -22,7 +22,7 @@ type step struct {
 }
 
 // A fault comes once in each period, and lasts from a third of longest to all of it.
-// begin returns what ends it, or nil if there was nothing to strike.
+// begin starts the fault and returns a function that ends it, or nil if the fault had no target.
 type fault struct {
 	name            string
 	period, longest time.Duration
@@ -83,7 +83,7 @@ func (w *world) plan(random *rand.Rand, length time.Duration) (steps []step) {
 			}})
 		}
 	}
-	// A restarted leader takes its own lease back, so only a long absence tries the standby.
+	// A restarted leader takes its own lease back, so only a long absence makes the standby take over.
 	var revive func()
 	at := length/4 + upTo(length/4)
 	steps = append(steps, step{at, func() {
@@ -138,7 +138,7 @@ func (w *world) stopAPIServer(int) (end func()) {
 	return func() {
 		began := time.Now()
 		must(w.t, w.Plane.StartAPIServer(w.t.Context()))
-		// The plan waits, or all that fell due meanwhile would strike at once.
+		// The plan is delayed, or all the faults that fell due meanwhile would begin at once.
 		w.apiDown, w.delay = false, w.delay+time.Since(began)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// 200 pods, before any is replaced.
+// These come to 200 pods, before any is replaced.
 const (
 	deployments, deploymentSize   = 7, 10
 	statefulSets, statefulSetSize = 2, 5

@@ -23,13 +23,13 @@ type tree struct{ source, bin string }
 
 // A list is one kind of thing that users depend on.
 type list struct {
-	// offers is what a user may use. None may go.
+	// offers is what a user may use. A later version must keep each.
 	offers []string
-	// demands is what a user must give. None may come.
+	// demands is what a user must give. A later version must add none.
 	demands []demand
 }
 
-// A demand binds everyone, or only the users of the offer that it lies within.
+// A demand is a required input. It applies to everyone, or only to the users of the offer that contains it.
 type demand struct{ what, within string }
 
 func (l *list) offer(words ...string) { l.offers = append(l.offers, strings.Join(words, " ")) }

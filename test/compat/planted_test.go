@@ -51,7 +51,7 @@ var plants = []plant{
 		"variable \"extra\" {\n  type = map(object({\n    port = number\n  }))\n  default = {}\n}\nvariable \"vpc_id\" {", ""},
 }
 
-// A comparison that finds nothing means something only if it can find something.
+// Breaking changes are planted here to show that the comparison finds them.
 func TestPlantedBreaksAreFound(t *testing.T) {
 	first, changed := releases(t)[0], tree{source: t.TempDir()}
 	must(t, os.CopyFS(changed.source, os.DirFS(first.Source)))

@@ -36,9 +36,9 @@ spec:
 `))
 	probed, once, steady := e.waitPod("probed", ready), e.waitPod("once", ready), e.waitPods("app=steady", 3, ready)
 
-	stranger, err := channel.NewNodeKey(make([]byte, 32))
+	otherKey, err := channel.NewNodeKey(make([]byte, 32))
 	must(t, err)
-	_, _, err = stranger.Dial(t.Context(), net.JoinHostPort(probed.Status.PodIP, strconv.Itoa(channel.DefaultPort)), "any")
+	_, _, err = otherKey.Dial(t.Context(), net.JoinHostPort(probed.Status.PodIP, strconv.Itoa(channel.DefaultPort)), "any")
 	if err == nil || !strings.Contains(err.Error(), "bad certificate") {
 		t.Errorf("a caller with another key got %v, want a refusal of its certificate", err)
 	}
@@ -84,7 +84,7 @@ func TestUnreachableLauncherIsReplacedWithoutADoubleRun(t *testing.T) {
 		t.Errorf("the message does not name the port: %s", message)
 	}
 
-	// No later task starts while the short timeout holds, so none has to beat it.
+	// No later task is launched while the short timeout is set, so a slow machine cannot miss it.
 	release = e.AWS.HoldPending(nil)
 	e.restartNode(deadPort, "--start-timeout=1s")
 	e.waitTaskByARN(e.tasks(pod)[0].ARN, "STOPPED")

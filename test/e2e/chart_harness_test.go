@@ -28,7 +28,7 @@ const (
 	fullValues = "--values=" + chartDir + "/ci/full-values.yaml"
 )
 
-// Helm is installed before TestMain leaves the internet behind.
+// Helm is installed before TestMain enters a network namespace that has no internet.
 var helmPaths, errHelm = devtools.Install(context.Background(), "helm")
 
 func helmCommand(t *testing.T, args ...string) *exec.Cmd {

@@ -100,7 +100,7 @@ func TestChartSetsGoMemoryLimitBelowTheContainers(t *testing.T) {
 }
 
 func TestChartWithEverythingOn(t *testing.T) {
-	// Its hosts and CRDs would disturb other tests.
+	// The control plane is private, because this test's Nodes and CRDs would disturb other tests.
 	in := start(t, options{privatePlane: true, noNode: true}).prepareInstallation()
 	for _, kind := range []string{"ServiceMonitor", "PrometheusRule"} {
 		in.apply(fmt.Sprintf(`

@@ -40,7 +40,7 @@ func TestUnusedDefinitionsAreCleanedUp(t *testing.T) {
 	expect(t, "family", again.Family, finished.Family)
 	expect(t, "RunTask calls", e.AWS.Calls("RunTask"), 3)
 
-	// After a restart, only the live task speaks for its definition.
+	// After a restart, only the live task shows that its definition is in use.
 	e.node.Kill()
 	duplicate, leftover := e.registerCopy(live, live.Family), e.registerCopy(live, live.Family)
 	foreign := e.registerCopy(live, "fk-00000000-other")
@@ -81,7 +81,7 @@ spec:
 	if e.AWS.Calls("DeregisterTaskDefinition") >= unused {
 		t.Fatal("the launches waited for the whole clean-up")
 	}
-	// Once a few registrations have dipped into the bucket, none is spare until they end.
+	// Once a few registrations have taken tokens, the clean-up gets none until the registrations end.
 	registrations := -1 - unused
 	for _, request := range requests {
 		switch request.Operation {

@@ -135,7 +135,7 @@ spec:
 	successor := e.waitPod("db-0", func(p *corev1.Pod) bool {
 		return p.UID != old.UID && waitingFor("ContainerCreating")(p) && strings.Contains(p.Status.ContainerStatuses[0].State.Waiting.Message, "earlier pod")
 	})
-	e.eventually("the old task to be told to stop", func() bool { return e.task(old).DesiredStatus == "STOPPED" })
+	e.eventually("the stop of the old task", func() bool { return e.task(old).DesiredStatus == "STOPPED" })
 	e.exit(old, "main", 0)
 	e.waitPod("db-0", ready)
 	expectInSequence(t, e.task(old), e.task(successor))

@@ -32,7 +32,7 @@ func TestBrokenEventPathIsNoticedAndCovered(t *testing.T) {
 		"SQS down":       func(c *localaws.Cloud) func() { return c.Outage(localaws.SQS, localaws.Unavailable) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			// With an hour between reconciles, only hurried ones can move a pod.
+			// With an hour between reconciles, only the extra ones of a broken event path can change a pod.
 			e := start(t, options{flags: []string{eventsOnly}})
 			e.waitMetric(1, "reconcile_duration_seconds_count")
 			e.waitEventPath(corev1.ConditionFalse)
@@ -50,7 +50,7 @@ func TestBrokenEventPathIsNoticedAndCovered(t *testing.T) {
 			e.waitPod("heard", ready)
 			e.waitEventPath(corev1.ConditionFalse)
 
-			// A task that sleeps through two hurried reconciles, had they gone on.
+			// This task sleeps for as long as two extra reconciles would take, if they had not stopped.
 			lists := e.AWS.Calls("ListTasks")
 			e.run("timer", corev1.RestartPolicyNever, "sleep 7")
 			e.waitPod("timer", ended)

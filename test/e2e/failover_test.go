@@ -128,7 +128,7 @@ func TestPausedLeaderDoesNothingMore(t *testing.T) {
 	successor := e.startNode()
 	e.waitDrained()
 
-	// On waking it finds an event, a deletion, a new pod and an overdue reconcile.
+	// When the old leader resumes, it finds an event, a deletion, a new pod and an overdue reconcile.
 	old.Pause()
 	defer old.Resume()
 	e.exit(ends, "main", 3)
@@ -179,7 +179,7 @@ spec:
 		expect(t, "status across a restart", v.Status, before[v.UID].Status)
 	}
 
-	// A long absence, with what the node lifecycle controller does about it.
+	// This imitates a long absence, and what the node lifecycle controller does about it.
 	e.node.Kill()
 	for _, pod := range before {
 		_, err := e.pods().Patch(t.Context(), pod.Name, types.StrategicMergePatchType,

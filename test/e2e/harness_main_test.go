@@ -63,7 +63,7 @@ func binary(t testing.TB, name string) string {
 		args := []string{"build", "-buildvcs=false", "-o", path}
 		static := name == "fargate-launcher"
 		if static {
-			// As a release does, so that dependencies are compiled once.
+			// The flag is that of a release, so that dependencies are compiled once.
 			args = append(args, "-trimpath")
 		} else if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			args = append(args, "-race")

@@ -98,7 +98,7 @@ func (e *env) kubectl(args ...string) string {
 }
 
 func (e *env) tryKubectl(stdin string, args ...string) (string, error) {
-	// Not the test's context, which has ended by the time of the clean-up.
+	// This does not use the test's context, which has ended by the time of the clean-up.
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	cmd := e.Plane.Kubectl(ctx, append([]string{"--namespace", e.namespace}, args...)...)

@@ -130,9 +130,9 @@ func TestTheOldProvidersTasksAreAdopted(t *testing.T) {
 	finished := e.launchAsOldProvider(e.inheritPod("finished", corev1.RestartPolicyNever, oldProviderThrottled))
 	must(t, e.AWS.ExitContainer(finished, "main", 0))
 	e.waitTaskByARN(finished, "STOPPED")
-	stranger := e.pod("failed")
-	stranger.Name, stranger.UID = "elsewhere", "11111111-2222-3333-4444-555555555555"
-	elsewhere := e.launchAsOldProvider(stranger)
+	foreign := e.pod("failed")
+	foreign.Name, foreign.UID = "elsewhere", "11111111-2222-3333-4444-555555555555"
+	elsewhere := e.launchAsOldProvider(foreign)
 
 	e.restartNode()
 	for name, arn := range map[string]string{"failed": failed, "running": running, "deleted": deleted} {

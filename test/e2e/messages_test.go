@@ -40,7 +40,7 @@ func TestATerminationMessageOutlivesTheNode(t *testing.T) {
 		return cmp.Or(pod.Status.ContainerStatuses[0].State.Terminated, pod.Status.ContainerStatuses[0].LastTerminationState.Terminated)
 	}
 	for name, want := range map[string]string{"result": "answer", "crash": "why"} {
-		// Whoever reads a message reads it once, so the first status with the exit must have it.
+		// A controller reads a termination message only once, so the first status with the exit must have it.
 		seen := e.waitSeen(name, func(pod *corev1.Pod) bool { return exitOf(pod) != nil })
 		expect(t, "the message of "+name, exitOf(seen.Pod).Message, want)
 		e.eventually("the first task of "+name+" to stop", func() bool { return e.tasks(seen.Pod)[0].LastStatus == "STOPPED" })
@@ -49,7 +49,7 @@ func TestATerminationMessageOutlivesTheNode(t *testing.T) {
 			stopped[c.Name] = c
 		}
 		if stay := stopped[task.AgentContainer].StoppedAt.Sub(stopped["main"].StoppedAt); stay.Minutes() > 0.95 {
-			t.Errorf("the agent of %s was never told that it may go: it stayed %s", name, stay)
+			t.Errorf("the agent of %s was never allowed to exit: it stayed %s", name, stay)
 		}
 	}
 	expect(t, "end", outcome(e.waitPod("result", ended)), "Succeeded Completed 0")

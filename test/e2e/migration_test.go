@@ -104,7 +104,7 @@ func TestMovingRestartsNoPod(t *testing.T) {
 	e.kubectl("delete", "pod", "bare")
 	e.waitTaskByARN(tasks["bare"].ARN, "STOPPED")
 
-	// No reconcile is due, so only the old task's events can tell of this.
+	// No reconcile is due, so the node can learn of this only from the old task's events.
 	must(t, e.AWS.StopTask(tasks[web[0].Name].ARN, "by hand"))
 	restarted := e.waitPod(web[0].Name, func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount == 1 && s.State.Running != nil })

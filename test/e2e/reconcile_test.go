@@ -35,7 +35,7 @@ func TestReconcileRepairsWhatEventsMissed(t *testing.T) {
 		must(t, err)
 		return *out.Tasks[0].TaskArn
 	}
-	stranger, orphan := launch(own.StartedBy+"0"), launch(own.StartedBy)
+	foreign, orphan := launch(own.StartedBy+"0"), launch(own.StartedBy)
 	wanted := func(arn string) string {
 		info, _ := e.AWS.Task(arn)
 		return info.DesiredStatus
@@ -47,7 +47,7 @@ func TestReconcileRepairsWhatEventsMissed(t *testing.T) {
 	e.waitTask(atStart, "STOPPED")
 	e.restartNode(eventsOnly)
 	expect(t, "at start", outcome(e.waitPod("at-start", ended)), "Succeeded Completed 0")
-	expect(t, "another cluster's task", wanted(stranger), "RUNNING")
+	expect(t, "another cluster's task", wanted(foreign), "RUNNING")
 	expect(t, "tasks", len(e.AWS.Tasks()), 4)
 }
 

@@ -15,7 +15,7 @@ const providerTaint = "virtual-kubelet.io/provider=aws:NoSchedule"
 
 func (e *env) taints() (all []string) {
 	for _, taint := range e.nodeObject().Spec.Taints {
-		// Those of the node controller come and go.
+		// The node controller's taints come and go.
 		if !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
 			all = append(all, taint.ToString())
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 )
 
-// These are built before TestMain, as there is no internet inside the namespaces.
+// The releases are built before TestMain, as there is no internet inside the namespaces.
 var releases, releasesErr = devtools.Releases(context.Background())
 
 // A build is a node and the image of the launcher that it is given.

@@ -67,7 +67,7 @@ func TestStoppedFromOutside(t *testing.T) {
 	pod := e.waitPod("never", ended)
 	expect(t, "a run-once pod that was cut short", pod.Status.Phase, corev1.PodFailed)
 	expect(t, "DisruptionTarget", conditionOf(pod, corev1.DisruptionTarget), "")
-	expect(t, "the reason is told", strings.Contains(pod.Status.Message, "stopped in the console"), true)
+	expect(t, "the status gives the reason", strings.Contains(pod.Status.Message, "stopped in the console"), true)
 	e.task(pod)
 	e.expectNoRefusedWrite()
 }
@@ -106,7 +106,7 @@ func TestCrashesBackOff(t *testing.T) {
 	expect(t, "phase in back-off", looping.Status.Phase, corev1.PodRunning)
 	expect(t, "restarts in back-off", status.RestartCount, 1)
 	expect(t, "last state in back-off", lastStateOf(status), "Error 3")
-	expect(t, "the delay is told", strings.Contains(status.State.Waiting.Message, "back-off 10s"), true)
+	expect(t, "the status gives the delay", strings.Contains(status.State.Waiting.Message, "back-off 10s"), true)
 	e.waitEvent(always, "BackOff")
 	e.expectNoRefusedWrite()
 	e.restartNode()
@@ -203,8 +203,8 @@ func TestSameNameNewPod(t *testing.T) {
 	e.kubectl("delete", "pod", "twin", "--force", "--grace-period=0")
 	e.apply(manifest)
 	pod := e.waitPod("twin", func(p *corev1.Pod) bool { return p.UID != old.UID && len(p.Status.ContainerStatuses) > 0 })
-	e.eventually("the old task to be told to stop", func() bool { return e.task(old).DesiredStatus == "STOPPED" })
-	// The next process has only ECS to tell it of the old pod.
+	e.eventually("the stop of the old task", func() bool { return e.task(old).DesiredStatus == "STOPPED" })
+	// The next process can learn of the old pod only from ECS.
 	e.restartNode()
 	e.waitReconcile()
 	expect(t, "tasks while the old one stops", len(e.tasks(pod)), 0)

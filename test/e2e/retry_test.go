@@ -121,7 +121,7 @@ func TestEveryFailureToProvisionIsRetried(t *testing.T) {
 	e.expectNoRefusedWrite()
 }
 
-// No task starts while the short timeout holds, so none has to beat it.
+// No task starts while the short timeout is set, so a slow machine cannot miss it.
 func TestATaskThatHangsIsReplaced(t *testing.T) {
 	e := start(t, options{noNode: true, flags: []string{restartAtOnce}})
 	release := e.AWS.HoldPending(nil)

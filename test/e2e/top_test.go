@@ -16,7 +16,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 )
 
-// metrics-server is installed before TestMain leaves the internet behind.
+// metrics-server is installed before TestMain enters a network namespace that has no internet.
 var metricsServerPaths, errMetricsServer = devtools.Install(context.Background(), "metrics-server")
 
 // The API server has no certificate for aggregation, so its calls to metrics-server are anonymous.

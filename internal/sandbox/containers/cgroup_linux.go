@@ -71,7 +71,7 @@ func (c *cgroups) usable() bool {
 	return counted
 }
 
-// removeAbandoned removes what a killed sandbox left. A cgroup in use is locked, or too new to be yet.
+// removeAbandoned removes what a killed sandbox left. A cgroup in use is locked, or is too new to be locked yet.
 func (c *cgroups) removeAbandoned(madeBefore time.Time) {
 	entries, _ := os.ReadDir(c.parent)
 	for _, entry := range entries {

@@ -15,8 +15,9 @@ import (
 // startWithCgroups makes its cgroups below one of the test's own, and fails if any is left.
 func startWithCgroups(t *testing.T) *fixture {
 	f := start(t)
+	// In CI, start has already failed if containers cannot run. A cgroup cannot be installed, so its lack skips there too.
 	if f.engine.cgroups == nil {
-		t.Skip("no memory cgroup can be made here")
+		t.Skip("this machine does not let this process make a memory cgroup")
 	}
 	own, err := f.engine.cgroups.create(1 << 30)
 	f.must(err)

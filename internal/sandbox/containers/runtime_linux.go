@@ -57,7 +57,7 @@ type host struct {
 	volumes map[string]string
 	// pause owns the PID namespace under pidMode task.
 	pause *exec.Cmd
-	// stopping is set once any container has been told to stop.
+	// stopping is set once any container has been asked to stop.
 	stopping atomic.Bool
 
 	mu         sync.Mutex

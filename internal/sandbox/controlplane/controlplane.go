@@ -190,7 +190,7 @@ func (c *ControlPlane) kill(name string) {
 	}
 }
 
-// Err describes the processes that have ended without being told to.
+// Err describes the processes that have ended without being stopped.
 func (c *ControlPlane) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

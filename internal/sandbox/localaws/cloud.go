@@ -1,6 +1,6 @@
 // Package localaws is a local stand-in for ECS on Fargate, EventBridge delivery, SQS, and parts of
 // CloudWatch Logs, Secrets Manager, ECR, STS and Service Quotas. It speaks their wire protocols on
-// one HTTP endpoint, and can be told to misbehave in the ways that AWS does.
+// one HTTP endpoint, and can be made to misbehave in the ways that AWS does.
 //
 // It is written from AWS's documents and shares no code with the node. It checks neither
 // signatures nor IAM policies.

@@ -13,7 +13,7 @@ const (
 	oomReason          = "OutOfMemoryError: Container killed due to memory usage"
 )
 
-// supervise starts and stops a task's containers, and returns when it is meant to stop and none runs.
+// supervise starts and stops a task's containers, and returns when its desired status is STOPPED and none runs.
 // The last exit is left for DEPROVISIONING to publish, as on Fargate.
 func (c *Cloud) supervise(t *task, host TaskHost, fault StartFault) {
 	for {
@@ -129,7 +129,7 @@ func (c *Cloud) startContainer(t *task, i int, host TaskHost, fault StartFault) 
 			c.unlocked(func() { sleep(c.ctx, notice) })
 		}
 		container.exit = &exit
-		nudge(t.wake)
+		notify(t.wake)
 	})
 }
 

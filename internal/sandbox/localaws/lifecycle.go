@@ -24,7 +24,7 @@ func (c *Cloud) unlocked(do func()) {
 	do()
 }
 
-// await waits for a nudge, the deadline if it is not zero, or also to close.
+// await waits for a notification, the deadline if it is not zero, or also to close.
 func (c *Cloud) await(t *task, deadline time.Time, also <-chan struct{}) {
 	var due <-chan time.Time
 	if !deadline.IsZero() {
@@ -49,7 +49,7 @@ func (c *Cloud) await(t *task, deadline time.Time, also <-chan struct{}) {
 	}
 }
 
-// step lets d pass, and reports whether the task is still meant to run.
+// step lets d pass, and reports whether the task's desired status is still RUNNING.
 func (c *Cloud) step(t *task, d time.Duration) bool {
 	for end := time.Now().Add(d); t.DesiredStatus == running && time.Now().Before(end); {
 		c.await(t, end, nil)

@@ -102,11 +102,11 @@ type scriptedProcess struct {
 func (p *scriptedProcess) Wait() Exit {
 	return Exit{Code: script.Run(p.argv, p.second, p.term, p.kill)}
 }
-func (p *scriptedProcess) Terminate() { nudge(p.term) }
+func (p *scriptedProcess) Terminate() { notify(p.term) }
 func (p *scriptedProcess) Kill()      { p.killOnce.Do(func() { close(p.kill) }) }
 
-// nudge leaves a value in a channel of capacity one, unless one is waiting there.
-func nudge(ch chan<- struct{}) {
+// notify leaves a value in a channel of capacity one, unless one is waiting there.
+func notify(ch chan<- struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:

@@ -191,13 +191,13 @@ func (t *task) decideStop(code types.TaskStopCode, reason string) bool {
 		return false
 	}
 	t.DesiredStatus, t.StopCode, t.StoppedReason, t.StoppingAt = stopped, string(code), reason, time.Now()
-	nudge(t.wake)
+	notify(t.wake)
 	return true
 }
 
 func (c *Cloud) stopByUser(t *task, reason string) {
 	t.tagsDeleted, t.terminateAt = true, time.Time{}
-	nudge(t.wake)
+	notify(t.wake)
 	if t.decideStop(types.TaskStopCodeUserInitiated, cmp.Or(reason, "Task stopped by user")) {
 		c.commit(t)
 	}

@@ -22,7 +22,7 @@ import (
 
 const (
 	region = "eu-west-1"
-	// moto's account.
+	// This is the account that moto imitates.
 	ecsARN        = "arn:aws:ecs:" + region + ":123456789012:"
 	kubeClusterID = "0123456789ab"
 )

@@ -13,7 +13,7 @@ import (
 const (
 	onDemandQuota = "L-3032A538"
 	spotQuota     = "L-36FBB829"
-	// newAccountVCPUs is where both quotas start.
+	// newAccountVCPUs is a new account's quota, for on-demand and Spot alike.
 	newAccountVCPUs = 6
 )
 

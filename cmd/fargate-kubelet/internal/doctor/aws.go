@@ -39,7 +39,7 @@ type account struct {
 	rule func() (*rule, error)
 }
 
-// attributes are a queue's.
+// attributes are those of an SQS queue.
 type attributes map[string]string
 
 type rule struct {

@@ -42,11 +42,11 @@ type Canary struct {
 func canaryPod(cfg Config) *corev1.Pod {
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	return &corev1.Pod{
-		// Named here, so that it can be deleted even if the reply to its creation is lost.
+		// The pod is named here, so that it can be deleted even if the reply to its creation is lost.
 		ObjectMeta: metav1.ObjectMeta{Name: "fargate-kubelet-canary-" + rand.String(8), Labels: map[string]string{"app.kubernetes.io/name": "fargate-kubelet-canary"}},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
-			// Ends the pod even if the doctor is killed.
+			// The deadline ends the pod even if the doctor is killed.
 			ActiveDeadlineSeconds:         new(int64((cfg.Canary.Timeout + cleanupTimeout).Seconds())),
 			TerminationGracePeriodSeconds: new(int64(2)),
 			AutomountServiceAccountToken:  new(false),
@@ -215,7 +215,7 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 	if err != nil {
 		return unread(levelWarn, "the task, to measure the lag", &callError{"ecs:DescribeTasks", err})
 	}
-	return judgeLag(seen.Sub(toldAt(found[0], state.TaskVersion, exitedAt(pod), seen)))
+	return judgeLag(seen.Sub(reportedAt(found[0], state.TaskVersion, exitedAt(pod), seen)))
 }
 
 func exitedAt(pod *corev1.Pod) time.Time {
@@ -227,10 +227,10 @@ func exitedAt(pod *corev1.Pod) time.Time {
 	return time.Time{}
 }
 
-// toldAt is when ECS made the version that ended the pod, from a read of that version or a later one.
-// ECS may tell of an exit only at stoppingAt, half a minute after executionStoppedAt. It may also tell
-// of it while the task runs on, in a version that has no timestamp of its own.
-func toldAt(read task.Snapshot, version int64, exited, seen time.Time) time.Time {
+// reportedAt is when ECS made the version that ended the pod, from a read of that version or a later one.
+// ECS may report an exit only at stoppingAt, half a minute after executionStoppedAt. It may also report
+// it while the task runs on, in a version that has no timestamp of its own.
+func reportedAt(read task.Snapshot, version int64, exited, seen time.Time) time.Time {
 	if read.Version > version {
 		read.StoppedAt = time.Time{}
 		for _, at := range []*time.Time{&read.ExecutionStoppedAt, &read.StoppingAt} {

@@ -71,13 +71,13 @@ func TestLagIsCountedFromWhenECSTold(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(1000+second, 0) }
 	read := task.Snapshot{Version: 5, StartedAt: at(0), ExecutionStoppedAt: at(8), StoppingAt: at(28), StoppedAt: at(40)}
 	for name, test := range map[string]struct{ version, seen, want int64 }{
-		"the version read ended the pod":        {5, 41, 40},
-		"the task has stopped since":            {4, 29, 28},
-		"the event came after it had stopped":   {4, 60, 28},
-		"the exit was told before the stopping": {3, 9, 8},
-		"the exit was told while the agent ran": {3, 4, 3},
+		"the version read ended the pod":            {5, 41, 40},
+		"the task has stopped since":                {4, 29, 28},
+		"the event came after it had stopped":       {4, 60, 28},
+		"the exit was reported before the stopping": {3, 9, 8},
+		"the exit was reported while the agent ran": {3, 4, 3},
 	} {
-		if got := toldAt(read, test.version, at(3), at(test.seen)); !got.Equal(at(test.want)) {
+		if got := reportedAt(read, test.version, at(3), at(test.seen)); !got.Equal(at(test.want)) {
 			t.Errorf("%s: second %d, want %d", name, got.Unix()-1000, test.want)
 		}
 	}

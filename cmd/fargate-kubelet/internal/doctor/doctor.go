@@ -25,7 +25,7 @@ type Config struct {
 	AWSErr  error
 	Kube    kubernetes.Interface
 	KubeErr error
-	// The CA of the kubeconfig, in one form or the other.
+	// One of these holds the kubeconfig's CA.
 	KubeCAFile string
 	KubeCAData []byte
 

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// What a caller is told by a node that has no certificate to offer.
+	// A call fails with this text when the node has no certificate to offer.
 	noCertificateAlert = "tls: internal error"
 	certificateFix     = "serve a certificate for that address from a CA that the API server trusts: see --certificate-signer and --tls-cert-file"
 )
@@ -47,7 +47,7 @@ func checkKubeletAPI(ctx context.Context, cfg Config) finding {
 	case strings.Contains(err.Error(), noCertificateAlert):
 		return explainNoCertificate(ctx, cfg)
 	case apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "Forbidden (user="):
-		// The refusal is the API server's: the node's own account has no nodes/proxy.
+		// The API server itself refused the call, because the node's own account may not use nodes/proxy.
 		return checkHandshake(ctx, cfg, address, "get nodes/proxy is denied")
 	}
 	return judgeProxyError(address, err)

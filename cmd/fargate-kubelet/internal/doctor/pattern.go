@@ -17,31 +17,31 @@ const (
 	yes
 )
 
-// verdict is a truth value of three, with the cause of any but yes.
-type verdict struct {
+// applicability says whether a pattern or policy applies: yes, no or unknown. The last two come with a cause.
+type applicability struct {
 	answer answer
 	why    string
 }
 
-func cannotTell(format string, args ...any) verdict {
-	return verdict{unknown, fmt.Sprintf(format, args...)}
+func cannotTell(format string, args ...any) applicability {
+	return applicability{unknown, fmt.Sprintf(format, args...)}
 }
 
-func holds(met bool) verdict {
+func holds(met bool) applicability {
 	if met {
-		return verdict{answer: yes}
+		return applicability{answer: yes}
 	}
-	return verdict{}
+	return applicability{}
 }
 
-func (v verdict) and(other verdict) verdict {
+func (v applicability) and(other applicability) applicability {
 	if other.answer < v.answer {
 		return other
 	}
 	return v
 }
 
-func (v verdict) or(other verdict) verdict {
+func (v applicability) or(other applicability) applicability {
 	if other.answer > v.answer || other.answer == v.answer && v.why == "" {
 		return other
 	}
@@ -49,16 +49,16 @@ func (v verdict) or(other verdict) verdict {
 }
 
 // matchPattern evaluates an EventBridge pattern's exact values, prefix, wildcard and $or.
-func matchPattern(pattern string, event map[string]string) verdict {
+func matchPattern(pattern string, event map[string]string) applicability {
 	var fields map[string]any
 	if json.Unmarshal([]byte(pattern), &fields) != nil || len(fields) == 0 {
-		return verdict{no, "it has no event pattern"}
+		return applicability{no, "it has no event pattern"}
 	}
 	return matchFields("", fields, event)
 }
 
-func matchFields(prefix string, fields map[string]any, event map[string]string) verdict {
-	all := verdict{answer: yes}
+func matchFields(prefix string, fields map[string]any, event map[string]string) applicability {
+	all := applicability{answer: yes}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		nested, isNested := fields[key].(map[string]any)
 		choices, _ := fields[key].([]any)
@@ -66,7 +66,7 @@ func matchFields(prefix string, fields map[string]any, event map[string]string) 
 		case isNested:
 			all = all.and(matchFields(prefix+key+".", nested, event))
 		case key == "$or":
-			var some verdict
+			var some applicability
 			for _, choice := range choices {
 				if branch, isBranch := choice.(map[string]any); isBranch {
 					some = some.or(matchFields(prefix, branch, event))
@@ -80,12 +80,12 @@ func matchFields(prefix string, fields map[string]any, event map[string]string) 
 	return all
 }
 
-func matchField(name string, choices []any, event map[string]string) verdict {
+func matchField(name string, choices []any, event map[string]string) applicability {
 	value, known := event[name]
 	if !known {
 		return cannotTell("the field %s", name)
 	}
-	some := verdict{no, fmt.Sprintf("it leaves out %s %q", name, value)}
+	some := applicability{no, fmt.Sprintf("it leaves out %s %q", name, value)}
 	for _, choice := range choices {
 		operators, isOperator := choice.(map[string]any)
 		if !isOperator {
@@ -105,7 +105,7 @@ func matchField(name string, choices []any, event map[string]string) verdict {
 	return some
 }
 
-// Each turns the wildcards of a quoted pattern into those of a regular expression.
+// Each of these turns the wildcards of a quoted pattern into those of a regular expression.
 var (
 	eventWildcards  = strings.NewReplacer(`\\\\`, `\\`, `\\\*`, `\*`, `\*`, `.*`)
 	policyWildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)

@@ -31,15 +31,15 @@ type statement struct {
 }
 
 // allowsSend says whether a queue's policy lets an EventBridge rule send to it.
-func allowsSend(policy, queueARN, ruleARN string) verdict {
+func allowsSend(policy, queueARN, ruleARN string) applicability {
 	if policy == "" {
-		return verdict{no, "it has no policy"}
+		return applicability{no, "it has no policy"}
 	}
 	var document struct{ Statement oneOrMany[statement] }
 	if json.Unmarshal([]byte(policy), &document) != nil {
 		return cannotTell("an unexpected form")
 	}
-	allowed, denied := verdict{no, "no statement allows it"}, verdict{}
+	allowed, denied := applicability{no, "no statement allows it"}, applicability{}
 	for _, s := range document.Statement {
 		if applies := s.applies(queueARN, ruleARN); s.Effect == "Allow" {
 			allowed = allowed.or(applies)
@@ -49,7 +49,7 @@ func allowsSend(policy, queueARN, ruleARN string) verdict {
 	}
 	switch denied.answer {
 	case yes:
-		return verdict{no, "a Deny statement covers it"}
+		return applicability{no, "a Deny statement covers it"}
 	case unknown:
 		return allowed.and(denied)
 	default:
@@ -57,7 +57,7 @@ func allowsSend(policy, queueARN, ruleARN string) verdict {
 	}
 }
 
-func (s statement) applies(queueARN, ruleARN string) verdict {
+func (s statement) applies(queueARN, ruleARN string) applicability {
 	if s.NotPrincipal != nil || s.NotAction != nil || s.NotResource != nil {
 		return cannotTell("NotPrincipal, NotAction or NotResource")
 	}
@@ -91,7 +91,7 @@ func (s statement) coversEventBridge() bool {
 	return slices.Contains(named.AWS, "*") || slices.Contains(named.Service, eventsPrincipal)
 }
 
-func meets(operator string, wanted []any, value string) verdict {
+func meets(operator string, wanted []any, value string) applicability {
 	equal := slices.ContainsFunc(wanted, func(w any) bool { return fmt.Sprint(w) == value })
 	like := slices.ContainsFunc(wanted, func(w any) bool { return glob(fmt.Sprint(w), value, policyWildcards) })
 	switch strings.TrimSuffix(operator, "IfExists") {

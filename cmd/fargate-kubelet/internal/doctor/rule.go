@@ -114,7 +114,7 @@ func judgeRule(r *rule, from origin) finding {
 	if !strings.HasPrefix(r.state, "ENABLED") {
 		return fail("%s is %s", r.name, r.state).fixBy("aws events enable-rule --name %s", r.name)
 	}
-	v := verdict{answer: yes}
+	v := applicability{answer: yes}
 	for _, event := range from.samples() {
 		v = v.and(matchPattern(r.pattern, event))
 	}

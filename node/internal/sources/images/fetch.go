@@ -29,16 +29,16 @@ const (
 	maxIndexDepth = 3
 )
 
-// A verdict is an error in our own words. A registry's words may quote
+// An imageError is an error in our own words. A registry's words may quote
 // credentials or differ between tries, so they are never passed on.
-type verdict string
+type imageError string
 
-func (v verdict) Error() string { return string(v) }
+func (v imageError) Error() string { return string(v) }
 
 const (
-	errDenied    verdict = "the registry denied access"
-	errNotFound  verdict = "the registry has no such image or tag"
-	errPlainHTTP verdict = "the registry does not answer over HTTPS"
+	errDenied    imageError = "the registry denied access"
+	errNotFound  imageError = "the registry has no such image or tag"
+	errPlainHTTP imageError = "the registry does not answer over HTTPS"
 )
 
 func (r *Resolver) fetch(ctx context.Context, image reference.Named, login credential) (task.Image, error) {
@@ -46,12 +46,12 @@ func (r *Resolver) fetch(ctx context.Context, image reference.Named, login crede
 	if err != nil {
 		return task.Image{}, err
 	}
-	// Always explicit, so that this machine's Docker configuration is never read.
+	// The credentials are always explicit, so that this machine's Docker configuration is never read.
 	auth := authn.Anonymous
 	if login != (credential{}) {
 		auth = &authn.Basic{Username: login.Username, Password: login.Password}
 	}
-	// No retries: the caller has a loop of its own.
+	// The library must not retry, because the caller has a loop of its own.
 	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithUserAgent("fargate-kubelet"),
 		remote.WithTransport(guardedTransport{r.transport, plainHTTP}),
 		remote.WithRetryStatusCodes(), remote.WithRetryPredicate(func(error) bool { return false }))
@@ -72,7 +72,7 @@ func readConfig(ctx context.Context, puller *remote.Puller, ref name.Reference, 
 			return nil, err
 		}
 		if manifest.MediaType.IsSchema1() {
-			return nil, verdict("it has a schema 1 manifest: push it again with a current tool")
+			return nil, imageError("it has a schema 1 manifest: push it again with a current tool")
 		}
 		if !manifest.MediaType.IsIndex() {
 			image, err := manifest.Image()
@@ -91,7 +91,7 @@ func readConfig(ctx context.Context, puller *remote.Puller, ref name.Reference, 
 		}
 		ref = ref.Context().Digest(child.Digest.String())
 	}
-	return nil, verdict(fmt.Sprintf("its manifest lists are nested more than %d deep", maxIndexDepth))
+	return nil, imageError(fmt.Sprintf("its manifest lists are nested more than %d deep", maxIndexDepth))
 }
 
 // choose prefers the architecture's baseline, then any variant of it, then an entry that names no platform.
@@ -114,7 +114,7 @@ func choose(entries []v1.Descriptor, arch string) (v1.Descriptor, bool) {
 }
 
 func noPlatform(arch string) error {
-	return verdict("it is not built for linux/" + arch + ", this node's platform")
+	return imageError("it is not built for linux/" + arch + ", this node's platform")
 }
 
 func fromConfig(file *v1.ConfigFile, arch string) (task.Image, error) {
@@ -155,7 +155,7 @@ func explain(err error, host string) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return fmt.Errorf("cannot reach %s: %w", host, errno)
 	}
-	if ours, ok := errors.AsType[verdict](err); ok {
+	if ours, ok := errors.AsType[imageError](err); ok {
 		return ours
 	}
 	if _, ok := errors.AsType[net.Error](err); ok {

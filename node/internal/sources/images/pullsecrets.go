@@ -97,7 +97,7 @@ func (p *PullSecrets) secretFor(namespace, image string, pullSecrets []*corev1.S
 		return "", ""
 	}
 	encoded, _ := json.Marshal(credentials[0])
-	// Secrets outlive upgrades, so this input is kept for good. The outer hash only fixes the length.
+	// Secrets outlive upgrades, so this input must never change. The outer hash only fixes the length.
 	digest := sha256.Sum256(p.cfg.Digest(fmt.Appendf(nil, "pull-secret/v1\x00%s\x00%s", namespace, encoded)))
 	return fmt.Sprintf("%s%s/%x", p.prefix, namespace, digest[:16]), string(encoded)
 }

@@ -28,7 +28,7 @@ const (
 	tagLifetime     = time.Minute
 	digestLifetime  = 12 * time.Hour
 	failureLifetime = 5 * time.Second
-	// An ECR token is given up well before it expires.
+	// An ECR token is replaced well before it expires.
 	loginMargin     = 30 * time.Minute
 	maxCachedImages = 1024
 	maxCachedLogins = 64
@@ -84,7 +84,7 @@ func (r *Resolver) Config(ctx context.Context, image string, pullSecrets []*core
 		return task.Image{}, err
 	}
 	credentials := credentialsFor(named, pullSecrets)
-	// With the credentials in the key, nobody is given what only another's could read.
+	// The credentials are part of the key, so a pod never gets a cached image that only another pod's credentials could read.
 	key := fmt.Sprintf("%s %x", named, sha256.Sum256(fmt.Appendf(nil, "%q", credentials)))
 	found, err := shared(ctx, &r.lookups, key, r.timeout, func(ctx context.Context) (task.Image, error) {
 		return r.cached(ctx, key, named, credentials)
@@ -138,7 +138,7 @@ func (r *Resolver) tryEach(ctx context.Context, image reference.Named, credentia
 	}
 	hint := "check the pod's imagePullSecrets"
 	if region := ecrRegion(image); region != "" && r.cfg.ECR != nil {
-		// Also after a refused pull secret, which ECS does not use for ECR.
+		// The node's own login is tried even after a refused pull secret, because ECS uses no pull secret for ECR.
 		var login credential
 		if login, err = r.ecrLogin(ctx, region); err != nil {
 			return found, err

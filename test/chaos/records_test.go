@@ -13,7 +13,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
-	identity "github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
@@ -23,8 +23,8 @@ const (
 	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22}"; `
 )
 
-// task is what really happened in one task.
-type task struct {
+// taskRecord is what really happened in one task.
+type taskRecord struct {
 	localaws.TaskInfo
 	// program is the pod's own process. Its StartedAt is zero if it cannot have run.
 	program localaws.ContainerState
@@ -32,10 +32,10 @@ type task struct {
 	starts int
 }
 
-// truth is every task that one pod has had, oldest first.
-type truth []task
+// taskRecords is every task that one pod has had, oldest first.
+type taskRecords []taskRecord
 
-func (w *world) truth(history podwatch.History) (all truth) {
+func (w *world) taskRecords(history podwatch.History) (all taskRecords) {
 	released := map[string]bool{}
 	for _, v := range history {
 		stored, _ := podstate.Stored(v.Pod)
@@ -44,15 +44,15 @@ func (w *world) truth(history podwatch.History) (all truth) {
 		}
 	}
 	for _, info := range w.AWS.Tasks() {
-		all = append(all, taskOf(info, w.Logs(info, "main"), w.boot, released[info.ARN]))
+		all = append(all, recordOf(info, w.Logs(info, "main"), w.boot, released[info.ARN]))
 	}
 	return all
 }
 
-// taskOf joins ECS's account to the program's log. A program that is stopped in its first instant
+// recordOf joins ECS's account to the program's log. A program that is stopped in its first instant
 // logs nothing, so one whose launcher the node had released may have run.
-func taskOf(info localaws.TaskInfo, log []string, boot time.Time, released bool) task {
-	t := task{TaskInfo: info, program: info.Container("main")}
+func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released bool) taskRecord {
+	t := taskRecord{TaskInfo: info, program: info.Container("main")}
 	const killed = 137
 	for _, line := range log {
 		var n int
@@ -81,44 +81,44 @@ func bootTime() (time.Time, error) {
 	return now.Add(-uptime - 10*time.Millisecond), err
 }
 
-func (t task) wrapped() bool { return t.Container(identity.AgentContainer).Name != "" }
+func (t taskRecord) wrapped() bool { return t.Container(task.AgentContainer).Name != "" }
 
-func (own truth) where(match func(task) bool) truth {
-	return slices.DeleteFunc(slices.Clone(own), func(t task) bool { return !match(t) })
+func (own taskRecords) where(match func(taskRecord) bool) taskRecords {
+	return slices.DeleteFunc(slices.Clone(own), func(t taskRecord) bool { return !match(t) })
 }
 
 // mayHaveRun holds the tasks that a status may count as runs.
-func (own truth) mayHaveRun() truth {
-	return own.where(func(t task) bool { return !t.program.StartedAt.IsZero() })
+func (own taskRecords) mayHaveRun() taskRecords {
+	return own.where(func(t taskRecord) bool { return !t.program.StartedAt.IsZero() })
 }
 
-// ran holds those that it must count.
-func (own truth) ran() truth {
-	return own.mayHaveRun().where(func(t task) bool { return t.starts > 0 || !t.wrapped() })
+// ran holds the tasks that a status must count as runs.
+func (own taskRecords) ran() taskRecords {
+	return own.mayHaveRun().where(func(t taskRecord) bool { return t.starts > 0 || !t.wrapped() })
 }
 
-func (own truth) withContainer(id string) task {
+func (own taskRecords) withContainer(id string) taskRecord {
 	for _, t := range own {
 		if strings.Contains(id, path.Base(t.ARN)) {
 			return t
 		}
 	}
-	return task{}
+	return taskRecord{}
 }
 
 // liveAt reports whether a task that had been launched could still run a container at that time.
-func (t task) liveAt(at time.Time) bool {
+func (t taskRecord) liveAt(at time.Time) bool {
 	return !slices.ContainsFunc(t.History, func(s localaws.TaskState) bool {
 		return !s.UpdatedAt.After(at) && s.DesiredStatus == "STOPPED" && s.Container("main").LastStatus != "RUNNING"
 	})
 }
 
 // worksAt leaves out the moment for which a wrapped task's agent outlives a finished program.
-func (t task) worksAt(at time.Time) bool {
+func (t taskRecord) worksAt(at time.Time) bool {
 	return t.liveAt(at) && (t.program.ExitCode == nil || t.program.StoppedAt.After(at))
 }
 
-func (own truth) overlap() string {
+func (own taskRecords) overlap() string {
 	for _, first := range own {
 		for _, second := range own {
 			if first.CreatedAt.Before(second.CreatedAt) && first.liveAt(second.CreatedAt) {
