@@ -1,7 +1,7 @@
 image:
   # Required: where you pushed the image.
   repository: ""
-  # Default: the chart's appVersion.
+  # Default: the chart's appVersion. In a checkout set this or digest, since only a release archive's appVersion is a real version.
   tag: ""
   # Wins over the tag.
   digest: ""
@@ -9,7 +9,7 @@ image:
 # Each is {name: SECRET}.
 imagePullSecrets: []
 
-# The Node's name, which the EventBridge rule filters on. One release to a name.
+# The Node's name, which the EventBridge rule filters on. One release to a name. An upgrade cannot change it.
 nodeName: fargate-kubelet
 # Of the node's tasks, not of its replicas: amd64 or arm64.
 arch: amd64
@@ -38,7 +38,7 @@ aws:
 launcher:
   # Gives pods Secrets, volumes, probes and hooks.
   enabled: true
-  # Default: the node's image. ECS pulls it into every task.
+  # Default: the node's image. ECS pulls it into every task, so imagePullSecrets do not apply.
   image: ""
   port: 17250
 
@@ -52,6 +52,7 @@ kubeletApi:
     # Each replica approves its own request. Otherwise something else must, at each start and renewal.
     approve: true
     # A Secret with tls.crt and tls.key, to serve in place of a requested certificate.
+    # It seldom names the pods' addresses, so it suits only callers that do not verify kubelets.
     secretName: ""
 
 # The EKS endpoint, for pods that call the API server: a task cannot reach a ClusterIP.
@@ -59,6 +60,7 @@ taskApiServer: ""
 
 logLevel: info
 # More flags of `fargate-kubelet run`, such as --reconcile-interval=30s.
+# Flags that RBAC, probes or failover depend on are refused. doctor sees extraEnv, but not extraArgs.
 extraArgs: []
 # More variables, as in a container's env.
 extraEnv: []
@@ -85,6 +87,7 @@ resources:
 priorityClassName: system-cluster-critical
 podAnnotations: {}
 podLabels: {}
+# These three apply to the replicas and to the drain Job.
 nodeSelector: {}
 tolerations: []
 # The chart adds "not on a virtual node" to each required term.
@@ -108,5 +111,6 @@ metrics:
     # Where your copy of the runbook is.
     runbookUrl: ""
   dashboard:
+    # Enable it in one release only, since it shows every node.
     enabled: false
     labels: {}
