@@ -108,7 +108,7 @@ func TestEventAndDescribeGiveTheSameSnapshot(t *testing.T) {
 		return read
 	}
 	compare(*launch.Snapshot)
-	compare(describeAt(task.StatusPending))
+	compare(describeAt("PENDING"))
 	release()
 	compare(describeAt(task.StatusRunning))
 	if err := cloud.OOMContainer(launch.ARN, "app"); err != nil {

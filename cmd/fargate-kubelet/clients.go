@@ -26,13 +26,21 @@ func newClients(ctx context.Context, o *options, m *metrics.Set) (*clients, erro
 	if err != nil {
 		return nil, err
 	}
-	kubeConfig, err := infra.KubeConfig(o.kubeconfig)
+	kubeConfig, kube, err := newKubeClient(o.kubeconfig)
 	if err != nil {
 		return nil, err
 	}
+	return &clients{awsConfig, infra.NewECS(awsConfig, o.cluster), infra.NewQueue(awsConfig, o.queueURL), kube, kubeConfig}, nil
+}
+
+func newKubeClient(kubeconfig string) (*rest.Config, kubernetes.Interface, error) {
+	kubeConfig, err := infra.KubeConfig(kubeconfig)
+	if err != nil {
+		return nil, nil, err
+	}
 	kube, err := kubernetes.NewForConfig(kubeConfig)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+		return nil, nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	return &clients{awsConfig, infra.NewECS(awsConfig, o.cluster), infra.NewQueue(awsConfig, o.queueURL), kube, kubeConfig}, nil
+	return kubeConfig, kube, nil
 }

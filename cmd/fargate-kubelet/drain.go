@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/drain"
-	"github.com/fargate-kubelet/fargate-kubelet/infra"
 )
 
 func drainCommand() *cobra.Command {
@@ -34,14 +32,11 @@ func drainCommand() *cobra.Command {
 			if timeout < time.Second {
 				return fmt.Errorf("--timeout is %s: give at least 1s", timeout)
 			}
-			config, err := infra.KubeConfig(kubeconfig)
+			_, kube, err := newKubeClient(kubeconfig)
 			if err != nil {
 				return err
 			}
-			if d.Kube, err = kubernetes.NewForConfig(config); err != nil {
-				return fmt.Errorf("cannot use the kubeconfig: %w", err)
-			}
-			d.Out = cmd.OutOrStdout()
+			d.Kube, d.Out = kube, cmd.OutOrStdout()
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
 			return d.Run(ctx)

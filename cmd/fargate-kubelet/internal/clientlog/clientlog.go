@@ -11,13 +11,16 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/logfilter"
 )
 
 // Route sends client-go's log to out. It drops reports of work that the node itself cancelled,
 // such as the watch of a deleted pod's Secret, or anything at the end of a term of leadership.
 func Route(out io.Writer, level slog.Level) {
 	// At debug level client-go would log whole requests.
-	klog.SetSlogLogger(slog.New(withoutCancelled{slog.NewJSONHandler(out, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)})}))
+	handler := slog.NewJSONHandler(out, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)})
+	klog.SetSlogLogger(slog.New(logfilter.Drop(handler, isCancellation)))
 	// A context that ends with a cause gives errors that do not show the cancellation.
 	for i, handle := range utilruntime.ErrorHandlers {
 		utilruntime.ErrorHandlers[i] = func(ctx context.Context, err error, message string, values ...any) {
@@ -45,26 +48,11 @@ func (w unexpectedWarnings) HandleWarningHeaderWithContext(ctx context.Context, 
 	}
 }
 
-// withoutCancelled drops each record whose error is a cancellation.
-type withoutCancelled struct{ slog.Handler }
-
-func (h withoutCancelled) Handle(ctx context.Context, record slog.Record) error {
-	cancelled := false
+func isCancellation(record slog.Record) (cancelled bool) {
 	record.Attrs(func(attr slog.Attr) bool {
 		err, _ := attr.Value.Any().(error)
 		cancelled = errors.Is(err, context.Canceled)
 		return !cancelled
 	})
-	if cancelled {
-		return nil
-	}
-	return h.Handler.Handle(ctx, record)
-}
-
-func (h withoutCancelled) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return withoutCancelled{h.Handler.WithAttrs(attrs)}
-}
-
-func (h withoutCancelled) WithGroup(name string) slog.Handler {
-	return withoutCancelled{h.Handler.WithGroup(name)}
+	return cancelled
 }

@@ -174,7 +174,7 @@ func progress(pod *corev1.Pod) finding {
 			return warn("waiting: %s: %s", w.Reason, w.Message)
 		}
 	}
-	if state.Task != "" {
+	if state.NamesTask() {
 		return ok("task %s is starting", task.ID(state.Task))
 	}
 	return ok("scheduled, and waiting for node %s to launch it", pod.Spec.NodeName)
@@ -202,7 +202,7 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 	if c.cfg.AWSErr != nil {
 		return notChecked("credentials")
 	}
-	if state.Task == "" {
+	if !state.NamesTask() {
 		return warn("cannot measure the lag: the pod names no task").fixBy("check that --node-name is a fargate-kubelet node")
 	}
 	ecs := infra.NewECS(c.cfg.AWS, c.cfg.Cluster)
