@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	vkapi "github.com/virtual-kubelet/virtual-kubelet/node/api"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
@@ -76,7 +74,7 @@ func routes(cfg Config, pool *agents.Pool) kubeletapi.Routes {
 	}
 	calls := streams.New(cfg.Syncer.Pod, dialer, cfg.ExecOrphanTimeout)
 	return kubeletapi.Routes{
-		Pods: vkapi.HandleRunningPods(func(context.Context) ([]*corev1.Pod, error) { return cfg.Syncer.Pods(), nil }),
+		Pods: kubeletapi.PodsHandler(cfg.Syncer.Pods),
 		Logs: logs.New(logs.Config{
 			Logs: infra.NewLogs(cfg.AWS), Group: cfg.LogGroup, Cluster: cfg.Cluster, Rate: cfg.LogReadRate,
 			Pod: cfg.Syncer.Pod, Report: pool.LastReport, Log: cfg.Log,

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 )
 
 const (
 	certificateCheckEvery = time.Second
-	// A request is normally signed within a second or two.
+	// A certificate request is normally signed within a second or two.
 	firstCertificateWarning = 30 * time.Second
 	certificateWarningGap   = 10 * time.Minute
 )
@@ -30,7 +31,7 @@ func (s *Server) currentCertificate() *tls.Certificate {
 	return nil
 }
 
-// watchCertificate keeps the metric, and logs each new certificate and the lack of one.
+// watchCertificate keeps the expiry metric current, and logs each new certificate and the lack of one.
 func (s *Server) watchCertificate(ctx context.Context) {
 	var last *tls.Certificate
 	warnAt := time.Now().Add(firstCertificateWarning)
@@ -55,21 +56,31 @@ func (s *Server) watchCertificate(ctx context.Context) {
 // certificateFiles follows a pair of files. It keeps the last good pair while they are half written.
 type certificateFiles struct {
 	cfg         Config
+	files       *dynamiccertificates.DynamicCertKeyPairContent
 	certificate atomic.Pointer[tls.Certificate]
 }
 
 func (f *certificateFiles) current() *tls.Certificate { return f.certificate.Load() }
 
+// run waits for a first good pair, which the library needs before it can watch the files.
 func (f *certificateFiles) run(ctx context.Context) {
 	var lastFault string
-	wait.UntilWithContext(ctx, func(context.Context) {
-		certificate, err := tls.LoadX509KeyPair(f.cfg.CertFile, f.cfg.KeyFile)
-		if err == nil {
-			f.certificate.Store(&certificate)
-			lastFault = ""
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var err error
+		if f.files, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving-cert", f.cfg.CertFile, f.cfg.KeyFile); err == nil {
+			f.files.AddListener(f)
+			f.Enqueue()
+			f.files.Run(ctx, 1)
 		} else if err.Error() != lastFault {
 			lastFault = err.Error()
 			f.cfg.Log.Warn("cannot load --tls-cert-file and --tls-key-file", "error", err)
 		}
 	}, certificateCheckEvery)
+}
+
+// Enqueue is how the library announces a new pair.
+func (f *certificateFiles) Enqueue() {
+	if certificate, err := tls.X509KeyPair(f.files.CurrentCertKeyContent()); err == nil {
+		f.certificate.Store(&certificate)
+	}
 }

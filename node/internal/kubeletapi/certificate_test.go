@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,22 +17,9 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// lastLine is a log that keeps only that.
-type lastLine struct{ atomic.Value }
-
-func (l *lastLine) Write(line []byte) (int, error) {
-	l.Store(string(line))
-	return len(line), nil
-}
-
-func (l *lastLine) has(text string) bool {
-	line, _ := l.Load().(string)
-	return strings.Contains(line, text)
-}
-
 func (c cluster) testCertificateFiles(t *testing.T) {
 	var expiry atomic.Int64
-	var log lastLine
+	var log logged
 	ca, cfg, dir := newAuthority(), c.config("files"), t.TempDir()
 	cfg.CertFile, cfg.KeyFile, cfg.ClientCAFile = filepath.Join(dir, "crt"), filepath.Join(dir, "key"), c.CAFile()
 	cfg.ReportExpiry = func(at float64) { expiry.Store(int64(at)) }
@@ -57,7 +43,7 @@ func (c cluster) testCertificateFiles(t *testing.T) {
 
 	cert, key = ca.issue("second")
 	write(cfg.CertFile, cert)
-	eventually(t, "a warning of the half-written pair", func() bool { return log.has("does not match") })
+	eventually(t, "a warning of the half-written pair", func() bool { return libraryErrors.has("does not match") })
 	if !serves("first") {
 		t.Error("a half-written pair displaced the good one")
 	}

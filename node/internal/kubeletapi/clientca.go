@@ -4,108 +4,91 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"math"
 	"os"
 	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
-	certutil "k8s.io/client-go/util/cert"
-
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
+// The API server publishes its client CA under this key of this ConfigMap in kube-system.
 const (
 	clusterCAConfigMap = "extension-apiserver-authentication"
-	clientCAReadEvery  = time.Minute
-	clientCARetryGap   = 2 * time.Second
+	clusterCAKey       = "client-ca-file"
 )
 
-// clientCA holds the authorities whose client certificates name a caller. Until it has
-// any, no certificate does. It is a dynamiccertificates.CAContentProvider.
-type clientCA struct {
-	cfg    Config
-	kube   kubernetes.Interface
-	bundle atomic.Pointer[caBundle]
+// clientCA is the authority that must have signed a caller's certificate. Run keeps it up to date.
+type clientCA interface {
+	dynamiccertificates.CAContentProvider
+	dynamiccertificates.ControllerRunner
 }
 
-type caBundle struct {
-	pem  []byte
-	pool *x509.CertPool
-}
-
-func newClientCA(cfg Config, kube kubernetes.Interface) (*clientCA, error) {
-	ca := &clientCA{cfg: cfg, kube: kube}
+func newClientCA(cfg Config, kube kubernetes.Interface) (clientCA, error) {
 	if cfg.ClientCAFile != "" {
-		if err := ca.load(context.Background()); err != nil {
+		file, err := dynamiccertificates.NewDynamicCAContentFromFile("client-ca", cfg.ClientCAFile)
+		if err != nil {
 			return nil, fmt.Errorf("--client-ca-file %s: %w", cfg.ClientCAFile, err)
 		}
+		return file, nil
 	}
-	return ca, nil
+	published, err := dynamiccertificates.NewDynamicCAFromConfigMapController("client-ca", metav1.NamespaceSystem, clusterCAConfigMap, clusterCAKey, kube)
+	return &clusterCA{clientCA: published, cfg: cfg, kube: kube}, err
 }
 
-func (c *clientCA) run(ctx context.Context) {
-	for retry := clientCARetryGap; ; {
-		gap := clientCAReadEvery
-		if err := c.load(ctx); err != nil && ctx.Err() == nil {
+// clusterCA is the CA that the cluster publishes. A cluster that takes no client certificates
+// publishes none, yet its API server presents one, so there the kubeconfig's CA stands in.
+type clusterCA struct {
+	clientCA
+	cfg  Config
+	kube kubernetes.Interface
+	// fallback is nil unless the ConfigMap was read and has no CA. Neither
+	// an outage nor a missing permission is a reason to trust another.
+	fallback atomic.Pointer[dynamiccertificates.CAContentProvider]
+}
+
+func (c *clusterCA) VerifyOptions() (x509.VerifyOptions, bool) {
+	if fallback := c.fallback.Load(); fallback != nil {
+		return (*fallback).VerifyOptions()
+	}
+	return c.clientCA.VerifyOptions()
+}
+
+// Run polls until the cluster publishes a CA, and then leaves it to the library's watch.
+func (c *clusterCA) Run(ctx context.Context, workers int) {
+	delay := wait.Backoff{Duration: 2 * time.Second, Factor: 2, Cap: time.Minute, Steps: math.MaxInt}.DelayFunc()
+	if delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		published, err := c.check(ctx)
+		if err != nil && ctx.Err() == nil {
 			c.cfg.Log.Warn("cannot read the CA of the kubelet API's callers; check the RBAC, or --client-ca-file", "error", err)
-			gap, retry = retry, min(2*retry, clientCAReadEvery)
 		}
-		if pause.For(ctx, gap) != nil {
-			return
-		}
+		return published, nil
+	}) == nil {
+		c.fallback.Store(nil)
+		c.clientCA.Run(ctx, workers)
 	}
 }
 
-func (c *clientCA) load(ctx context.Context) error {
-	pem, err := c.read(ctx)
-	if err != nil {
-		return err
-	}
-	pool, err := certutil.NewPoolFromBytes(pem)
-	if err == nil {
-		c.bundle.Store(&caBundle{pem, pool})
-	}
-	return err
-}
-
-func (c *clientCA) read(ctx context.Context) ([]byte, error) {
-	if c.cfg.ClientCAFile != "" {
-		return os.ReadFile(c.cfg.ClientCAFile)
-	}
+// check reports whether the cluster publishes a CA, and loads the fallback if it does not.
+func (c *clusterCA) check(ctx context.Context) (published bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	published, err := c.kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, clusterCAConfigMap, metav1.GetOptions{})
-	switch {
-	case err != nil:
-		// Neither an outage nor a missing permission is a reason to trust another CA.
-		return nil, err
-	case published.Data["client-ca-file"] != "":
-		return []byte(published.Data["client-ca-file"]), nil
-	case c.cfg.Kube.CAFile != "":
-		// A cluster that takes no client certificates publishes none, yet its API server presents one.
-		return os.ReadFile(c.cfg.Kube.CAFile)
+	configMap, err := c.kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, clusterCAConfigMap, metav1.GetOptions{})
+	if err != nil || configMap.Data[clusterCAKey] != "" {
+		return err == nil, err
 	}
-	return c.cfg.Kube.CAData, nil
-}
-
-func (c *clientCA) VerifyOptions() (x509.VerifyOptions, bool) {
-	bundle := c.bundle.Load()
-	if bundle == nil {
-		return x509.VerifyOptions{}, false
+	pem := c.cfg.Kube.CAData
+	if c.cfg.Kube.CAFile != "" {
+		if pem, err = os.ReadFile(c.cfg.Kube.CAFile); err != nil {
+			return false, err
+		}
 	}
-	return x509.VerifyOptions{Roots: bundle.pool, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}, true
-}
-
-func (c *clientCA) CurrentCABundleContent() []byte {
-	if bundle := c.bundle.Load(); bundle != nil {
-		return bundle.pem
+	fallback, err := dynamiccertificates.NewStaticCAContent("kubeconfig", pem)
+	if err == nil {
+		c.fallback.Store(&fallback)
 	}
-	return nil
+	return false, err
 }
-
-func (*clientCA) Name() string { return "client-ca" }
-
-// AddListener has nothing to do: the authenticator reads VerifyOptions on each call.
-func (*clientCA) AddListener(dynamiccertificates.Listener) {}

@@ -9,14 +9,18 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -26,6 +30,32 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane/controlplanetest"
 )
+
+// logged is a log that can be searched.
+type logged struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logged) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logged) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), text)
+}
+
+// libraryErrors has what Kubernetes' libraries would add to the node's log.
+var libraryErrors logged
+
+func TestMain(m *testing.M) {
+	utilruntime.ErrorHandlers = []utilruntime.ErrorHandler{func(_ context.Context, err error, _ string, _ ...any) { _, _ = fmt.Fprintln(&libraryErrors, err) }}
+	m.Run()
+}
 
 // The tests share one API server.
 func TestServer(t *testing.T) {
@@ -38,6 +68,8 @@ func TestServer(t *testing.T) {
 		"streams are bounded and end with the term":   c.testStreams,
 		"a refusal's words reach each kind of client": c.testRefusals,
 		"certificate files are read again":            c.testCertificateFiles,
+		"a client CA file is read again":              c.testClientCAFile,
+		"the cluster's client CA is followed":         c.testPublishedCA,
 		"a certificate is requested and renewed":      c.testRequestedCertificate,
 		"a request for another key is never approved": c.testForeignRequest,
 	} {

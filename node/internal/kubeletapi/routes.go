@@ -2,22 +2,21 @@ package kubeletapi
 
 import (
 	"net/http"
-
-	"github.com/gorilla/mux"
+	"path"
+	"strings"
 )
 
-// Routes are the handlers of one term of leadership. One that is nil answers 501.
-// The path's namespace, pod and container are in mux.Vars, as virtual-kubelet's handlers expect.
-// A request's context ends with the term.
+// Routes are the handlers of one term of leadership. Each must be set.
+// A request has the path values namespace, pod and container, and its context ends with the term.
 type Routes struct {
 	Logs, Exec, Attach, PortForward http.Handler
 	StatsSummary, ResourceMetrics   http.Handler
 	Pods                            http.Handler
 }
 
-// route is a path and what its caller must be allowed on the Node.
+// route is a path, and the permission on the Node that its caller needs.
 type route struct {
-	path    string
+	pattern string
 	handler func(*Routes) http.Handler
 	verb    string
 	// Any one of the subresources admits the caller.
@@ -39,22 +38,40 @@ func routeTable() []route {
 		{"/attach/{namespace}/{pod}/{container}", func(r *Routes) http.Handler { return r.Attach }, "create", proxy, true},
 		{"/portForward/{namespace}/{pod}", func(r *Routes) http.Handler { return r.PortForward }, "create", proxy, true},
 		{"/stats/summary", stats, "get", []string{"stats"}, false},
-		{"/stats/summary/", stats, "get", []string{"stats"}, false},
+		{"/stats/summary/{$}", stats, "get", []string{"stats"}, false},
 		{"/metrics/resource", resources, "get", []string{"metrics"}, false},
-		{"/metrics/resource/", resources, "get", []string{"metrics"}, false},
+		{"/metrics/resource/{$}", resources, "get", []string{"metrics"}, false},
 		{"/pods", pods, "get", []string{"pods", "proxy"}, false},
-		{"/pods/", pods, "get", []string{"pods", "proxy"}, false},
+		{"/pods/{$}", pods, "get", []string{"pods", "proxy"}, false},
 	}
 }
 
-func (s *Server) newRouter() *mux.Router {
-	router := mux.NewRouter()
+// newRouter passes each request to serve, with its route.
+func newRouter(serve func(http.ResponseWriter, *http.Request, route)) http.Handler {
+	mux := http.NewServeMux()
 	for _, r := range routeTable() {
-		methods := []string{http.MethodGet}
-		if r.verb == "create" {
-			methods = append(methods, http.MethodPost)
-		}
-		router.Handle(r.path, s.serveRoute(r)).Methods(methods...)
+		// The patterns name no method, since one with GET would match HEAD too.
+		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) {
+			if req.Method == http.MethodGet || req.Method == http.MethodPost && r.verb == "create" {
+				serve(w, req, r)
+			} else {
+				w.WriteHeader(http.StatusMethodNotAllowed)
+			}
+		})
 	}
-	return router
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		// Routes match the decoded path, so that no name can hold an escaped slash.
+		req.URL.RawPath = ""
+		clean := path.Clean("/" + req.URL.Path)
+		if strings.HasSuffix(req.URL.Path, "/") && clean != "/" {
+			clean += "/"
+		}
+		// ServeMux's own redirect, a 307, would have the client send a POST again.
+		if clean != req.URL.Path {
+			req.URL.Path = clean
+			http.Redirect(w, req, req.URL.String(), http.StatusMovedPermanently)
+			return
+		}
+		mux.ServeHTTP(w, req)
+	})
 }

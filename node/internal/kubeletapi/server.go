@@ -12,29 +12,28 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gorilla/mux"
 	"golang.org/x/net/netutil"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/strangers"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
 const (
-	// A command or a log holds about 1 MiB. So many fit beside 5,000 pods in the chart's memory limit.
+	// An open command or log takes about 1 MiB. This many fit beside 5,000 pods in the chart's memory limit.
 	maxStreams     = 512
 	maxConnections = 4096
 	// A command's arguments travel in the URL.
 	maxHeaderBytes = 1 << 20
-	// strangerBudget is what all callers together may have sent before they are authorised.
-	// Parsed as short headers, it takes some twenty times as much memory.
+	// strangerBudget is how many bytes all callers together may send before they are authorised.
+	// If those are many short headers, parsing them takes about twenty times as much memory.
 	strangerBudget = 4 * maxHeaderBytes
 	// headerTimeout bounds the TLS handshake too.
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 90 * time.Second
-	// replyTimeout bounds a whole call that is not a stream.
-	replyTimeout = time.Minute
+	// requestTimeout bounds a whole call that is not a stream.
+	requestTimeout = time.Minute
 	// drainTimeout is how long a stop waits for calls to tell their clients why they end.
 	drainTimeout = 3 * time.Second
 )
@@ -52,19 +51,19 @@ type Config struct {
 	CertFile, KeyFile string
 	Signer            string
 	Approve           bool
-	// ReportExpiry is told when the serving certificate ends, in Unix seconds, or 0 for none.
+	// ReportExpiry receives the serving certificate's expiry in Unix seconds, or 0 while there is none.
 	ReportExpiry func(float64)
 }
 
 // Server outlives terms of leadership, so that a standby has its certificate ready.
 type Server struct {
 	cfg         Config
-	guard       *guard
-	clientCA    *clientCA
+	auth        *auth
+	clientCA    clientCA
 	certificate certificateSource
-	router      *mux.Router
-	streams     chan struct{}
-	term        atomic.Pointer[term]
+	// streams has a slot for each open call on a stream route.
+	streams chan struct{}
+	term    atomic.Pointer[term]
 }
 
 type term struct {
@@ -82,7 +81,7 @@ func New(cfg Config) (*Server, error) {
 	if s.clientCA, err = newClientCA(cfg, kube); err != nil {
 		return nil, err
 	}
-	if s.guard, err = newGuard(cfg, s.clientCA); err != nil {
+	if s.auth, err = newAuth(cfg, s.clientCA); err != nil {
 		return nil, err
 	}
 	if cfg.CertFile != "" {
@@ -90,7 +89,6 @@ func New(cfg Config) (*Server, error) {
 	} else if s.certificate, err = newRequestedCertificate(cfg, kube); err != nil {
 		return nil, err
 	}
-	s.router = s.newRouter()
 	return s, nil
 }
 
@@ -105,11 +103,11 @@ func (s *Server) Lead(ctx context.Context, routes Routes) {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go s.clientCA.run(ctx)
+	go s.clientCA.Run(ctx, 1)
 	go s.certificate.run(ctx)
 	go s.watchCertificate(ctx)
 	server := &http.Server{
-		Handler:           s.guard.authenticate(s.router),
+		Handler:           s.auth.authenticate(newRouter(s.serveRoute)),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ConnContext:                  strangers.ConnContext,
@@ -124,9 +122,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	listener = strangers.Limit(netutil.LimitListener(listener, maxConnections), strangerBudget)
 	err := server.Serve(tls.NewListener(listener, &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		// Upgrades need HTTP/1.1, and with it a bound on connections is one on calls.
+		// Upgrades need HTTP/1.1. It also has one call at a time on a connection, so maxConnections bounds calls.
 		NextProtos: []string{"http/1.1"},
-		// The guard verifies the certificate on each call, against the CA of that moment.
+		// auth verifies the certificate on each call, so that it uses the current CA.
 		ClientAuth: tls.RequestClientCert,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if certificate := s.currentCertificate(); certificate != nil {
@@ -148,7 +146,7 @@ func (s *Server) drain(server *http.Server) {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	_ = server.Shutdown(ctx)
-	// Shutdown does not wait for upgraded connections.
+	// Shutdown does not wait for upgraded connections, so take every stream's slot as it comes free.
 	for range cap(s.streams) {
 		select {
 		case s.streams <- struct{}{}:
@@ -158,42 +156,36 @@ func (s *Server) drain(server *http.Server) {
 	}
 }
 
-func (s *Server) serveRoute(r route) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if !s.guard.authorize(w, req, r) {
+// serveRoute passes an authorised call to the handler of the current term.
+func (s *Server) serveRoute(w http.ResponseWriter, req *http.Request, r route) {
+	if !s.auth.authorize(w, req, r) {
+		return
+	}
+	// Authentication alone does not lift the budget, since any pod's token passes it.
+	strangers.Admit(req.Context())
+	t := s.term.Load()
+	if t == nil {
+		httperror.Write(w, req, http.StatusServiceUnavailable, "this replica is not leading node "+s.cfg.NodeName+": try again, the Node's address follows the leader")
+		return
+	}
+	if r.stream {
+		select {
+		case s.streams <- struct{}{}:
+			defer func() { <-s.streams }()
+		default:
+			httperror.Write(w, req, http.StatusTooManyRequests, fmt.Sprintf("the node serves at most %d streams at once: close some, or try again", cap(s.streams)))
 			return
 		}
-		// Not at authentication, which any pod's token passes.
-		strangers.Admit(req.Context())
-		t := s.term.Load()
-		if t == nil {
-			reply.Refuse(w, req, http.StatusServiceUnavailable, "this replica is not leading node "+s.cfg.NodeName+": try again, the Node's address follows the leader")
-			return
-		}
-		handler := r.handler(&t.routes)
-		if handler == nil {
-			reply.Refuse(w, req, http.StatusNotImplemented, "this node does not serve "+r.path)
-			return
-		}
-		if r.stream {
-			select {
-			case s.streams <- struct{}{}:
-				defer func() { <-s.streams }()
-			default:
-				reply.Refuse(w, req, http.StatusTooManyRequests, fmt.Sprintf("the node serves at most %d streams at once: close some, or try again", cap(s.streams)))
-				return
-			}
-			// Streams bound their own idle time.
-			setDeadline(w, time.Time{})
-		}
-		ctx, cancel := context.WithCancel(req.Context())
-		defer cancel()
-		defer context.AfterFunc(t.ctx, cancel)()
-		handler.ServeHTTP(w, req.WithContext(ctx))
-	})
+		// Streams bound their own idle time.
+		setDeadline(w, time.Time{})
+	}
+	ctx, cancel := context.WithCancel(req.Context())
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	r.handler(&t.routes).ServeHTTP(w, req.WithContext(ctx))
 }
 
-// setDeadline fails only on a connection that has closed.
+// setDeadline ignores errors, which arise only on a connection that has closed.
 func setDeadline(w http.ResponseWriter, deadline time.Time) {
 	controller := http.NewResponseController(w)
 	_ = controller.SetReadDeadline(deadline)

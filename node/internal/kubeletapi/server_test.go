@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -11,7 +12,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gorilla/mux"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -77,24 +77,18 @@ func (c cluster) testEveryRoute(t *testing.T) {
 		"create nodes/proxy":         {c.certified(t, "runner"), "^/(exec|attach|portForward)/", forbidden},
 		"an administrator":           {c.RESTConfig(), ".", 0},
 	} {
-		client, calls := c.caller(caller.credentials), 0
-		// The router, not the table, so that a route added beside the table is tried too.
-		_ = s.router.Walk(func(r *mux.Route, _ *mux.Router, _ []*mux.Route) error {
-			path := strings.NewReplacer("{", "", "}", "").Replace(must(r.GetPathTemplate()))
+		client := c.caller(caller.credentials)
+		for _, r := range routeTable() {
+			path := strings.NewReplacer("{$}", "", "{", "", "}", "").Replace(r.pattern)
 			want, wantHandled := caller.otherwise, int32(0)
 			if regexp.MustCompile(caller.admitted).MatchString(path) {
 				want, wantHandled = http.StatusOK, 1
 			}
-			for _, method := range must(r.GetMethods()) {
-				calls++
+			for _, method := range map[string][]string{"get": {"GET"}, "create": {"GET", "POST"}}[r.verb] {
 				if got, ran := status(t, client, method, url+path), handled.Swap(0); got != want || ran != wantHandled {
 					t.Errorf("%s: %s %s gave %d and ran %d handlers, want %d", name, method, path, got, ran, want)
 				}
 			}
-			return nil
-		})
-		if calls < len(routeTable()) {
-			t.Errorf("%s: %d calls for %d routes", name, calls, len(routeTable()))
 		}
 		if got := status(t, client, "GET", url+"/absent"); (got == unknown) != (caller.otherwise == unknown) {
 			t.Errorf("%s: a path that is not served gave %d", name, got)
@@ -114,8 +108,14 @@ func (c cluster) testPlainHTTP(t *testing.T) {
 func (c cluster) testPowerlessNode(t *testing.T) {
 	cfg := c.config("powerless")
 	cfg.Kube = c.certified(t, "powerless")
-	if s := must(New(cfg)); s.clientCA.load(t.Context()) == nil {
-		t.Error("with the client CA forbidden, another was trusted")
+	var log logged
+	cfg.Log = slog.New(slog.NewTextHandler(&log, nil))
+	withoutCA := "https://" + serve(t, must(New(cfg))) + "/pods"
+	eventually(t, "a warning of the forbidden client CA", func() bool { return log.has("cannot read the CA") })
+	var got int
+	eventually(t, "an answer", func() bool { got = status(t, c.caller(c.RESTConfig()), "GET", withoutCA); return got != 0 })
+	if got != http.StatusUnauthorized {
+		t.Errorf("with the client CA forbidden, another was trusted: got %d", got)
 	}
 	cfg.ClientCAFile = c.CAFile()
 	s := must(New(cfg))

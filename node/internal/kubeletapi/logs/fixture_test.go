@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -27,7 +26,7 @@ type fixture struct {
 	*localaws.Cloud
 	t       testing.TB
 	handler *Handler
-	router  *mux.Router
+	router  *http.ServeMux
 	url     string
 	pod     atomic.Pointer[corev1.Pod]
 }
@@ -38,7 +37,7 @@ func start(t testing.TB, adjust ...func(*Handler)) *fixture {
 	cloud, err := localaws.Start(localaws.Config{NoRateLimits: true})
 	check(t, err)
 	t.Cleanup(cloud.Close)
-	f := &fixture{Cloud: cloud, t: t, router: mux.NewRouter()}
+	f := &fixture{Cloud: cloud, t: t, router: http.NewServeMux()}
 	f.handler = New(Config{
 		Logs: infra.NewLogs(cloud.SDKConfig()), Group: localaws.LogGroup, Cluster: "arn:aws:ecs:r:1:cluster/prod", Rate: 1000,
 		Pod: func(_, _ string) *corev1.Pod { return f.pod.Load() }, Log: slog.New(slog.DiscardHandler),
@@ -67,7 +66,7 @@ func running(since time.Time) corev1.ContainerState {
 	return corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(since)}}
 }
 
-// exited gives a state whose run is taken to end at the time given.
+// exited gives a state whose instance is taken to end at the time given.
 func exited(taskID string, at time.Time) corev1.ContainerState {
 	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ContainerID: "ecs://" + taskID + "/main", FinishedAt: metav1.NewTime(at.Add(-time.Second))}}
 }

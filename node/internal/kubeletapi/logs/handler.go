@@ -5,23 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"time"
 
-	"github.com/virtual-kubelet/virtual-kubelet/node/api"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
 // These bound memory, since each reader holds a page of up to 1 MB. They are
-// apart so that followers, who stay for hours, cannot shut out a plain read.
+// separate so that followers, who stay for hours, cannot shut out a plain read.
 const (
 	maxFollowers = 256
 	maxOneOffs   = 64
@@ -38,7 +36,7 @@ type Config struct {
 	Rate float64
 	// Pod returns the newest version of a pod, or nil.
 	Pod func(namespace, name string) *corev1.Pod
-	// Report, if set, returns the last word from a wrapped pod's agent.
+	// Report, if set, returns the latest report of a wrapped pod's agent.
 	Report func(types.UID) intent.Report
 	Log    *slog.Logger
 }
@@ -94,25 +92,16 @@ func refuse(status int, format string, args ...any) error {
 	return &refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// ServeHTTP takes the namespace, pod and container from mux.Vars.
+// ServeHTTP takes the namespace, pod and container from the path values.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	out := newOutput(w, h.timings.stall)
 	// The server writes the end of the response after this returns.
 	defer out.allowWrite()
-	api.HandleContainerLogs(func(ctx context.Context, namespace, pod, container string, asked api.ContainerLogOpts) (io.ReadCloser, error) {
-		// An error returned here would lose the kubelet's words and status.
-		return out.body(func() {
-			opts, err := optionsOf(asked, req.URL.Query(), time.Now())
-			if err == nil {
-				err = h.serve(ctx, namespace, pod, container, opts, out)
-			}
-			h.conclude(req, out, err)
-		}), nil
-	})(w, req)
+	h.reportFailure(req, out, h.serve(req, out))
 }
 
-// conclude tells the client of a failure, as a status if none has been sent.
-func (h *Handler) conclude(req *http.Request, out *output, err error) {
+// reportFailure tells the client of a failure, as a status if none has been sent.
+func (h *Handler) reportFailure(req *http.Request, out *output, err error) {
 	if err == nil || errors.Is(err, errEnough) {
 		return
 	}
@@ -126,7 +115,7 @@ func (h *Handler) conclude(req *http.Request, out *output, err error) {
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			status = refused.status
 		}
-		reply.Refuse(out.w, req, status, err.Error())
+		httperror.Write(out.w, req, status, err.Error())
 		return
 	}
 	// The API server passes a broken stream on as a finished one, so the text must say it too.
@@ -134,7 +123,11 @@ func (h *Handler) conclude(req *http.Request, out *output, err error) {
 	panic(http.ErrAbortHandler)
 }
 
-func (h *Handler) serve(ctx context.Context, namespace, name, container string, opts options, out *output) error {
+func (h *Handler) serve(req *http.Request, out *output) error {
+	opts, err := parseOptions(req.URL.Query(), time.Now())
+	if err != nil {
+		return refuse(http.StatusBadRequest, "%v", err)
+	}
 	if h.cfg.Group == "" {
 		return refuse(http.StatusBadRequest, "this node keeps no logs: start it with --log-group and --execution-role-arn, then replace the pod")
 	}
@@ -148,29 +141,29 @@ func (h *Handler) serve(ctx context.Context, namespace, name, container string, 
 	default:
 		return refuse(http.StatusTooManyRequests, "this node is already %s its limit of %d logs at once: try again later", doing, cap(slots))
 	}
-	pod, chosen, err := h.find(ctx, namespace, name, container, opts.previous)
+	pod, chosen, err := h.find(req.Context(), req.PathValue("namespace"), req.PathValue("pod"), req.PathValue("container"), opts.previous)
 	if err != nil {
 		return err
 	}
 	out.timestamps, out.room = opts.timestamps, opts.limitBytes
-	return newReader(h, pod, chosen, opts, out).read(ctx)
+	return newReader(h, pod, chosen, opts, out).read(req.Context())
 }
 
-// find looks twice, because a client can hear of a status before the node has the reply to writing it.
-func (h *Handler) find(ctx context.Context, namespace, name, container string, previous bool) (*corev1.Pod, run, error) {
-	look := func() (*corev1.Pod, run, error) {
+// find looks twice, because a client can see a new status before the node's own write of it has returned.
+func (h *Handler) find(ctx context.Context, namespace, name, container string, previous bool) (*corev1.Pod, instance, error) {
+	look := func() (*corev1.Pod, instance, error) {
 		pod := h.cfg.Pod(namespace, name)
 		if pod == nil {
-			return nil, run{}, refuse(http.StatusNotFound, "pod %q does not exist", name)
+			return nil, instance{}, refuse(http.StatusNotFound, "pod %q does not exist", name)
 		}
-		chosen, err := chooseRun(pod, container, previous)
+		chosen, err := chooseInstance(pod, container, previous)
 		return pod, chosen, err
 	}
 	if pod, chosen, err := look(); err == nil {
 		return pod, chosen, nil
 	}
 	if err := pause.For(ctx, h.timings.statusPoll); err != nil {
-		return nil, run{}, err
+		return nil, instance{}, err
 	}
 	return look()
 }

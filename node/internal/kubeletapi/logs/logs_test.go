@@ -87,7 +87,7 @@ func TestRefusals(t *testing.T) {
 	start(t, func(h *Handler) { h.cfg.Group = "typo" }).expectRefusal("", 500, "log group does not exist: check --log-group")
 }
 
-func TestEarlierRuns(t *testing.T) {
+func TestEarlierInstances(t *testing.T) {
 	t.Parallel()
 	f := start(t)
 	f.print(longAgo, "new")
@@ -100,13 +100,13 @@ func TestEarlierRuns(t *testing.T) {
 	f.expect("previous=true", "new\n")
 }
 
-func TestASidecarsRunsShareAStream(t *testing.T) {
+func TestASidecarsInstancesShareAStream(t *testing.T) {
 	t.Parallel()
 	at := func(ms time.Duration) time.Time { return longAgo.Add(ms * time.Millisecond) }
-	told := channel.ContainerReport{Name: "main", Restarts: 2, StartedAt: at(1500), LastExit: &channel.Exit{StartedAt: at(300), FinishedAt: at(500)}}
+	reported := channel.ContainerReport{Name: "main", Restarts: 2, StartedAt: at(1500), LastExit: &channel.Exit{StartedAt: at(300), FinishedAt: at(500)}}
 	f := start(t, func(h *Handler) {
 		h.cfg.Report = func(types.UID) intent.Report {
-			return intent.Report{ARN: "task/t1", Agent: &channel.Report{Containers: []channel.ContainerReport{told}}}
+			return intent.Report{ARN: "task/t1", Agent: &channel.Report{Containers: []channel.ContainerReport{reported}}}
 		}
 	})
 	f.print(at(100), "first")
@@ -117,8 +117,8 @@ func TestASidecarsRunsShareAStream(t *testing.T) {
 	f.expect("previous=true", "second\n")
 	f.expect("previous=true&tailLines=5", "second\n")
 
-	// With no word from the agent, the status's whole seconds part the runs.
-	told.LastExit = nil
+	// With no report from the agent, the status's whole seconds separate the instances.
+	reported.LastExit = nil
 	last := exited("t1", at(1000))
 	last.Terminated.StartedAt.Time = at(300)
 	f.set(corev1.ContainerStatus{ContainerID: "ecs://t1/main#2", State: running(at(1000)), LastTerminationState: last})

@@ -2,8 +2,6 @@ package logs
 
 import (
 	"errors"
-	"io"
-	"iter"
 	"net/http"
 	"time"
 	"unicode/utf8"
@@ -22,9 +20,7 @@ var errEnough = errors.New("enough")
 
 // output turns events into the response.
 type output struct {
-	w http.ResponseWriter
-	// send hands bytes to the body's reader, and reports whether it wants more.
-	send       func([]byte) bool
+	w          http.ResponseWriter
 	stall      time.Duration
 	timestamps bool
 	// room is how many more bytes the client wants.
@@ -72,20 +68,18 @@ func (o *output) finish() error {
 // flush sends what is pending, or at least the status.
 func (o *output) flush() error {
 	o.allowWrite()
-	if !o.begun {
-		// virtual-kubelet would hold a follower's status back until its first line.
-		o.w.Header().Set("Content-Type", "text/plain")
-		o.begun, o.broken = true, http.NewResponseController(o.w).Flush() != nil
+	o.w.Header().Set("Content-Type", "text/plain")
+	o.begun = true
+	_, err := o.w.Write(o.pending)
+	if err == nil {
+		err = http.NewResponseController(o.w).Flush()
 	}
-	if o.broken = o.broken || !o.send(o.pending); o.broken {
-		return io.ErrClosedPipe
-	}
-	o.pending = o.pending[:0]
-	return nil
+	o.pending, o.broken = o.pending[:0], err != nil
+	return err
 }
 
-// allowWrite gives the client its time to take the next bytes. Over HTTP/1.1, which is
-// all that the server speaks, a deadline that passes between writes does no harm.
+// allowWrite sets the deadline for the client to take the next bytes. Over HTTP/1.1, which is all
+// that the server speaks, a deadline that passes between writes does no harm.
 func (o *output) allowWrite() {
 	if !o.broken {
 		// This fails only on a closed connection, as the write will.
@@ -103,37 +97,4 @@ func (o *output) notice(text string) {
 	}
 	o.pending = append(o.pending, text+"\n"...)
 	_ = o.flush()
-}
-
-// body gives what write sends through o. write runs only inside the body's Read and Close,
-// so it may use the response, and a panic in it is the request's own.
-func (o *output) body(write func()) io.ReadCloser {
-	next, stop := iter.Pull(func(yield func([]byte) bool) {
-		o.send = yield
-		write()
-	})
-	return &pulledBody{next: next, stop: stop}
-}
-
-type pulledBody struct {
-	next func() ([]byte, bool)
-	stop func()
-	rest []byte
-}
-
-func (b *pulledBody) Read(p []byte) (int, error) {
-	for len(b.rest) == 0 {
-		var more bool
-		if b.rest, more = b.next(); !more {
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, b.rest)
-	b.rest = b.rest[n:]
-	return n, nil
-}
-
-func (b *pulledBody) Close() error {
-	b.stop()
-	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A lane is a kind of reader. Busy lanes get equal shares of the rate.
+// A lane is the queue of one kind of reader. Busy lanes get equal shares of the rate.
 type lane int
 
 const (

@@ -3,11 +3,13 @@ package logs
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
@@ -22,12 +24,12 @@ const (
 // reader serves one request. It holds one page at a time.
 type reader struct {
 	source
-	pod  *corev1.Pod
-	run  run
-	opts options
-	out  *output
+	pod      *corev1.Pod
+	instance instance
+	opts     options
+	out      *output
 
-	// ended is when the run ended, and never later than when this reader learnt of it.
+	// ended is when the instance ended, and never later than when this reader learnt of it.
 	ended time.Time
 	// lag is the longest that a line of the latest page took to reach CloudWatch Logs.
 	lag      time.Duration
@@ -36,11 +38,11 @@ type reader struct {
 	lines int64
 }
 
-func newReader(h *Handler, pod *corev1.Pod, chosen run, opts options, out *output) *reader {
-	r := &reader{pod: pod, run: chosen, opts: opts, out: out, lastLine: time.Now(), lines: unlimited}
-	r.source = source{Handler: h, names: streamNames(pod, chosen.runID, h.cfg.Cluster)}
+func newReader(h *Handler, pod *corev1.Pod, chosen instance, opts options, out *output) *reader {
+	r := &reader{pod: pod, instance: chosen, opts: opts, out: out, lastLine: time.Now(), lines: unlimited}
+	r.source = source{Handler: h, names: streamNames(pod, chosen.id, h.cfg.Cluster)}
 	r.refresh()
-	r.from, r.until = later(r.run.from, opts.since), r.run.until
+	r.from, r.until = later(r.instance.from, opts.since), r.instance.until
 	switch {
 	case opts.follow:
 		r.lane = laneCatchingUp
@@ -56,19 +58,19 @@ func (r *reader) refresh() {
 	now := time.Now()
 	var status *corev1.ContainerStatus
 	if pod := r.cfg.Pod(r.pod.Namespace, r.pod.Name); pod != nil && pod.UID == r.pod.UID {
-		status = statusOf(pod, r.run.container)
+		status = statusOf(pod, r.instance.id.Container)
 	}
-	if r.run = r.run.updated(status, now); r.cfg.Report != nil {
-		r.run = r.run.sharpened(r.cfg.Report(r.pod.UID))
+	if r.instance = r.instance.updated(status, now); r.cfg.Report != nil {
+		r.instance = r.instance.withExactTimes(r.cfg.Report(r.pod.UID))
 	}
-	if r.ended.IsZero() && !r.run.finished.IsZero() {
-		if r.ended = r.run.finished; r.ended.After(now) {
+	if r.ended.IsZero() && !r.instance.finished.IsZero() {
+		if r.ended = r.instance.finished; r.ended.After(now) {
 			r.ended = now
 		}
 	}
 }
 
-// settled is when an ended run's last lines are taken to have arrived. Nothing in a stream marks its end.
+// settled is when an ended instance's last lines are taken to have arrived. Nothing in a stream marks its end.
 func (r *reader) settled() time.Time {
 	return r.ended.Add(min(max(r.timings.minSettle, 2*r.lag), r.timings.maxSettle))
 }
@@ -82,7 +84,7 @@ func (r *reader) noteLag(p page) {
 	}
 }
 
-// awaitLastLines waits until an ended run has settled, judging the lag by its newest lines.
+// awaitLastLines waits until an ended instance has settled, judging the lag by its newest lines.
 func (r *reader) awaitLastLines(ctx context.Context) error {
 	for time.Since(r.ended) < r.timings.maxSettle {
 		p, err := r.before(ctx, "", fewEvents)
@@ -100,7 +102,7 @@ func (r *reader) awaitLastLines(ctx context.Context) error {
 }
 
 func (r *reader) read(ctx context.Context) error {
-	// A one-off read of a run that has only just ended waits for its last lines too.
+	// A one-off read of an instance that has only just ended waits for its last lines too.
 	toTheEnd := r.opts.follow || !r.ended.IsZero()
 	if r.opts.tail == 0 && (!r.opts.follow || !r.ended.IsZero()) || !r.until.IsZero() && !r.from.Before(r.until) {
 		return r.out.finish()
@@ -109,15 +111,16 @@ func (r *reader) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for poll := r.timings.minPoll; ; {
+	backoff := wait.Backoff{Duration: r.timings.minPoll, Factor: 1.5, Cap: r.timings.maxPoll, Steps: math.MaxInt}
+	for poll := backoff; ; {
 		p, err := r.after(ctx, token)
 		r.refresh()
 		r.noteLag(p)
 		complete := !r.ended.IsZero() && !p.asked.Before(r.settled())
 		if errors.Is(err, infra.ErrNoLogStream) {
-			if complete || r.ended.IsZero() && time.Since(r.run.started) > r.timings.streamGrace {
+			if complete || r.ended.IsZero() && time.Since(r.instance.started) > r.timings.streamGrace {
 				return refuse(http.StatusBadRequest, "container %q in pod %q has no stream %q in the log group %q: it never started, or was launched with another --log-group or none, or the stream was deleted",
-					r.run.container, r.pod.Name, r.names[0], r.cfg.Group)
+					r.instance.id.Container, r.pod.Name, r.names[0], r.cfg.Group)
 			}
 			p.forward, p.end = token, true
 		} else if err != nil {
@@ -127,7 +130,7 @@ func (r *reader) read(ctx context.Context) error {
 			return err
 		}
 		if token = p.forward; len(p.events) > 0 {
-			poll = r.timings.minPoll
+			poll = backoff
 		}
 		switch {
 		case p.end && (complete || !toTheEnd):
@@ -135,15 +138,14 @@ func (r *reader) read(ctx context.Context) error {
 		case time.Since(r.lastLine) > r.timings.idle:
 			return refuse(http.StatusRequestTimeout, "no line for %s", r.timings.idle)
 		case p.end || r.opts.follow && !complete && r.nearlyLive(p):
-			if err := r.pause(ctx, poll); err != nil {
+			if err := r.pause(ctx, poll.Step()); err != nil {
 				return err
 			}
-			poll = min(poll*3/2, r.timings.maxPoll)
 		}
 	}
 }
 
-// nearlyLive spares a follower the request that would only confirm the end.
+// nearlyLive reports that a page is short and recent, so that another request at once would probably find nothing.
 func (r *reader) nearlyLive(p page) bool {
 	n := len(p.events)
 	return n > 0 && n < fewEvents && p.asked.Sub(time.UnixMilli(aws.ToInt64(p.events[n-1].IngestionTime))) < r.timings.maxPoll
@@ -182,7 +184,7 @@ func (r *reader) seek(ctx context.Context) (string, error) {
 func (r *reader) send(p page) error {
 	for _, event := range p.events {
 		at := time.UnixMilli(aws.ToInt64(event.Timestamp))
-		if until := r.run.until; !until.IsZero() && at.UnixMilli() >= until.UnixMilli() {
+		if until := r.instance.until; !until.IsZero() && at.UnixMilli() >= until.UnixMilli() {
 			return r.out.finish()
 		}
 		if err := r.out.event(at, aws.ToString(event.Message)); err != nil {
@@ -195,13 +197,13 @@ func (r *reader) send(p page) error {
 	if len(p.events) > 0 {
 		r.lastLine = time.Now()
 	} else if !r.opts.follow {
-		// The status is held back, so that a failure can still be an error.
+		// The HTTP status is not sent yet, so that a failure can still be an error.
 		return nil
 	}
 	return r.out.flush()
 }
 
-// pause waits before the next poll, but not past the run's end or its settling.
+// pause waits before the next poll, but not past the instance's end or its settling.
 func (r *reader) pause(ctx context.Context, poll time.Duration) error {
 	if r.opts.follow {
 		r.lane = laneFollowing

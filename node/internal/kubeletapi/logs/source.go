@@ -3,12 +3,13 @@ package logs
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"math"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
@@ -20,7 +21,7 @@ const maxPageEvents = 10_000
 // source pages through one stream between two times, at the shared pace.
 type source struct {
 	*Handler
-	// names shrinks to one once a stream is found.
+	// names are those that the stream may have. Once it is found, only its own is left.
 	names       []string
 	from, until time.Time
 	lane        lane
@@ -73,7 +74,8 @@ func (s *source) fetch(ctx context.Context, token string, forward bool, limit in
 // call retries throttling for as long as the client waits, and an outage for a while.
 func (s *source) call(ctx context.Context, in *cloudwatchlogs.GetLogEventsInput) (page, error) {
 	var failingSince time.Time
-	for delay := s.timings.minPoll / 2; ; delay = min(2*delay, s.timings.maxPoll) {
+	backoff := wait.Backoff{Duration: s.timings.minPoll / 4, Factor: 2, Jitter: 2, Cap: s.timings.maxPoll / 2, Steps: math.MaxInt}
+	for {
 		if err := s.pacer.wait(ctx, s.lane); err != nil {
 			return page{}, err
 		}
@@ -91,7 +93,7 @@ func (s *source) call(ctx context.Context, in *cloudwatchlogs.GetLogEventsInput)
 		case time.Since(failingSince) > s.timings.outage:
 			return page{}, err
 		}
-		if err := pause.For(ctx, delay/2+rand.N(delay)); err != nil { //nolint:gosec // Jitter needs no secrecy.
+		if err := pause.For(ctx, backoff.Step()); err != nil {
 			return page{}, err
 		}
 	}

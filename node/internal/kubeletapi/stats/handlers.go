@@ -1,22 +1,23 @@
 package stats
 
 import (
-	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 
-	dto "github.com/prometheus/client_model/go"
-	"github.com/virtual-kubelet/virtual-kubelet/node/api"
-	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+	"github.com/prometheus/common/expfmt"
 )
 
 // ServeSummary answers /stats/summary.
-func (s Source) ServeSummary(w http.ResponseWriter, r *http.Request) {
+func (s Source) ServeSummary(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	api.HandlePodStatsSummary(func(context.Context) (*statsapi.Summary, error) { return s.Summary(time.Now()), nil })(w, r)
+	_ = json.NewEncoder(w).Encode(s.summary(time.Now()))
 }
 
 // ServeResource answers /metrics/resource.
-func (s Source) ServeResource(w http.ResponseWriter, r *http.Request) {
-	api.HandlePodMetricsResource(func(context.Context) ([]*dto.MetricFamily, error) { return Resource(s.Summary(time.Now())), nil })(w, r)
+func (s Source) ServeResource(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; version="+expfmt.TextVersion)
+	for _, family := range resourceMetrics(s.summary(time.Now())) {
+		_, _ = expfmt.MetricFamilyToText(w, family)
+	}
 }

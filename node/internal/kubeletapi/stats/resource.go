@@ -8,8 +8,8 @@ import (
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 )
 
-// Resource restates a summary as the kubelet's resource metrics.
-func Resource(summary *statsapi.Summary) []*dto.MetricFamily {
+// resourceMetrics restates a summary as the kubelet's resource metrics.
+func resourceMetrics(summary *statsapi.Summary) []*dto.MetricFamily {
 	node, pods, containers := newLevel("node"), newLevel("pod"), newLevel("container")
 	starts := family("container_start_time_seconds", "When the container started, in seconds since the Unix epoch.", dto.MetricType_GAUGE)
 	node.add(nil, summary.Node.CPU, summary.Node.Memory)

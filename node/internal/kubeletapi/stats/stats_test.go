@@ -100,7 +100,7 @@ pod_memory_working_set_bytes{namespace="ns",pod="p"} %[5]d %[1]d000
 				f.take("p", s[0].At, s...)
 			}
 			var text strings.Builder
-			for _, family := range Resource(f.Summary(time.Unix(c.now, 0))) {
+			for _, family := range resourceMetrics(f.summary(time.Unix(c.now, 0))) {
 				if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
 					t.Fatal(err)
 				}
@@ -123,7 +123,7 @@ func TestRateNeedsTwoReadingsAndOutlastsARepeat(t *testing.T) {
 	f.addPod("p", "app")
 	for i, c := range []channel.ContainerUsage{used("app", 1010, 2), used("app", 1020, 7), used("app", 1020, 7)} {
 		f.take("p", c.At, c)
-		rate := f.Summary(c.At).Pods[0].Containers[0].CPU.UsageNanoCores
+		rate := f.summary(c.At).Pods[0].Containers[0].CPU.UsageNanoCores
 		if (rate == nil) != (i == 0) || rate != nil && *rate != 5e8 {
 			t.Errorf("reading %d has the wrong rate", i)
 		}

@@ -26,8 +26,8 @@ type Source struct {
 	Sample func(types.UID) *usage.Sample
 }
 
-// Summary has the node, and each pod with a fresh reading of all its running containers.
-func (s Source) Summary(now time.Time) *statsapi.Summary {
+// summary covers the node, and each pod that has a fresh reading of all its running containers.
+func (s Source) summary(now time.Time) *statsapi.Summary {
 	pods := s.Pods()
 	summary := &statsapi.Summary{Pods: make([]statsapi.PodStats, 0, len(pods))}
 	var node total
@@ -54,7 +54,7 @@ func (s Source) Summary(now time.Time) *statsapi.Summary {
 	slices.SortFunc(summary.Pods, func(a, b statsapi.PodStats) int {
 		return cmp.Or(cmp.Compare(a.PodRef.Namespace, b.PodRef.Namespace), cmp.Compare(a.PodRef.Name, b.PodRef.Name))
 	})
-	// The counter moves only when a sample arrives, so a rate is truest between those times.
+	// The counter moves only when a sample arrives, so it carries that time, from which readers work out a rate.
 	cpu, at := s.Meter.Read()
 	if node.at = at; now.Sub(at) > usage.MaxAge {
 		node.at = now

@@ -14,8 +14,8 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
-// farewell is how long a call that is cut short has to tell its client why.
-const farewell = 2 * time.Second
+// explainTimeout is how long a call that is cut short has to tell its client why.
+const explainTimeout = 2 * time.Second
 
 var (
 	errClientGone = errors.New("the client has gone")
@@ -30,43 +30,43 @@ type client struct {
 	// ctx ends with the reason why the call cannot go on.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// gone ends when the connection is of no more use, and closes it.
-	gone   context.Context
-	hangUp context.CancelFunc
-	conn   net.Conn
+	// disconnected ends when the connection has failed or is of no more use. Its end closes the connection.
+	disconnected context.Context
+	disconnect   context.CancelFunc
+	conn         net.Conn
 
-	lingering lingering
+	halfClosed halfClosedRelays
 
 	mu        sync.Mutex
 	idleTimer *time.Timer
 }
 
-// newClient's caller must call hangUp.
+// newClient starts the call's idle timer. The caller must call disconnect.
 func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
 	c := &client{ResponseWriter: w, limits: l}
-	c.gone, c.hangUp = context.WithCancel(context.Background())
+	c.disconnected, c.disconnect = context.WithCancel(context.Background())
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.idleTimer = time.AfterFunc(l.idle, func() { c.cancel(fmt.Errorf("the stream carried no data for %s, and was closed", l.idle)) })
 	go func() {
 		select {
 		case <-req.Context().Done():
 			c.cancel(errTermEnded)
-		case <-c.gone.Done():
+		case <-c.disconnected.Done():
 			c.cancel(errClientGone)
 		case <-c.ctx.Done():
 		}
 		c.mu.Lock()
 		c.idleTimer.Stop()
 		c.mu.Unlock()
-		if pause.For(c.gone, farewell) == nil {
-			c.hangUp()
+		if pause.For(c.disconnected, explainTimeout) == nil {
+			c.disconnect()
 		}
 	}()
 	return c
 }
 
-// touch notes that data has passed.
-func (c *client) touch() {
+// resetIdle notes that data has passed.
+func (c *client) resetIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() == nil {
@@ -74,38 +74,35 @@ func (c *client) touch() {
 	}
 }
 
-// libraryIdle is for virtual-kubelet's own timer, which must not end a call before this one has said why.
-func (c *client) libraryIdle() time.Duration { return c.idle + 2*farewell }
-
 // Hijack implements http.Hijacker.
 func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(c.ResponseWriter).Hijack()
 	if err != nil {
 		return nil, nil, err
 	}
-	context.AfterFunc(c.gone, func() { _ = conn.Close() })
-	c.conn = watchedConn{conn, buffered.Reader, c.hangUp}
+	context.AfterFunc(c.disconnected, func() { _ = conn.Close() })
+	c.conn = watchedConn{conn, buffered.Reader, c.disconnect}
 	return c.conn, bufio.NewReadWriter(bufio.NewReader(c.conn), bufio.NewWriter(c.conn)), nil
 }
 
-// awaitClose lets the client close first. Were the node to, the client's next ping
-// would reset the connection, and lose the output that is still on its way.
-func (c *client) awaitClose() { <-c.gone.Done() }
+// awaitClose lets the client close first. If the node closed first, the client's next
+// ping would reset the connection, and lose the output that is still on its way.
+func (c *client) awaitClose() { <-c.disconnected.Done() }
 
 // endWebSocket sends a normal closure. The library's own Close would not wait for the answer.
 func (c *client) endWebSocket() { _, _ = c.conn.Write([]byte{0x88, 2, 0x03, 0xe8}) }
 
-// watchedConn hangs up at its first failure.
+// watchedConn disconnects at its first failure.
 type watchedConn struct {
 	net.Conn
-	reader io.Reader
-	hangUp func()
+	reader     io.Reader
+	disconnect func()
 }
 
 func (w watchedConn) Read(p []byte) (int, error) {
 	n, err := w.reader.Read(p)
 	if err != nil {
-		w.hangUp()
+		w.disconnect()
 		// The libraries log any other error, and a client that leaves is no fault of the node's.
 		return n, io.EOF
 	}
@@ -115,12 +112,12 @@ func (w watchedConn) Read(p []byte) (int, error) {
 func (w watchedConn) Write(p []byte) (int, error) {
 	n, err := w.Conn.Write(p)
 	if err != nil {
-		w.hangUp()
+		w.disconnect()
 	}
 	return n, err
 }
 
 func (w watchedConn) Close() error {
-	w.hangUp()
+	w.disconnect()
 	return nil
 }

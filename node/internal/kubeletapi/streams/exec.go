@@ -9,13 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
 // firstSizeWait lets a program start on a terminal of the right size.
@@ -56,20 +55,20 @@ type execStreams struct {
 	// stdin must be read to its end: only then does the WebSocket library see its connection close.
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	// nudge is a stream on which clients ignore an empty write.
-	nudge io.Writer
-	// sizes is filled by readSizes.
+	// aliveCheck is a stream on which clients ignore an empty write, which fails once the client has gone.
+	aliveCheck io.Writer
+	// sizes holds the terminal's latest size, and closes after the last.
 	sizes <-chan channel.Size
 }
 
-// runner runs the call's command, and returns its exit code.
-type runner func(execStreams) (int32, error)
+// commandFunc runs the call's command on its streams, and returns its exit code.
+type commandFunc func(execStreams) (int32, error)
 
 // ServeExec runs a command in a container.
 func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
 	cmd, err := parseCommand(req.URL.RawQuery)
 	if err != nil {
-		reply.Refuse(w, req, http.StatusBadRequest, err.Error())
+		httperror.Write(w, req, http.StatusBadRequest, err.Error())
 		return
 	}
 	pod := s.find(w, req, "exec")
@@ -77,13 +76,13 @@ func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	c := newClient(w, req, s.limits)
-	defer c.hangUp()
+	defer c.disconnect()
 	serve := execOverSPDY
 	if wsstream.IsWebSocketRequest(req) {
 		serve = execOverWebSocket
 	}
 	serve(c, req, cmd, func(streams execStreams) (int32, error) {
-		return s.exec(c, pod.UID, mux.Vars(req)["container"], cmd, streams)
+		return s.exec(c, pod.UID, req.PathValue("container"), cmd, streams)
 	})
 }
 
@@ -104,7 +103,7 @@ func (s *Server) exec(c *client, uid types.UID, container string, cmd command, s
 	defer r.end(nil)
 	// On a terminal the end of input is a keystroke, which a client with no stdin never typed.
 	if cmd.stdin || !cmd.tty {
-		go r.sendInput(streams.stdin, streams.nudge)
+		go r.sendInput(streams.stdin, streams.aliveCheck)
 	}
 	go func() {
 		for size := range streams.sizes {

@@ -16,26 +16,30 @@ import (
 // maxSizeMessage bounds what is read for one resize.
 const maxSizeMessage = 4 << 10
 
-// readSizes keeps only the latest in sizes, so that it never holds up the connection.
-func readSizes(from io.Reader, sizes chan channel.Size) {
-	defer discard(from)
-	defer close(sizes)
-	limited := &io.LimitedReader{R: from}
-	for decoder := json.NewDecoder(limited); ; {
-		var size channel.Size
-		if limited.N = maxSizeMessage; decoder.Decode(&size) != nil {
-			return
+// readSizes keeps only the latest size, so that it never holds up the connection.
+func readSizes(from io.Reader) <-chan channel.Size {
+	sizes := make(chan channel.Size, 1)
+	go func() {
+		defer discard(from)
+		defer close(sizes)
+		limited := &io.LimitedReader{R: from}
+		for decoder := json.NewDecoder(limited); ; {
+			var size channel.Size
+			if limited.N = maxSizeMessage; decoder.Decode(&size) != nil {
+				return
+			}
+			select {
+			case <-sizes:
+			default:
+			}
+			sizes <- size
 		}
-		select {
-		case <-sizes:
-		default:
-		}
-		sizes <- size
-	}
+	}()
+	return sizes
 }
 
-// encodeResult gives a Status, or for protocols before version 4 the text of a failure.
-func encodeResult(code int32, err error, inJSON bool) []byte {
+// writeResult sends a Status, or for protocols before version 4 the text of a failure.
+func writeResult(to io.Writer, code int32, err error, inJSON bool) {
 	status := metav1.Status{Status: metav1.StatusSuccess}
 	switch {
 	case err != nil:
@@ -47,9 +51,10 @@ func encodeResult(code int32, err error, inJSON bool) []byte {
 			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(int(code))}}},
 		}
 	}
-	if !inJSON {
-		return []byte(status.Message)
+	if inJSON {
+		encoded, _ := json.Marshal(status)
+		_, _ = to.Write(encoded)
+	} else if status.Message != "" {
+		_, _ = io.WriteString(to, status.Message)
 	}
-	encoded, _ := json.Marshal(status)
-	return encoded
 }

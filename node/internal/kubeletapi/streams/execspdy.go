@@ -3,81 +3,142 @@ package streams
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"net/url"
-	"strconv"
 	"sync"
+	"time"
 
-	frames "github.com/moby/spdystream/spdy"
-	"github.com/virtual-kubelet/virtual-kubelet/node/api"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/remotecommand"
-	utilexec "k8s.io/utils/exec"
-
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 var errWrongStreams = errors.New("the client did not open the streams that its call asked for: give both the same stdin, stdout, stderr and tty")
 
-// execOverSPDY serves a command with virtual-kubelet's handler.
-func execOverSPDY(c *client, req *http.Request, cmd command, run runner) {
-	req, protocol := negotiate(c, req,
+// execOverSPDY waits for the client's streams, runs the command on them, and sends its result.
+func execOverSPDY(c *client, req *http.Request, cmd command, run commandFunc) {
+	conn, protocol, err := upgradeToSPDY(c, req,
 		remotecommand.StreamProtocolV5Name, remotecommand.StreamProtocolV4Name, remotecommand.StreamProtocolV3Name, remotecommand.StreamProtocolV2Name)
-	if req == nil {
+	if err != nil {
 		return
 	}
-	// The handler reads the form. It would refuse a terminal with stderr, of which a kubelet drops the stderr.
-	flag := map[bool][]string{true: {"1"}}
-	req.Form = url.Values{
-		corev1.ExecStdinParam: flag[cmd.stdin], corev1.ExecStdoutParam: flag[cmd.stdout], corev1.ExecStderrParam: flag[cmd.stderr], corev1.ExecTTYParam: flag[cmd.tty],
+	acceptor := newExecAcceptor(c, cmd, protocol)
+	session, err := serveSPDY(c, conn, acceptor.handle)
+	if err != nil {
+		return
 	}
-	resizes, resize := io.Pipe()
-	defer resize.Close()
-	sizes := make(chan channel.Size, 1)
-	go readSizes(resizes, sizes)
-	rules := newExecRules(cmd, protocol, resize)
-	g := &gate{ResponseWriter: c, client: c, rules: rules}
-	rules.giveUp = sync.OnceFunc(func() {
-		c.cancel(errWrongStreams)
-		// client-go takes a connection that closes with no status for a success.
-		if id := rules.status.Load(); id != 0 {
-			inJSON := protocol == remotecommand.StreamProtocolV4Name || protocol == remotecommand.StreamProtocolV5Name
-			g.out.send(&frames.DataFrame{StreamId: frames.StreamId(id), Flags: frames.DataFlagFin, Data: encodeResult(0, errWrongStreams, inJSON)})
-		}
-	})
-
-	ran := false
-	api.HandleContainerExec(func(_ context.Context, _, _, _ string, _ []string, attached api.AttachIO) error {
-		ran = true
-		streams := attachedStreams(attached, sizes)
-		if translated(req) {
+	opened, err := acceptor.wait()
+	var code int32
+	if err == nil {
+		streams := spdyExecStreams(opened)
+		if maybeTranslated(req) {
 			streams.stdin = watchForOrphan(c, streams.stdin)
 		}
-		code, err := run(streams)
-		if err == nil && code != 0 {
-			return utilexec.CodeExitError{Err: errors.New(strconv.Itoa(int(code))), Code: int(code)}
+		if code, err = run(streams); err != nil {
+			err = apierrors.NewInternalError(fmt.Errorf("error executing command in container: %w", err))
 		}
-		return err
-	}, api.WithExecStreamCreationTimeout(c.setup), api.WithExecStreamIdleTimeout(c.libraryIdle()))(g, req)
-	if ran {
-		g.awaitClose()
-	} else {
-		rules.giveUp()
+	}
+	// client-go takes a connection that closes with no status for a success.
+	if status := opened[corev1.StreamTypeError]; status != nil {
+		writeResult(status, code, err, protocol == remotecommand.StreamProtocolV4Name || protocol == remotecommand.StreamProtocolV5Name)
+	}
+	for _, stream := range opened {
+		stream.reset()
+	}
+	_ = session.Close()
+	c.awaitClose()
+}
+
+// execAcceptor takes the streams that a call asked for. Any other ends the call.
+type execAcceptor struct {
+	client *client
+	// canResize is whether the protocol has a stream for a terminal's sizes.
+	canResize bool
+	complete  chan struct{}
+
+	mu sync.Mutex
+	// awaited and opened are keyed by the type of stream.
+	awaited map[string]bool
+	opened  map[string]*spdyStream
+}
+
+func newExecAcceptor(c *client, cmd command, protocol string) *execAcceptor {
+	canResize := protocol != remotecommand.StreamProtocolV2Name
+	awaited := map[string]bool{
+		corev1.StreamTypeError: true, corev1.StreamTypeStdin: cmd.stdin, corev1.StreamTypeStdout: cmd.stdout, corev1.StreamTypeStderr: cmd.stderr || cmd.tty && canResize,
+	}
+	maps.DeleteFunc(awaited, func(_ string, asked bool) bool { return !asked })
+	return &execAcceptor{client: c, canResize: canResize, complete: make(chan struct{}), awaited: awaited, opened: map[string]*spdyStream{}}
+}
+
+func (a *execAcceptor) handle(stream *spdyStream) {
+	// Resize and stderr count as one. Many Go programs set a terminal in only one of PodExecOptions and
+	// StreamOptions, and so open one stream for the other. A kubelet only counts streams, and serves them.
+	kind := stream.kind()
+	if kind == corev1.StreamTypeResize && a.canResize {
+		kind = corev1.StreamTypeStderr
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.awaited[kind] {
+		stream.reset()
+		a.client.cancel(errWrongStreams)
+	} else if stream.accept() {
+		a.opened[stream.kind()] = stream
+		if delete(a.awaited, kind); len(a.awaited) == 0 {
+			close(a.complete)
+		}
 	}
 }
 
-func attachedStreams(attached api.AttachIO, sizes <-chan channel.Size) execStreams {
-	s := execStreams{stdin: http.NoBody, stdout: io.Discard, stderr: io.Discard, nudge: io.Discard, sizes: sizes}
-	// A SPDY stream goes both ways, and clients drop what comes back on stdin.
-	if stdin, ok := attached.Stdin().(io.ReadWriter); ok {
-		s.stdin, s.nudge = stdin, stdin
+// wait returns the streams that were opened, and an error unless the command may run on them.
+func (a *execAcceptor) wait() (map[string]*spdyStream, error) {
+	select {
+	case <-a.complete:
+	case <-a.client.ctx.Done():
+	case <-time.After(a.client.setup):
+		a.client.cancel(errWrongStreams)
 	}
-	if stdout := attached.Stdout(); stdout != nil {
-		s.stdout = stdout
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.awaited)
+	return a.opened, context.Cause(a.client.ctx)
+}
+
+// spdyExecStreams gives each stream a reader, even those on which a client should send nothing.
+func spdyExecStreams(opened map[string]*spdyStream) execStreams {
+	s := execStreams{stdin: http.NoBody, stdout: io.Discard, stderr: io.Discard, aliveCheck: io.Discard}
+	var resizes io.Reader = http.NoBody
+	for kind, stream := range opened {
+		switch kind {
+		case corev1.StreamTypeStdin:
+			// A SPDY stream goes both ways, and clients drop what comes back on stdin.
+			s.stdin, s.aliveCheck = spdyInput{stream}, stream
+			continue
+		case corev1.StreamTypeResize:
+			resizes = stream
+			continue
+		case corev1.StreamTypeStdout:
+			s.stdout = stream
+		case corev1.StreamTypeStderr:
+			s.stderr = stream
+		}
+		go discard(stream)
 	}
-	if stderr := attached.Stderr(); stderr != nil {
-		s.stderr = stderr
-	}
+	s.sizes = readSizes(resizes)
 	return s
+}
+
+// spdyInput fails if the client resets it, as client-go does when it is
+// cancelled. A command must not take that for the end of all its input.
+type spdyInput struct{ stream *spdyStream }
+
+func (i spdyInput) Read(p []byte) (int, error) {
+	n, err := i.stream.Read(p)
+	if err != nil && i.stream.wasReset() {
+		return n, errClientGone
+	}
+	return n, err
 }

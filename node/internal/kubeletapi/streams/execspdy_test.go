@@ -56,7 +56,7 @@ func TestTerminalOverSPDY(t *testing.T) {
 	_ = raw.Close()
 }
 
-// Were the node to close first, a late ping would reset the connection under the unread output.
+// If the node closed first, a late ping would reset the connection under the unread output.
 func TestTheClientClosesFirst(t *testing.T) {
 	n := startNode(t)
 	raw, conn := n.spdy(terminalPath, spdyV4)
@@ -209,5 +209,24 @@ func TestInputThatIsResetDoesNotPassForComplete(t *testing.T) {
 	must(t, input.Reset())
 	if kind, payload, err := stream.Receive(); !errors.Is(err, io.EOF) {
 		t.Errorf("want a close, got a frame of kind %v with %q, and %v", kind, payload, err)
+	}
+}
+
+func TestEachProtocolVersionGivesTheExitCode(t *testing.T) {
+	const text, status = "command terminated with non-zero exit code: 3", `{"metadata":{},"status":"Failure","message":"command terminated with non-zero exit code: 3",`
+	for version, want := range map[string]string{"v2": text, "v3": text, "v4": status, "v5": status} {
+		n := startNode(t)
+		raw, conn := n.spdy(terminalPath, version+".channel.k8s.io")
+		result := createStream(t, conn, corev1.StreamTypeError, "")
+		createStream(t, conn, corev1.StreamTypeStdout, "")
+		if version != "v2" {
+			createStream(t, conn, corev1.StreamTypeResize, "")
+		}
+		_, stream := n.launcher()
+		must(t, stream.SendJSON(channel.FrameEnd, channel.End{Code: 3}))
+		if got, _ := io.ReadAll(result); !strings.HasPrefix(string(got), want) {
+			t.Errorf("%s gave %q", version, got)
+		}
+		_ = raw.Close()
 	}
 }

@@ -7,8 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/remotecommand"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
-
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 const (
@@ -16,9 +14,8 @@ const (
 	webSocketV4Base64 = "v4." + wsstream.Base64ChannelWebSocketProtocol
 )
 
-// execOverWebSocket does without virtual-kubelet's handler, which lacks v5.channel.k8s.io and so
-// cannot end stdin, and which leaks a goroutine when a client with no terminal sends a size.
-func execOverWebSocket(c *client, req *http.Request, cmd command, run runner) {
+// execOverWebSocket runs the command on the numbered channels of a WebSocket, and sends its result.
+func execOverWebSocket(c *client, req *http.Request, cmd command, run commandFunc) {
 	input := wsstream.IgnoreChannel
 	if cmd.stdin {
 		input = wsstream.ReadChannel
@@ -32,21 +29,18 @@ func execOverWebSocket(c *client, req *http.Request, cmd command, run runner) {
 	if err != nil {
 		return
 	}
-	status, sizes := opened[remotecommand.StreamErr], make(chan channel.Size, 1)
-	go readSizes(opened[remotecommand.StreamResize], sizes)
-	s := execStreams{stdin: opened[remotecommand.StreamStdIn], stdout: io.Discard, stderr: io.Discard, nudge: status, sizes: sizes}
+	status, sizes := opened[remotecommand.StreamErr], readSizes(opened[remotecommand.StreamResize])
+	s := execStreams{stdin: opened[remotecommand.StreamStdIn], stdout: io.Discard, stderr: io.Discard, aliveCheck: status, sizes: sizes}
 	if cmd.stderr {
-		s.stderr, s.nudge = opened[remotecommand.StreamStdErr], opened[remotecommand.StreamStdErr]
+		s.stderr, s.aliveCheck = opened[remotecommand.StreamStdErr], opened[remotecommand.StreamStdErr]
 	}
 	if cmd.stdout {
-		s.stdout, s.nudge = opened[remotecommand.StreamStdOut], opened[remotecommand.StreamStdOut]
+		s.stdout, s.aliveCheck = opened[remotecommand.StreamStdOut], opened[remotecommand.StreamStdOut]
 	}
 	// As the kubelet does, say that the connection is ready with an empty message on the lowest channel.
-	_, _ = s.nudge.Write(nil)
+	_, _ = s.aliveCheck.Write(nil)
 	code, err := run(s)
-	if result := encodeResult(code, err, strings.HasPrefix(protocol, "v")); len(result) > 0 {
-		_, _ = status.Write(result)
-	}
+	writeResult(status, code, err, strings.HasPrefix(protocol, "v"))
 	c.endWebSocket()
 	c.awaitClose()
 }

@@ -24,11 +24,11 @@ func (s *Server) ServePortForward(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	c := newClient(w, req, s.limits)
-	defer c.hangUp()
+	defer c.disconnect()
 	if wsstream.IsWebSocketRequest(req) && !wsstream.IsWebSocketRequestWithTunnelingProtocol(req) {
-		s.forwardChannels(c, req, pod.UID)
+		s.forwardOverWebSocket(c, req, pod.UID)
 	} else {
-		s.forwardStreams(c, req, pod.UID)
+		s.forwardOverSPDY(c, req, pod)
 	}
 }
 
@@ -50,8 +50,8 @@ func (s *Server) forward(c *client, uid types.UID, port uint16, data io.ReadWrit
 	go func() {
 		r.sendInput(data, data)
 		if pause.For(r.ctx, s.closeGrace) == nil {
-			c.lingering.add(r)
-			r.endAfter(s.halfClosed - s.closeGrace)
+			c.halfClosed.add(r)
+			r.endAfter(s.answerGrace - s.closeGrace)
 		}
 	}()
 	endOutput := func() { r.end(errForwardOver) }

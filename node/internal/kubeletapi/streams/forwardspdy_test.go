@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -122,11 +124,60 @@ func TestAMistakeCostsAForwarderOneStream(t *testing.T) {
 }
 
 func TestAForwardersConnectionsAreBounded(t *testing.T) {
-	rules := newForwardRules(time.Hour, nil)
+	n := startNode(t, func(s *Server) { s.setup = time.Hour })
+	f := n.forwarder()
 	for request := range maxClientConnections + 1 {
-		if got := rules.open(opening(frames.StreamId(2*request+1), corev1.StreamTypeError, "80", request)); got != (request < maxClientConnections) {
-			t.Fatalf("connection %d: admitted is %t", request+1, got)
+		id, admitted := f.open(corev1.StreamTypeError, "80", request), false
+		f.until(func(frame frames.Frame) bool {
+			_, admitted = frame.(*frames.SynReplyFrame)
+			return admitted || isReset(id)(frame)
+		})
+		if admitted != (request < maxClientConnections) {
+			t.Fatalf("connection %d: admitted is %t", request+1, admitted)
 		}
+	}
+	// A connection that has its place can still be completed, and goes on counting.
+	data := f.open(corev1.StreamTypeData, "80", 0)
+	f.send(data)
+	n.launcher()
+	f.until(isReset(f.open(corev1.StreamTypeError, "80", maxClientConnections)))
+}
+
+// The library blocks on a reset of a stream whose opening could not be answered, as does any write to that stream.
+func TestAForwarderThatResetsAsItGoesLeavesNothing(t *testing.T) {
+	n := startNode(t)
+	n.dialed = make(chan net.Conn, 200)
+	for range 10 {
+		conn := n.upgrade("/portForward/ns/box", "portforward.k8s.io")
+		var burst bytes.Buffer
+		framer, err := frames.NewFramer(&burst, nil)
+		must(t, err)
+		f := &forwarder{conn, framer, t, 1}
+		for request := range 20 {
+			must(t, f.WriteFrame(&frames.RstStreamFrame{StreamId: f.connect(request), Status: frames.Cancel}))
+		}
+		must(t, f.WriteFrame(&frames.GoAwayFrame{}))
+		send(t, conn, burst.String())
+	}
+}
+
+func TestFramesThatMeanNothingHoldUpNoConnection(t *testing.T) {
+	n := startNode(t)
+	f := n.forwarder()
+	errors, data := f.open(corev1.StreamTypeError, "80", 0), f.open(corev1.StreamTypeData, "80", 0)
+	for range 200 {
+		f.send(errors)
+		must(t, f.WriteFrame(&frames.HeadersFrame{StreamId: data, Headers: http.Header{"Note": {"x"}}}))
+	}
+	f.expectForwarded(n, data)
+}
+
+func TestOversizedHeadersEndTheCall(t *testing.T) {
+	n := startNode(t)
+	f := n.forwarder()
+	f.open(corev1.StreamTypeError, strings.Repeat("0", maxStreamHeaderBytes)+"80", 0)
+	if frame, err := f.ReadFrame(); err == nil || os.IsTimeout(err) {
+		t.Errorf("want the connection closed, got %v and %v", frame, err)
 	}
 }
 

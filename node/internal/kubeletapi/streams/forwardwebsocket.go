@@ -11,16 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
 // maxChannelPorts is what fits in channel numbers of one byte, in base64's form too.
 const maxChannelPorts = 32
 
-// forwardChannels serves the WebSocket protocol in which each port of the query has
+// forwardOverWebSocket serves the WebSocket protocol in which each port of the query has
 // one connection: a data channel and an error channel, which both begin with its number.
-// virtual-kubelet's handler ignores those ports, and would succeed in forwarding none.
-func (s *Server) forwardChannels(c *client, req *http.Request, uid types.UID) {
+func (s *Server) forwardOverWebSocket(c *client, req *http.Request, uid types.UID) {
 	var ports []uint16
 	var channels []wsstream.ChannelType
 	for text := range strings.SplitSeq(strings.Join(req.URL.Query()[corev1.PortHeader], ","), ",") {
@@ -29,7 +28,7 @@ func (s *Server) forwardChannels(c *client, req *http.Request, uid types.UID) {
 			err = fmt.Errorf("one WebSocket forwards at most %d ports", maxChannelPorts)
 		}
 		if err != nil {
-			reply.Refuse(c, req, http.StatusBadRequest, `query parameter "port": `+err.Error())
+			httperror.Write(c, req, http.StatusBadRequest, `query parameter "port": `+err.Error())
 			return
 		}
 		ports, channels = append(ports, port), append(channels, wsstream.ReadWriteChannel, wsstream.WriteChannel)

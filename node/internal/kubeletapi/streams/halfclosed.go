@@ -8,22 +8,22 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
-// maxLingering is a quarter of the connections that a pod admits.
-const maxLingering = 16
+// maxHalfClosed is a quarter of the connections that a pod admits.
+const maxHalfClosed = 16
 
-// lingering holds a call's connections whose client has long finished sending. Most have been
+// halfClosedRelays holds a call's connections whose client has long finished sending. Most have been
 // abandoned, and would use up the pod's limit, at which kubectl ends the whole port-forward.
-type lingering struct {
+type halfClosedRelays struct {
 	mu     sync.Mutex
 	relays []*relay
 }
 
-// add ends the oldest, if there are too many.
-func (l *lingering) add(r *relay) {
+// add also ends the oldest connection, if there are then too many.
+func (l *halfClosedRelays) add(r *relay) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.relays = append(slices.DeleteFunc(l.relays, func(r *relay) bool { return r.ctx.Err() != nil }), r)
-	if len(l.relays) > maxLingering {
+	if len(l.relays) > maxHalfClosed {
 		l.relays[0].end(errForwardOver)
 	}
 }

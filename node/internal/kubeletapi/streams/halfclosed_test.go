@@ -13,7 +13,7 @@ import (
 )
 
 func startForward(t *testing.T) (*node, httpstream.Connection) {
-	n := startNode(t, func(s *Server) { s.closeGrace, s.halfClosed = time.Millisecond, time.Hour })
+	n := startNode(t, func(s *Server) { s.closeGrace, s.answerGrace = time.Millisecond, time.Hour })
 	raw, conn := n.spdy("/portForward/ns/box", "portforward.k8s.io")
 	must(t, raw.SetDeadline(time.Now().Add(2*patience)))
 	return n, conn
@@ -50,7 +50,7 @@ func TestAbandonedConnectionsMakeRoom(t *testing.T) {
 			closed <- err
 		}()
 	}
-	for range abandoned - maxLingering {
+	for range abandoned - maxHalfClosed {
 		must(t, <-closed)
 	}
 

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorilla/mux"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -69,11 +68,11 @@ func findPod(_, name string) *corev1.Pod {
 func startNode(t testing.TB, adjust ...func(*Server)) *node {
 	n := &node{t: t, dialed: make(chan net.Conn, 8)}
 	n.Server = New(findPod, n, 0)
-	n.nudge = 10 * time.Millisecond
+	n.aliveCheckEvery = 10 * time.Millisecond
 	for _, f := range adjust {
 		f(n.Server)
 	}
-	router := mux.NewRouter()
+	router := http.NewServeMux()
 	router.HandleFunc("/exec/{namespace}/{pod}/{container}", n.ServeExec)
 	router.HandleFunc("/portForward/{namespace}/{pod}", n.ServePortForward)
 	term, endTerm := context.WithCancel(context.Background())
@@ -106,7 +105,7 @@ func callGoroutines() (left string) {
 	var all strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&all, 2)
 	for stack := range strings.SplitSeq(all.String(), "\n\n") {
-		for _, mark := range []string{"internal/streams.", "wsstream.", "spdystream.", "virtual-kubelet/"} {
+		for _, mark := range []string{"kubeletapi/streams.", "wsstream.", "spdystream."} {
 			if strings.Contains(stack, mark) && !strings.Contains(stack, "testing.tRunner") && !strings.Contains(stack, "testing.(*B)") {
 				left += stack + "\n\n"
 				break

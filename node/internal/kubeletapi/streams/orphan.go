@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// translated reports whether a SPDY call may be a WebSocket client's, turned into SPDY by the API server.
-// The API server names the client on every call that it passes on as it came.
-func translated(req *http.Request) bool { return req.Header.Get("X-Forwarded-For") == "" }
+// maybeTranslated reports whether a SPDY call may be a WebSocket client's, turned into SPDY by the API server.
+// The API server sets X-Forwarded-For only on the calls that it passes on unchanged.
+func maybeTranslated(req *http.Request) bool { return req.Header.Get("X-Forwarded-For") == "" }
 
 // orphanWatch ends a translated command whose client has long given no sign of life. If that
 // client stalls and then dies, the API server keeps the call and drops its output, so the call
-// is never idle. It does end stdin, so a client whose input is awaited is alive.
+// is never idle. It does end stdin, so the client is alive as long as a read of stdin blocks.
 type orphanWatch struct {
 	*client
 	stdin io.Reader

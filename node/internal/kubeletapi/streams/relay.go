@@ -21,7 +21,7 @@ type relay struct {
 	end context.CancelCauseFunc
 }
 
-// open's caller must call end.
+// open starts a command or a connection in the pod's task. The caller must end the relay.
 func (s *Server) open(c *client, uid types.UID, kind string, request any) (*relay, error) {
 	setup, cancel := context.WithTimeout(c.ctx, s.setup)
 	defer cancel()
@@ -32,7 +32,7 @@ func (s *Server) open(c *client, uid types.UID, kind string, request any) (*rela
 		}
 		return nil, err
 	}
-	c.touch()
+	c.resetIdle()
 	r := &relay{client: c, stream: channel.NewStream(conn)}
 	r.ctx, r.end = context.WithCancelCause(c.ctx)
 	context.AfterFunc(r.ctx, func() { _ = conn.Close() })
@@ -41,33 +41,32 @@ func (s *Server) open(c *client, uid types.UID, kind string, request any) (*rela
 
 // sendInput passes on all of from, and then its end. What the task no longer wants is
 // read and dropped, so that the client's other streams are not held up behind it.
-func (r *relay) sendInput(from io.Reader, nudge io.Writer) {
-	for buffer := make([]byte, channel.MaxFrame); ; {
-		n, err := from.Read(buffer)
-		if n > 0 && r.send(buffer[:n], nudge) == nil {
-			r.client.touch()
-		}
-		if err != nil {
-			break
+func (r *relay) sendInput(from io.Reader, aliveCheck io.Writer) {
+	var err error
+	for buffer, n := make([]byte, channel.MaxFrame), 0; err == nil; {
+		if n, err = from.Read(buffer); n > 0 && r.send(buffer[:n], aliveCheck) == nil {
+			r.client.resetIdle()
 		}
 	}
 	// Input that was cut short must not pass for complete.
-	if r.client.gone.Err() == nil {
-		_ = r.send(nil, nudge)
+	if errors.Is(err, io.EOF) && r.client.disconnected.Err() == nil {
+		_ = r.send(nil, aliveCheck)
+	} else {
+		r.end(errClientGone)
 	}
 }
 
 // send waits for the task to take data. Meanwhile nothing reads the client's
-// connection, so only an empty write to nudge can show that it has closed.
-func (r *relay) send(data []byte, nudge io.Writer) error {
+// connection, so only an empty write to aliveCheck can show that it has closed.
+func (r *relay) send(data []byte, aliveCheck io.Writer) error {
 	for r.ctx.Err() == nil {
-		ctx, cancel := context.WithTimeout(r.ctx, r.client.nudge)
+		ctx, cancel := context.WithTimeout(r.ctx, r.client.aliveCheckEvery)
 		err := r.stream.SendInput(ctx, data)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		_, _ = nudge.Write(nil)
+		_, _ = aliveCheck.Write(nil)
 	}
 	return r.ctx.Err()
 }
@@ -87,10 +86,10 @@ func (r *relay) receive(output, errorOutput io.Writer, endOutput func()) (channe
 			endOutput()
 		case kind == channel.FrameOutput:
 			_, err = output.Write(payload)
-			r.client.touch()
+			r.client.resetIdle()
 		case kind == channel.FrameErrors:
 			_, err = errorOutput.Write(payload)
-			r.client.touch()
+			r.client.resetIdle()
 		}
 		if err != nil {
 			return channel.End{}, errClientGone

@@ -223,7 +223,7 @@ func TestWebSocketMessages(t *testing.T) {
 
 func TestForwardThroughATunnel(t *testing.T) {
 	n := startNode(t, func(s *Server) {
-		s.forwards, s.closeGrace, s.halfClosed = make(chan struct{}, 1), 50*time.Millisecond, 100*time.Millisecond
+		s.forwards, s.closeGrace, s.answerGrace = make(chan struct{}, 1), 50*time.Millisecond, 100*time.Millisecond
 	})
 	address, err := url.Parse(n.url + "/portForward/ns/box")
 	must(t, err)

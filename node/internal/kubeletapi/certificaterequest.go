@@ -27,8 +27,8 @@ import (
 
 // requestedCertificate has client-go's manager obtain and renew the certificate. The key never leaves memory.
 //
-// Left alone, the manager files a new request for each try. Here the key is kept until it has
-// a certificate, and names the request, so every try finds the same one.
+// By itself the manager files a new request at each try. Here the key is kept until it has a
+// certificate, and the request is named after the key, so that every try finds the same request.
 type requestedCertificate struct {
 	cfg     Config
 	manager certificate.Manager
@@ -77,12 +77,12 @@ func (r *requestedCertificate) pendingKey() (crypto.Signer, error) {
 	return r.key, nil
 }
 
-// Current is the store's part: a new process has no certificate.
+// Current implements certificate.Store. A new process has no certificate.
 func (*requestedCertificate) Current() (*tls.Certificate, error) {
 	return nil, new(certificate.NoCertKeyError("none has been issued"))
 }
 
-// Update is the store's part: it takes an issued certificate.
+// Update implements certificate.Store. It takes an issued certificate.
 func (r *requestedCertificate) Update(certPEM, keyPEM []byte) (*tls.Certificate, error) {
 	pair, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {
@@ -96,7 +96,7 @@ func (r *requestedCertificate) Update(certPEM, keyPEM []byte) (*tls.Certificate,
 	return &pair, nil
 }
 
-// These three put requestClient.Create in the manager's way.
+// These wrappers make the manager call requestClient.Create in place of the client's own.
 type (
 	requestClientset struct {
 		kubernetes.Interface

@@ -18,7 +18,7 @@ import (
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/reply"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
 const (
@@ -28,15 +28,15 @@ const (
 	denyTTL  = 30 * time.Second
 
 	reviewTimeout = 10 * time.Second
-	// The rate spares the API server a flood of bad tokens, and bounds the token cache,
-	// which has no size of its own, at about reviewRate * tokenTTL entries.
+	// reviewRate, in reviews a second, spares the API server a flood of bad tokens. It also
+	// bounds the token cache, which has no size of its own, at about reviewRate * tokenTTL entries.
 	reviewRate = 50
-	// A review holds its token even after the caller has gone. Real tokens are a few KiB.
+	// A TokenReview keeps its token in memory even after the caller has gone. Real tokens are a few KiB.
 	maxCredentialBytes = 64 << 10
 )
 
-// guard asks the cluster who a caller is and what it may do. Nobody is anonymous.
-type guard struct {
+// auth asks the cluster who a caller is and what it may do. It refuses anonymous callers.
+type auth struct {
 	nodeName      string
 	log           *slog.Logger
 	authenticator authenticator.Request
@@ -45,7 +45,7 @@ type guard struct {
 
 type callerKey struct{}
 
-func newGuard(cfg Config, ca *clientCA) (*guard, error) {
+func newAuth(cfg Config, ca clientCA) (*auth, error) {
 	// Each client has a limiter of its own, so bad tokens cannot hold up the API server's calls.
 	limited := rest.CopyConfig(cfg.Kube)
 	limited.QPS, limited.Burst = reviewRate, 2*reviewRate
@@ -58,48 +58,48 @@ func newGuard(cfg Config, ca *clientCA) (*guard, error) {
 		return nil, err
 	}
 	retry := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 1.5, Jitter: 0.2, Steps: 3}
-	g := &guard{nodeName: cfg.NodeName, log: cfg.Log}
-	if g.authenticator, _, err = (authenticatorfactory.DelegatingAuthenticatorConfig{
+	a := &auth{nodeName: cfg.NodeName, log: cfg.Log}
+	if a.authenticator, _, err = (authenticatorfactory.DelegatingAuthenticatorConfig{
 		ClientCertificateCAContentProvider: ca,
 		TokenAccessReviewClient:            tokens, TokenAccessReviewTimeout: reviewTimeout,
 		CacheTTL: tokenTTL, WebhookRetryBackoff: retry,
 	}).New(); err != nil {
 		return nil, err
 	}
-	g.authorizer, err = authorizerfactory.DelegatingAuthorizerConfig{
+	a.authorizer, err = authorizerfactory.DelegatingAuthorizerConfig{
 		SubjectAccessReviewClient: access, AllowCacheTTL: allowTTL, DenyCacheTTL: denyTTL, WebhookRetryBackoff: retry,
 	}.New()
-	return g, err
+	return a, err
 }
 
-// authenticate comes before the router, so that a stranger learns nothing, not even the paths.
-func (g *guard) authenticate(next http.Handler) http.Handler {
+// authenticate comes before the router, so that an unknown caller learns nothing, not even which paths exist.
+func (a *auth) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		setDeadline(w, time.Now().Add(replyTimeout))
+		setDeadline(w, time.Now().Add(requestTimeout))
 		if len(req.Header.Get("Authorization")) > maxCredentialBytes {
-			reply.Refuse(w, req, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the Authorization header is over %d bytes: use a shorter token", maxCredentialBytes))
+			httperror.Write(w, req, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the Authorization header is over %d bytes: use a shorter token", maxCredentialBytes))
 			return
 		}
-		caller, ok, err := g.authenticator.AuthenticateRequest(req)
+		caller, ok, err := a.authenticator.AuthenticateRequest(req)
 		if err != nil || !ok || caller.User.GetName() == user.Anonymous {
-			g.log.Debug("refused an unknown caller of the kubelet API", "from", req.RemoteAddr, "error", err)
-			reply.Refuse(w, req, http.StatusUnauthorized, "Unauthorized")
+			a.log.Debug("refused an unknown caller of the kubelet API", "from", req.RemoteAddr, "error", err)
+			httperror.Write(w, req, http.StatusUnauthorized, "Unauthorized")
 			return
 		}
 		next.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), callerKey{}, caller.User)))
 	})
 }
 
-// authorize answers the call itself unless it returns true.
-func (g *guard) authorize(w http.ResponseWriter, req *http.Request, r route) bool {
+// authorize reports whether the caller may use the route. If not, it has written the response.
+func (a *auth) authorize(w http.ResponseWriter, req *http.Request, r route) bool {
 	caller := req.Context().Value(callerKey{}).(user.Info)
 	ctx, cancel := context.WithTimeout(req.Context(), reviewTimeout)
 	defer cancel()
 	var fault error
 	for _, subresource := range r.subresources {
-		decision, _, err := g.authorizer.Authorize(ctx, authorizer.AttributesRecord{
+		decision, _, err := a.authorizer.Authorize(ctx, authorizer.AttributesRecord{
 			User: caller, Verb: r.verb, ResourceRequest: true,
-			APIVersion: "v1", Resource: "nodes", Subresource: subresource, Name: g.nodeName,
+			APIVersion: "v1", Resource: "nodes", Subresource: subresource, Name: a.nodeName,
 		})
 		if decision == authorizer.DecisionAllow {
 			return true
@@ -111,11 +111,11 @@ func (g *guard) authorize(w http.ResponseWriter, req *http.Request, r route) boo
 	asked := fmt.Sprintf("(user=%s, verb=%s, resource=nodes, subresource(s)=[%s])", caller.GetName(), r.verb, strings.Join(r.subresources, " "))
 	if fault != nil {
 		if req.Context().Err() == nil {
-			g.log.Warn("cannot authorise a caller of the kubelet API", "user", caller.GetName(), "error", fault)
+			a.log.Warn("cannot authorise a caller of the kubelet API", "user", caller.GetName(), "error", fault)
 		}
-		reply.Refuse(w, req, http.StatusInternalServerError, "Authorization error "+asked+": see the node's log")
+		httperror.Write(w, req, http.StatusInternalServerError, "Authorization error "+asked+": see the node's log")
 		return false
 	}
-	reply.Refuse(w, req, http.StatusForbidden, "Forbidden "+asked)
+	httperror.Write(w, req, http.StatusForbidden, "Forbidden "+asked)
 	return false
 }
