@@ -4,23 +4,25 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 // Acceptable returns the nearest status that the API server lets follow the pod's.
-// It refuses to revive a container that another writer called terminated, so that
-// container is left out of one write, and comes back in the next.
-func Acceptable(pod *corev1.Pod, status *corev1.PodStatus) *corev1.PodStatus {
-	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+// The API server refuses to revive a container that another writer called terminated,
+// so that container is left out of one write, and comes back in the next.
+func Acceptable(pod *corev1.Pod, model *podmodel.Model, status *corev1.PodStatus) *corev1.PodStatus {
+	if !model.RunsToCompletion() {
 		return status
 	}
 	final := map[string]bool{}
 	for _, live := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if exit := live.State.Terminated; exit != nil && (pod.Spec.RestartPolicy == corev1.RestartPolicyNever || exit.ExitCode == 0) {
+		if exit := live.State.Terminated; exit != nil && (model.RunsOnce() || exit.ExitCode == 0) {
 			final[live.Name] = true
 		}
 	}
-	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; alwaysRestarts(c) {
+	for _, c := range model.Containers {
+		if c.Role == podmodel.Sidecar {
 			delete(final, c.Name)
 		}
 	}

@@ -2,69 +2,68 @@ package decide
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// No pod reaches this count in years of failing, and it leaves room to go on counting.
-const plausibleCount = 1 << 24
+const (
+	// No pod reaches this count in years of failing, and it leaves room to go on counting.
+	plausibleCount = 1 << 24
+	// No back-off is longer than half of this.
+	plausibleWait = 10 * time.Minute
+)
 
-// backOffReasons are those that a state can hold. They become a metric's label.
-var backOffReasons = []string{
-	"", reasonCrashLoop, task.ReasonUnsupported, task.ReasonInvalidImageName, task.ReasonErrImagePull, task.ReasonConfigError,
-	task.ReasonThrottled, task.ReasonNoCapacity, task.ReasonQuota, task.ReasonNoAddress, task.ReasonDenied, task.ReasonUnavailable,
-	task.ReasonLaunchFailed, task.ReasonStartTimeout, task.ReasonLauncherUnreachable, task.ReasonMountError,
-}
-
-// Verify holds a state that only the pod's annotation has against the pod's status and
-// its tasks, which the pod's author cannot write. It returns the state to go on from,
-// or false if they contradict it.
-func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (podstate.State, bool) {
-	if max(s.Seq, int64(s.Attempt), int64(s.Failures), int64(s.Crashes)) > plausibleCount || (s.Open && (s.Task != "" || s.Ended)) {
+// Verify checks a state that only the pod's annotation has against the pod's status and its
+// tasks, which the pod's author cannot write. It returns the state to go on from, or false
+// if they contradict it. It needs no more of the input than Now, Pod, Verdict, State and Tasks.
+func Verify(in Input) (podstate.State, bool) {
+	s, status := in.State, &in.Pod.Status
+	running := runningTaskID(status)
+	switch {
+	case max(s.Seq, int64(s.Attempt), int64(s.Failures), int64(s.Crashes)) > plausibleCount || !s.Consistent():
 		return s, false
-	}
-	running := runningTaskID(&pod.Status)
-	if s.Final != "" {
-		return s, s.Final == pod.Status.Phase && pod.Status.Reason != reasonProviderFailed && running == ""
-	}
-	if running != "" && (running != task.ID(s.Task) || s.Ended) {
+	case s.Stage() == podstate.Final:
+		return s, s.Final == status.Phase && status.Reason != reasonProviderFailed && running == ""
+	case running != "" && running != task.ID(s.CurrentTask()):
 		return s, false
 	}
 
 	var own *Task
-	for _, t := range tasks {
-		switch {
-		case t.Owner.Attempt == s.Attempt && !s.Ended && (t.ARN == s.Task || s.Open):
+	for _, t := range in.Tasks {
+		switch named := t.ARN == s.CurrentTask(); {
+		case t.Owner.Attempt == s.Attempt && (named || in.launching()):
 			own = t
-		case !t.Stopping() && !t.Lost, t.ARN == s.Task && !s.Ended:
+		case named || (!t.Stopping() && !t.Lost):
 			return s, false
 		}
 	}
-	images, initImages := imageDigests(pod, nil)
-	earliest := scheduledAt(pod)
-	switch {
+	images, initImages := imageDigests(in.model(), nil)
+	earliest := scheduledAt(in.Pod)
+	switch arn := s.CurrentTask(); {
 	case own != nil && own.Version < s.TaskVersion:
 		return s, false
 	case own != nil:
 		if earliest = own.CreatedAt; s.Images != images || s.InitImages != initImages {
-			s.Images, s.InitImages = imageDigests(pod, &own.Snapshot)
+			s.Images, s.InitImages = imageDigests(in.model(), &own.Snapshot)
 		}
-	case s.Task != "" && !s.Ended && (showsTask(&pod.Status, s.Task) || now.Sub(within(s.Since, earliest, now)) > tokenMemory):
+	case arn != "" && (showsTask(status, arn) || in.Now.Sub(within(s.Since, earliest, in.Now)) > tokenMemory):
 		// The status shows the task, or ECS may have forgotten it. The reconcile will ask for it by name.
 		s.Images, s.InitImages = images, initImages
-	case s.Open || (s.Task != "" && !s.Ended):
+	case arn != "" || in.launching():
 		// Nothing shows that this launch happened. Sending it again finds its task, if there is one.
-		s.Attempt, s.Open, s.Ended, s.Task, s.TaskVersion = max(s.Attempt, 1), true, false, "", 0
+		s = s.RepeatLaunch()
 		s.Images, s.InitImages = images, initImages
 	}
 
-	s.Since = within(s.Since, earliest, now)
-	if !slices.Contains(backOffReasons, s.Reason) || s.NextTry.After(now.Add(2*maxBackOff)) {
+	s.Since = within(s.Since, earliest, in.Now)
+	// The reason becomes a metric's label, so it must be one of the node's own.
+	knownReason := s.Reason == "" || s.Reason == crashloop.Reason || task.IsReason(s.Reason)
+	if !knownReason || s.NextTry.After(in.Now.Add(plausibleWait)) {
 		s.Reason, s.Message, s.NextTry = "", "", time.Time{}
 	}
 	s.Message = clip(s.Message)
@@ -73,12 +72,9 @@ func Verify(s podstate.State, pod *corev1.Pod, tasks []*Task, now time.Time) (po
 
 // runningTaskID returns the task in which a status shows a container running, if any.
 func runningTaskID(status *corev1.PodStatus) string {
-	for _, list := range [][]corev1.ContainerStatus{status.ContainerStatuses, status.InitContainerStatuses} {
-		for i := range list {
-			if rest, ours := strings.CutPrefix(list[i].ContainerID, containerIDScheme); ours && list[i].State.Running != nil {
-				id, _, _ := strings.Cut(rest, "/")
-				return id
-			}
+	for _, c := range slices.Concat(status.ContainerStatuses, status.InitContainerStatuses) {
+		if id, ours := task.ParseContainerID(c.ContainerID); ours && c.State.Running != nil {
+			return id.Task
 		}
 	}
 	return ""
@@ -86,7 +82,8 @@ func runningTaskID(status *corev1.PodStatus) string {
 
 func showsTask(status *corev1.PodStatus, arn string) bool {
 	return slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
-		return strings.HasPrefix(c.ContainerID, containerIDScheme+task.ID(arn)+"/")
+		id, ours := task.ParseContainerID(c.ContainerID)
+		return ours && id.Task == task.ID(arn)
 	})
 }
 

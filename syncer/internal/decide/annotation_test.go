@@ -26,6 +26,11 @@ func after(t *testing.T, policy corev1.RestartPolicy, steps []step) *world {
 	return w
 }
 
+func (w *world) verify(second int) (podstate.State, bool) {
+	w.Now = at(second)
+	return decide.Verify(w.Input)
+}
+
 func TestAnHonestAnnotationOpensWhole(t *testing.T) {
 	unlisted := after(t, always, append(running, step{20, on(exits("app", 1)), ""}))
 	unlisted.Tasks = nil
@@ -40,7 +45,7 @@ func TestAnHonestAnnotationOpensWhole(t *testing.T) {
 		"crashing": after(t, always, append(running, step{20, on(exits("app", 1), stopped), ""},
 			step{21, on(appears, runs("app")), ""}, step{22, on(exits("app", 1), stopped), ""})),
 	} {
-		got, agrees := decide.Verify(w.State, w.Pod, w.Tasks, at(25))
+		got, agrees := w.verify(25)
 		equal(t, name, []any{got, agrees}, []any{w.State, true})
 	}
 }
@@ -72,7 +77,7 @@ func TestAForgedAnnotationIsContradictedOrMadeHarmless(t *testing.T) {
 		w := after(t, never, c.steps)
 		c.forge(&w.State)
 		got := dropped
-		if verified, agrees := decide.Verify(w.State, w.Pod, w.Tasks, at(25)); agrees {
+		if verified, agrees := w.verify(25); agrees {
 			w.State = verified
 			got = w.summary(w.sync(25, func(w *world) {
 				for _, t := range w.Tasks {

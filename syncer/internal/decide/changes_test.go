@@ -28,10 +28,10 @@ func appears(w *world) {
 	n := len(w.Tasks) + 1
 	t := &decide.Task{Owner: task.Owner{UID: w.Pod.UID, Attempt: w.State.Attempt}, Snapshot: task.Snapshot{
 		ARN: fmt.Sprintf("arn:aws:ecs:us-east-1:111122223333:task/c/t%d", n), IPv4: fmt.Sprintf("10.0.0.%d", n),
-		Version: 1, LastStatus: task.StatusPending, DesiredStatus: task.StatusRunning, CreatedAt: w.Now,
+		Version: 1, LastStatus: pending, DesiredStatus: task.StatusRunning, CreatedAt: w.Now,
 	}}
 	for _, c := range slices.Concat(w.Pod.Spec.InitContainers, w.Pod.Spec.Containers) {
-		t.Containers = append(t.Containers, task.Container{Name: c.Name, Image: c.Image, LastStatus: task.StatusPending})
+		t.Containers = append(t.Containers, task.Container{Name: c.Name, Image: c.Image, LastStatus: pending})
 	}
 	w.Tasks, w.Launch = append(w.Tasks, t), decide.Progress{}
 }
@@ -45,7 +45,7 @@ func runs(names ...string) change {
 		for _, name := range names {
 			t.Container(name).LastStatus = task.StatusRunning
 		}
-		if !slices.ContainsFunc(t.Containers, func(c task.Container) bool { return c.LastStatus == task.StatusPending }) {
+		if !slices.ContainsFunc(t.Containers, func(c task.Container) bool { return c.LastStatus == pending }) {
 			t.LastStatus, t.StartedAt = task.StatusRunning, w.Now
 		}
 	}
@@ -69,7 +69,7 @@ func stopping(code, reason string) change {
 	}
 }
 
-func toldToStop(cause decide.StopCause) change { return stopping("UserInitiated", cause.Reason()) }
+func stopOrdered(cause decide.StopCause) change { return stopping("UserInitiated", cause.Reason()) }
 
 var (
 	spotWarning = stopping("SpotInterruption", "Your Spot Task was interrupted.")
@@ -90,11 +90,11 @@ func stopped(w *world) {
 	}
 }
 
-func lost(w *world)     { w.Tasks[len(w.Tasks)-1].Lost = true }
-func reread(w *world)   { w.Tasks[len(w.Tasks)-1].ReadAt = w.Now }
-func surveyed(w *world) { w.ClusterReadAt, w.ConfirmedAt = w.Now, w.Now }
-func retryNow(w *world) { w.Launch.RetryNow = true }
-func deleted(w *world)  { w.Pod.DeletionTimestamp = new(metav1.NewTime(w.Now)) }
+func lost(w *world)        { w.Tasks[len(w.Tasks)-1].Lost = true }
+func reread(w *world)      { w.Tasks[len(w.Tasks)-1].ReadAt = w.Now }
+func clusterRead(w *world) { w.ClusterReadAt, w.ConfirmedAt = w.Now, w.Now }
+func retryNow(w *world)    { w.Launch.RetryNow = true }
+func deleted(w *world)     { w.Pod.DeletionTimestamp = new(metav1.NewTime(w.Now)) }
 
 func answered(outcome task.Outcome, reason string) change {
 	return func(w *world) {

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
-	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -43,15 +42,15 @@ func TestLaunches(t *testing.T) {
 			step{14, nil, throttled + "; launch 1"},
 		)},
 		{"a lost reply's task is adopted", never, "app", afterLostReply(step{2, on(appears, runs("app")), "Running Ready; app running"})},
-		{"doubt outlives the token", never, "app", afterLostReply(
-			step{3600, nil, unavailable + "; survey"},
-			step{3601, on(surveyed), "Failed; app ContainerStatusUnknown(137)"},
+		{"an unknown result outlives the token", never, "app", afterLostReply(
+			step{3600, nil, unavailable + "; read cluster"},
+			step{3601, on(clusterRead), "Failed; app ContainerStatusUnknown(137)"},
 		)},
-		{"doubt outlives the token", always, "app", afterLostReply(step{3601, on(surveyed), unavailable + "; launch 1"})},
-		{"surveys keep doubt young", never, "app", afterLostReply(
-			step{1200, nil, unavailable + "; launch 1; survey"},
-			step{1201, on(surveyed), unavailable + "; launch 1"},
-			step{3600, on(surveyed), unavailable + "; launch 1"},
+		{"an unknown result outlives the token", always, "app", afterLostReply(step{3601, on(clusterRead), unavailable + "; launch 1"})},
+		{"cluster-wide reconciles keep a launch within the token's life", never, "app", afterLostReply(
+			step{1200, nil, unavailable + "; launch 1; read cluster"},
+			step{1201, on(clusterRead), unavailable + "; launch 1"},
+			step{3600, on(clusterRead), unavailable + "; launch 1"},
 		)},
 		{"a task named but not described", never, "app", []step{
 			{0, nil, ""},
@@ -76,7 +75,7 @@ func TestLaunches(t *testing.T) {
 			{600, on(reread), creating},
 			{601, nil, creating + "; read"},
 			{602, on(reread), creating + "; stop t1 StartTimeout"},
-			{603, on(toldToStop(decide.StopStartTimeout), stopped), "Pending/TaskStartTimeout; app TaskStartTimeout"},
+			{603, on(stopOrdered(decide.StopStartTimeout), stopped), "Pending/TaskStartTimeout; app TaskStartTimeout"},
 			{607, nil, "Pending/TaskStartTimeout; app TaskStartTimeout; launch 2"},
 		}},
 		{"a long init is no timeout", never, "init app", whenRunning("init", step{9000, on(reread), "Pending; init running; app PodInitializing"})},
@@ -87,12 +86,10 @@ func TestLaunches(t *testing.T) {
 		{"ECS not yet read", always, "app", []step{
 			{0, on(func(w *world) { w.ClusterReadAt = time.Time{} }), "Pending"},
 			{1, on(func(w *world) { w.ClusterReadProblem = &task.Problem{Reason: task.ReasonDenied} }), "Pending/LaunchDenied; app LaunchDenied"},
-			{2, on(surveyed), creating + "; launch 1"},
+			{2, on(clusterRead), creating + "; launch 1"},
 		}},
 		{"can never run", never, "app", []step{{0, on(func(w *world) {
-			w.Policy.Check = func(*corev1.Pod) podmodel.Verdict {
-				return podmodel.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: "spec.hostNetwork"}}
-			}
+			w.Verdict.Problem = &task.Problem{Reason: task.ReasonUnsupported, Message: "spec.hostNetwork"}
 		}), "Pending/UnsupportedPodSpec; app UnsupportedPodSpec"}}},
 	})
 }
@@ -201,7 +198,7 @@ func TestRefusalSteersTheNextLaunch(t *testing.T) {
 		t.Errorf("a long message must be cut and keep its next try; got %d bytes ending %q", len(message), message[len(message)-50:])
 	}
 	equal(t, "request", w.sync(5).Launch, &intent.LaunchRequest{
-		Pod: w.Pod, Owner: task.Owner{UID: "uid-1", Attempt: 2, NameKey: task.NameKey("default", "web")},
+		Pod: w.Pod, Model: w.Verdict.Model, Owner: task.Owner{UID: "uid-1", Attempt: 2, NameKey: task.NameKey("default", "web")},
 		AvoidSubnet: "subnet-a", SpotUnavailable: true, Failures: 1,
 	})
 }
@@ -215,10 +212,10 @@ func TestOrphan(t *testing.T) {
 		equal(t, "busy", busy, wantBusy)
 	}
 	w.Launch.UnsureAt, w.Now = at(1), at(31)
-	check([]string{"survey"}, true)
+	check([]string{"read cluster"}, true)
 	appears(w)
 	check([]string{"stop t1 Orphan"}, true)
-	toldToStop(decide.StopOrphan)(w)
+	stopOrdered(decide.StopOrphan)(w)
 	check(nil, true)
 	stopped(w)
 	check(nil, false)

@@ -79,12 +79,12 @@ func TestInitContainersAndSidecars(t *testing.T) {
 		{"failure", onFailure, "init app", initFails("Pending; init PodInitializing last=Error(1); app PodInitializing; launch 2")},
 		{"failure in a task that hangs", always, "init app", whenRunning("init",
 			step{20, on(exits("init", 1)), "Pending; init Error(1); app PodInitializing; stop t1 InitContainerFailed"},
-			step{21, on(toldToStop(decide.StopInitFailed), stopped), "Pending; init PodInitializing last=Error(1); app PodInitializing; launch 2"},
+			step{21, on(stopOrdered(decide.StopInitFailed), stopped), "Pending; init PodInitializing last=Error(1); app PodInitializing; launch 2"},
 			step{30, on(appears, runs("init"), exits("init", 1), failedStart, stopped), "Pending; init CrashLoopBackOff last=Error(1) restarts=1; app PodInitializing"},
 		)},
 		{"failure beside a sidecar", never, "side init app", whenRunning("side init",
 			step{20, on(exits("init", 1)), "Pending; side running; init Error(1); app PodInitializing; stop t1 InitContainerFailed"},
-			step{21, on(toldToStop(decide.StopInitFailed), exits("side", 0), stopped), "Failed; side Completed(0); init Error(1); app PodInitializing"},
+			step{21, on(stopOrdered(decide.StopInitFailed), exits("side", 0), stopped), "Failed; side Completed(0); init Error(1); app PodInitializing"},
 		)},
 		{"a passed one keeps its status", onFailure, "init app", whenRunning("init",
 			step{11, on(exits("init", 0), runs("app"), exits("app", 1), stopped), ""},
@@ -105,7 +105,7 @@ func TestDeletion(t *testing.T) {
 	graceful := func(code int32, want string) []step {
 		return whenRunning("app",
 			step{20, on(deleted), "Running Ready; app running; stop t1 PodDeleted"},
-			step{21, on(toldToStop(decide.StopPodDeleted)), "Running; app running"},
+			step{21, on(stopOrdered(decide.StopPodDeleted)), "Running; app running"},
 			step{500, nil, "Running; app running"},
 			step{501, on(exits("app", code)), want},
 			step{510, on(stopped), want + "; delete"},
@@ -123,14 +123,14 @@ func TestDeletion(t *testing.T) {
 			{0, nil, ""},
 			{1, on(deleted, func(w *world) { w.Launch.InFlight = true }), "Pending; app ContainerCreating"},
 			{2, on(appears), "Pending; app ContainerCreating; stop t1 PodDeleted"},
-			{3, on(toldToStop(decide.StopPodDeleted), stopped), "Failed; app ContainerStatusUnknown(137); delete"},
+			{3, on(stopOrdered(decide.StopPodDeleted), stopped), "Failed; app ContainerStatusUnknown(137); delete"},
 		}},
 		{"after a lost reply", always, "app", []step{
 			{0, nil, ""},
 			{1, on(answered(unknown, "AWSUnavailable"), deleted), "Pending; app ContainerCreating"},
-			{30, on(surveyed), "Pending; app ContainerCreating"},
-			{31, nil, "Pending; app ContainerCreating; survey"},
-			{32, on(surveyed), "Failed; app ContainerStatusUnknown(137); delete"},
+			{30, on(clusterRead), "Pending; app ContainerCreating"},
+			{31, nil, "Pending; app ContainerCreating; read cluster"},
+			{32, on(clusterRead), "Failed; app ContainerStatusUnknown(137); delete"},
 		}},
 		{"between tasks", always, "app", whenRunning("app",
 			step{20, on(exits("app", 2), stopped), ""},
@@ -151,7 +151,7 @@ func TestDeadline(t *testing.T) {
 	expires := whenRunning("app",
 		step{59, on(deadline(60)), "Running Ready; app running"},
 		step{60, nil, "Running Ready; app running; stop t1 DeadlineExceeded"},
-		step{61, on(toldToStop(decide.StopDeadline), exits("app", 0), stopped), "Failed/DeadlineExceeded; app Completed(0)"},
+		step{61, on(stopOrdered(decide.StopDeadline), exits("app", 0), stopped), "Failed/DeadlineExceeded; app Completed(0)"},
 	)
 	tell(t, []story{
 		{"running", always, "app", expires},
@@ -173,7 +173,7 @@ func TestDeadline(t *testing.T) {
 func TestImageUpdates(t *testing.T) {
 	replaced := whenRunning("app",
 		step{20, on(newImage), "Running Ready; app running; stop t1 ImageChanged"},
-		step{21, on(toldToStop(decide.StopImageChanged), exits("app", 0), stopped), "Running; app ContainerCreating last=Completed(0); launch 2"},
+		step{21, on(stopOrdered(decide.StopImageChanged), exits("app", 0), stopped), "Running; app ContainerCreating last=Completed(0); launch 2"},
 		step{30, on(appears, runs("app")), "Running Ready; app running last=Completed(0) restarts=1"},
 	)
 	tell(t, []story{
@@ -185,7 +185,7 @@ func TestImageUpdates(t *testing.T) {
 			{1, on(appears), ""},
 			{20, on(newImage), "Pending; app ContainerCreating; read"},
 			{22, on(reread), "Pending; app ContainerCreating; stop t1 ImageChanged"},
-			{23, on(toldToStop(decide.StopImageChanged), stopped), "Pending; app ContainerCreating; launch 2"},
+			{23, on(stopOrdered(decide.StopImageChanged), stopped), "Pending; app ContainerCreating; launch 2"},
 		}},
 		{"ends a pull back-off", always, "app", []step{
 			{0, nil, ""},

@@ -3,161 +3,101 @@ package decide
 import (
 	"cmp"
 	"fmt"
-	"hash"
 	"hash/fnv"
 	"strconv"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// followTask handles a pod that has a task.
-func (p *plan) followTask() {
-	t := p.current
-	p.state.TaskVersion = max(p.state.TaskVersion, t.Version)
-	for _, c := range p.containers {
-		p.observe(c, t)
-	}
-	p.takeAddresses(t)
+// freshRead is the greatest age of a read of ECS that still shows that a run-once pod has not started.
+const freshRead = 5 * time.Second
 
-	switch {
-	case p.finish(t):
-		p.state.Ended = t.Over()
-	case t.Over():
-		p.scheduleReplacement(t)
-		p.current, p.addresses = nil, nil
-		p.followNoTask()
-	default:
-		p.stopIfDue(t)
-		p.link(t)
-		p.showWaiting(p.whileStarting(t))
-		p.showLauncherWaits()
+// withLiveTask decides for a pod that goes on in its task, or waits for that task to stop.
+func withLiveTask(in Input, t *followedTask, cs containers) Decision {
+	stop := stopIfDue(in, t, cs)
+	var channel Effects
+	if t.Wrapped() && len(t.addresses) > 0 {
+		stopping := t.Stopping() || len(stop.Stops) > 0
+		if !t.held || (!stopping && readyForRelease(in, t, cs)) {
+			in.State = in.State.Release()
+		}
+		channel = keepChannel(in, t, cs, stopping)
 	}
+	s := waitingSummary(in.model(), cs, whyNotStarted(in, t, cs))
+	s.containers, s.addresses = withLauncherReasons(t, s.containers), t.addresses
+	return show(in, t, s).after(stop, channel, wakeAt(deadline(in), in.Now))
 }
 
-func (p *plan) takeAddresses(t *Task) {
-	for _, address := range []string{t.IPv4, t.IPv6} {
-		if address != "" {
-			p.addresses = append(p.addresses, address)
+// pullEvents announces the pulls once, when the task gets its address.
+func pullEvents(in Input, t *followedTask, cs containers) (fx Effects) {
+	if address := cmp.Or(t.IPv4, t.IPv6); address == "" || address == in.Previous.PodIP || t.Stopping() {
+		return fx
+	}
+	for _, c := range cs {
+		if c.waiting() {
+			fx.Events = append(fx.Events, c.about(normal("Pulling", fmt.Sprintf("Pulling image %q in task %s", c.specImage, task.ID(t.ARN)))))
 		}
 	}
-	if len(p.addresses) == 0 {
-		if p.State.Task == t.ARN || t.Over() {
-			p.addresses = addressesOf(p.Previous)
-		}
-		return
-	}
-	if p.Previous.PodIP != p.addresses[0] && !t.Stopping() {
-		for _, c := range p.containers {
-			if c.waiting() {
-				p.event(c, corev1.EventTypeNormal, "Pulling", fmt.Sprintf("Pulling image %q in task %s", c.spec.Image, task.ID(t.ARN)))
-			}
-		}
-	}
+	return fx
 }
 
-// finish makes the phase terminal if the pod has ended and no container can still run.
-func (p *plan) finish(t *Task) bool {
-	if p.anyContainer((*container).running) {
-		return false
-	}
-	allDone := p.everyApp(p.done)
-	initFailed := p.anyContainer(func(c *container) bool { return c.kind == kindInit && p.done(c) && !c.succeeded() })
-	spent := p.runOnce() && t.Over() && p.anyContainer((*container).hasRun)
-	quiet := t.Over() || p.everyApp(func(c *container) bool { return p.done(c) || c.exitIn(t) != nil })
-	// A node that was down may hear late of work that was finished in time.
-	inTime := !t.stoppedFor(StopDeadline) && (!p.pastDeadline() || !p.anyContainer(func(c *container) bool {
-		return c.terminated() && c.State.Terminated.FinishedAt.After(p.deadline())
-	}))
-
+// whyNotStarted explains the waiting containers. It tells of a failed start without waiting for the task to be gone.
+func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 	switch {
-	case (allDone || initFailed || spent) && inTime:
-		p.conclude()
-		p.explainInterruption(t)
-	case p.ending() && quiet:
-		p.endPod()
-	default:
-		return false
+	case t.failedToStart() && failedInit(t, cs) == nil && !ending(in, t.Task):
+		return t.startProblem()
+	case t.Stopping() || !cs.any(func(c container) bool { return c.waiting() && !c.inTask(t.Task) }):
+		return task.Problem{}
 	}
-	return true
-}
-
-// conclude takes the terminal phase from the containers' exits.
-func (p *plan) conclude() {
-	// One that was waiting to run again had not finished its work, whatever it exited with.
-	unfinished := p.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !p.everyApp((*container).terminated)
-	p.terminateRemaining()
-	p.phase = corev1.PodFailed
-	if !unfinished && p.everyApp((*container).succeeded) {
-		p.phase = corev1.PodSucceeded
-	}
-}
-
-// endPod ends a pod that was deleted or has passed its deadline.
-func (p *plan) endPod() {
-	p.conclude()
-	if p.pastDeadline() {
-		p.phase, p.reason = corev1.PodFailed, "DeadlineExceeded"
-		p.message = "Pod was active on the node longer than the specified deadline"
-		p.event(nil, corev1.EventTypeNormal, p.reason, p.message)
-	}
-}
-
-// explainInterruption fails a run-once pod whose task was taken from it.
-func (p *plan) explainInterruption(t *Task) {
-	switch {
-	case t.stoppedFor(StopInitFailed):
-		// The stop was the failure's effect, and the init container tells the cause.
-	case t.interrupted() && p.runOnce() && (t.disrupted() || !p.deleting()):
-		p.phase, p.reason, p.disrupted = corev1.PodFailed, "Terminated", t.disrupted()
-		p.message = "The pod's task was stopped: " + t.StoppedReason
-	case t.failedToStart() && p.phase == corev1.PodFailed:
-		p.message = t.startProblem().Message
-	}
+	return task.Problem{Reason: t.report.Problem.Reason, Message: clip(t.report.Problem.Message)}
 }
 
 // stopIfDue stops a live task that the pod can no longer use.
-func (p *plan) stopIfDue(t *Task) {
-	if t.Stopping() {
-		if t.disrupted() {
-			p.notice(nil, corev1.EventTypeWarning, "TaskInterrupted", "Task "+task.ID(t.ARN)+" is being stopped: "+t.StoppedReason)
-		}
-		return
-	}
-	var cause StopCause
+func stopIfDue(in Input, t *followedTask, cs containers) Effects {
 	switch {
-	case p.ending() && p.draining(t):
-	case p.deleting():
-		cause = StopPodDeleted
-	case p.pastDeadline():
-		cause = StopDeadline
-	case p.failedInit(t) != nil:
+	case t.Stopping() && t.disrupted():
+		return notice(warning("TaskInterrupted", "Task "+task.ID(t.ARN)+" is being stopped: "+t.StoppedReason))
+	case t.Stopping():
+		return Effects{}
+	case ending(in, t.Task) && canDrain(t) && in.Now.Before(drainUntil(in, t)):
+		return merge(killingNotices(t, cs), wakeAt(drainUntil(in, t), in.Now))
+	case in.deleting():
+		return stopTask(t, cs, StopPodDeleted)
+	case pastDeadline(in, t.Task):
+		return stopTask(t, cs, StopDeadline)
+	case failedInit(t, cs) != nil:
 		// Such a task has been seen to hang in PENDING.
-		cause = StopInitFailed
-	case p.stillborn(t):
-		cause = StopStartFailed
-	case p.imageChangeApplies(t):
-		cause = StopImageChanged
-	case p.startTimedOut(t):
-		cause = StopStartTimeout
-	default:
-		return
+		return stopTask(t, cs, StopInitFailed)
+	case containerFailedToStart(t, cs):
+		return stopTask(t, cs, StopStartFailed)
 	}
-	if cause != "" {
-		p.stop(t, cause)
+	imageChange := applyImageChange(in, t, cs)
+	if len(imageChange.Stops) > 0 {
+		return imageChange
 	}
-	for _, c := range p.containers {
-		if c.running() {
-			p.notice(c, corev1.EventTypeNormal, "Killing", "Stopping container "+c.Name+" in task "+task.ID(t.ARN))
-		}
-	}
+	return merge(imageChange, applyStartTimeout(in, t, cs))
 }
 
-// failedInit reads the snapshot, since an init container that once passed keeps that status.
-func (p *plan) failedInit(t *Task) *task.Container {
-	for _, c := range p.containers {
-		if seen := t.Container(c.Name); c.kind == kindInit && seen != nil && !p.held(t) {
+func stopTask(t *followedTask, cs containers, cause StopCause) Effects {
+	return merge(Effects{Stops: []Stop{{ARN: t.ARN, Cause: cause}}}, killingNotices(t, cs))
+}
+
+func killingNotices(t *followedTask, cs containers) (fx Effects) {
+	for _, c := range cs {
+		if c.running() {
+			fx.Notices = append(fx.Notices, c.about(normal("Killing", "Stopping container "+c.Name+" in task "+task.ID(t.ARN))))
+		}
+	}
+	return fx
+}
+
+// failedInit returns the init container that failed in the task, or nil. It reads
+// the snapshot, since the status of an init container that once passed never changes.
+func failedInit(t *followedTask, cs containers) *task.Container {
+	for _, c := range cs {
+		if seen := t.Container(c.Name); c.role == podmodel.Init && seen != nil && !t.held {
 			if exit := exitOf(seen); exit != nil && exit.ExitCode != 0 {
 				return seen
 			}
@@ -166,85 +106,75 @@ func (p *plan) failedInit(t *Task) *task.Container {
 	return nil
 }
 
-func (p *plan) imageChangeApplies(t *Task) bool {
-	images, initImages := imageDigests(p.Pod, nil)
-	if images == p.state.Images && (initImages == p.state.InitImages || !t.StartedAt.IsZero()) {
-		return false
-	}
-	if p.runOnce() && p.anyContainer((*container).hasRun) {
-		p.notice(nil, corev1.EventTypeWarning, "ImageUpdateIgnored",
-			"A container's image was changed, but with restartPolicy Never a pod that has started is not started again. Create a new pod.")
-		return false
-	}
-	// A pod that may run only once is stopped on a fresh read alone: it may have started unheard.
-	if p.runOnce() && !p.held(t) && p.Now.Sub(t.ReadAt) > freshRead {
-		p.need(ReadOwnTasks)
-		return false
-	}
-	return true
+// containerFailedToStart reports whether ECS could not start a container of a wrapped task.
+// One that is not essential can fail without ending its task, which would then wait for ever.
+func containerFailedToStart(t *followedTask, cs containers) bool {
+	return t.Wrapped() && cs.any(func(c container) bool {
+		seen := t.Container(c.Name)
+		return seen != nil && seen.LastStatus == task.StatusStopped && (t.held || exitOf(seen) == nil)
+	})
 }
 
-func (p *plan) startedNothing(t *Task) bool {
-	if t.Wrapped() {
-		return p.launcherStalled(t)
+// applyImageChange stops a task whose pod now names other images, if the pod may start again.
+func applyImageChange(in Input, t *followedTask, cs containers) Effects {
+	images, initImages := imageDigests(in.model(), nil)
+	switch runsOnce := in.model().RunsOnce(); {
+	case images == in.State.Images && (initImages == in.State.InitImages || !t.StartedAt.IsZero()):
+		return Effects{}
+	case runsOnce && cs.any(container.hasRun):
+		return notice(warning("ImageUpdateIgnored",
+			"A container's image was changed, but with restartPolicy Never a pod that has started is not started again. Create a new pod."))
+	case runsOnce && !t.held && in.Now.Sub(t.ReadAt) > freshRead:
+		// The pod may have started, with the event still on its way.
+		return Effects{Read: ReadOwnTasks}
 	}
-	return t.StartedAt.IsZero() && !p.anyContainer(func(c *container) bool {
+	return stopTask(t, cs, StopImageChanged)
+}
+
+// applyStartTimeout stops a task that has started no container in time.
+func applyStartTimeout(in Input, t *followedTask, cs containers) Effects {
+	if !startedNothing(in, t, cs) {
+		return Effects{}
+	}
+	since := in.State.Since
+	if !t.recorded && !t.HeardAt.IsZero() {
+		// Until a write records the task, each decision sets Since anew, and the timeout would never come.
+		since = t.HeardAt
+	}
+	// Events may have been lost, so only a read made after the timeout shows that nothing started.
+	if due := since.Add(in.Policy.StartTimeout); in.Now.Before(due) || t.ReadAt.Before(due) {
+		return readAt(due, in.Now, ReadOwnTasks)
+	}
+	return stopTask(t, cs, StopStartTimeout)
+}
+
+func startedNothing(in Input, t *followedTask, cs containers) bool {
+	if t.Wrapped() {
+		// A released launcher that cannot be reached may have started the pod, so a run-once pod keeps its task.
+		unreachable := t.report.ARN != "" && !t.report.Connected
+		return t.held || (!in.model().RunsOnce() && unreachable && !cs.anyIn(t.Task))
+	}
+	return t.StartedAt.IsZero() && !cs.any(func(c container) bool {
 		seen := t.Container(c.Name)
 		return seen != nil && (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil)
 	})
 }
 
-func (p *plan) startTimedOut(t *Task) bool {
-	if !p.startedNothing(t) {
-		return false
-	}
-	since := p.state.Since
-	if p.State.Task != t.ARN && !t.HeardAt.IsZero() {
-		// While no write records the task, each decision takes it for new.
-		since = t.HeardAt
-	}
-	due := since.Add(p.Policy.StartTimeout)
-	if !p.reached(due) {
-		return false
-	}
-	// Silence may only mean lost events.
-	if t.ReadAt.Before(due) {
-		p.need(ReadOwnTasks)
-		return false
-	}
-	return true
-}
-
-// whileStarting tells of a failed start without waiting for the task to be gone.
-func (p *plan) whileStarting(t *Task) task.Problem {
-	if t.failedToStart() && p.failedInit(t) == nil && !p.ending() {
-		return t.startProblem()
-	}
-	return p.channelProblem(t)
-}
-
 // imageDigests sums the image names of the long-running and of the init containers:
 // as a task has them, if one is given, else as the pod asks.
-func imageDigests(pod *corev1.Pod, t *task.Snapshot) (images, initImages string) {
+func imageDigests(model *podmodel.Model, t *task.Snapshot) (images, initImages string) {
 	long, init := fnv.New64a(), fnv.New64a()
-	add := func(sum hash.Hash, c *corev1.Container) {
-		image := c.Image
+	for _, c := range model.Containers {
+		image, sum := c.Image, long
 		if t != nil && t.Container(c.Name) != nil {
 			image = cmp.Or(t.Container(c.Name).Image, image)
 		}
+		if c.Role == podmodel.Init {
+			sum = init
+		}
 		_, _ = sum.Write([]byte(image + " "))
 	}
-	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; alwaysRestarts(c) {
-			add(long, c)
-		} else {
-			add(init, c)
-		}
-	}
-	for i := range pod.Spec.Containers {
-		add(long, &pod.Spec.Containers[i])
-	}
-	if len(pod.Spec.InitContainers) > 0 {
+	if initializes(model) {
 		initImages = strconv.FormatUint(init.Sum64(), 36)
 	}
 	return strconv.FormatUint(long.Sum64(), 36), initImages

@@ -19,9 +19,7 @@ func refusedCrowd(n int) decide.Input {
 		names = append(names, fmt.Sprint([]string{"side", "init", "app"}[3*i/n], i))
 	}
 	in := newWorld(nil, never, names...).Input
-	in.Policy.Check = func(*corev1.Pod) podmodel.Verdict {
-		return podmodel.Verdict{Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: strings.Repeat("no ", 5000)}}
-	}
+	in.Verdict = podmodel.Verdict{Model: podmodel.Read(in.Pod), Problem: &task.Problem{Reason: task.ReasonUnsupported, Message: strings.Repeat("no ", 5000)}}
 	in.Previous = &in.Pod.Status
 	in.Pod.Status = *decide.Decide(in).Status
 	return in
@@ -60,7 +58,7 @@ func BenchmarkDecideBySize(b *testing.B) {
 			in := refusedCrowd(n)
 			b.ReportAllocs()
 			for b.Loop() {
-				decide.Acceptable(in.Pod, decide.Decide(in).Status)
+				decide.Acceptable(in.Pod, in.Verdict.Model, decide.Decide(in).Status)
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
@@ -108,7 +109,7 @@ func TestEventsAndNotices(t *testing.T) {
 		{44, nil, ""},
 		{45, on(appears, runs("app")), started},
 		{100, nil, "Normal Killing"},
-		{101, on(toldToStop(decide.StopDeadline), exits("app", 0), stopped), "Normal DeadlineExceeded"},
+		{101, on(stopOrdered(decide.StopDeadline), exits("app", 0), stopped), "Normal DeadlineExceeded"},
 	} {
 		d := w.sync(s.second, s.changes...)
 		equal(t, fmt.Sprint("at ", s.second), reasons(append(d.Events, d.Notices...)), s.want)
@@ -128,7 +129,7 @@ func TestAcceptableLeavesOutWhatTheAPIServerRefuses(t *testing.T) {
 		w := newWorld(t, c.policy, "app")
 		written(corev1.PodFailed, "", "", corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: c.exit}})(w)
 		next := &corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: saidRunning}}}
-		equal(t, fmt.Sprint(c.policy, " after exit ", c.exit), len(decide.Acceptable(w.Pod, next).ContainerStatuses), c.kept)
+		equal(t, fmt.Sprint(c.policy, " after exit ", c.exit), len(decide.Acceptable(w.Pod, podmodel.Read(w.Pod), next).ContainerStatuses), c.kept)
 		equal(t, "the status given", next.ContainerStatuses[0].Name, "app")
 	}
 }

@@ -34,7 +34,7 @@ func (t *Task) failedToStart() bool {
 	return t.StopCode == "TaskFailedToStart" || t.stoppedFor(StopStartFailed) || (t.StopCode == "" && t.StoppedReason == "Task failed to start")
 }
 
-// Spot has had two stop codes, and has come with none.
+// spotInterrupted also reads the reason, because ECS has given a Spot interruption different stop codes, or none.
 func (t *Task) spotInterrupted() bool {
 	return t.StopCode == "SpotInterruption" || strings.Contains(t.StoppedReason, "Spot Task was interrupted")
 }
@@ -45,7 +45,7 @@ func (t *Task) disrupted() bool {
 		strings.Contains(t.StoppedReason, "performing maintenance")
 }
 
-// interrupted reports whether the task was told to stop, so that an exit code
+// interrupted reports whether the task was ordered to stop, so that an exit code
 // of 0 shows a clean shutdown and not finished work.
 func (t *Task) interrupted() bool {
 	switch {
@@ -57,6 +57,12 @@ func (t *Task) interrupted() bool {
 		return t.StoppedReason != "" && !strings.HasPrefix(t.StoppedReason, "Essential container")
 	}
 	return true
+}
+
+// agentFailed reports whether the agent's own crash is what ended the task.
+func (t *Task) agentFailed() bool {
+	agent := t.Container(task.AgentContainer)
+	return agent != nil && agent.ExitCode != nil && *agent.ExitCode != 0
 }
 
 // mayHaveRunUnseen reports whether a container of an ended task can have started

@@ -1,8 +1,13 @@
 // Package decide is the node's judgement of one pod: a pure function from the
 // pod, its tasks and the time to a status, the actions and when to look again.
+//
+// Start at Decide. Every function here takes values and returns new ones. A step
+// that wants something done returns Effects, which its caller merges. The stages
+// of an attempt and the transitions between them are in package podstate.
 package decide
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,8 +26,6 @@ type Policy struct {
 	RetryWindow time.Duration
 	// Consistency is how long ECS's reads may miss a new task.
 	Consistency time.Duration
-	// Check judges a pod's spec. It must be pure, and safe for concurrent use.
-	Check func(*corev1.Pod) podmodel.Verdict
 }
 
 // Task is the newest snapshot of a task that provably belongs to the pod.
@@ -40,6 +43,7 @@ type Task struct {
 // Over reports whether nothing is left of the task.
 func (t *Task) Over() bool { return t.Lost || t.Stopped() }
 
+// neverSeen reports whether the task is only an ARN from the pod's state, which ECS does not know.
 func (t *Task) neverSeen() bool { return t.Lost && t.LastStatus == "" }
 
 // Progress is what this process knows of the open attempt's RunTask calls.
@@ -59,46 +63,25 @@ type Input struct {
 	Now    time.Time
 	Policy *Policy
 	Pod    *corev1.Pod
+	// Verdict is the result of parsing Pod. Only Orphan does without its Model.
+	Verdict podmodel.Verdict
 	// State has Seq 0 for a pod that this node has not written to.
 	State podstate.State
 	// Previous is the status that this node last wrote, if it remembers one, else the pod's.
 	Previous *corev1.PodStatus
 	Tasks    []*Task
 	Launch   Progress
-	// Report is the last word of the channel to any of the pod's tasks.
+	// Report is the latest one from the channel to any of the pod's tasks.
 	Report *intent.Report
-	// ClusterReadAt is when the last complete look at the whole ECS cluster began.
+	// ClusterReadAt is when the last complete cluster-wide reconcile began.
 	ClusterReadAt time.Time
-	// ConfirmedAt is when the last survey began that a later one has confirmed. One alone
-	// can miss a task that stops just then, in neither the running nor the stopped list.
+	// ConfirmedAt is when the last cluster-wide reconcile began that a later one has confirmed.
+	// One alone can miss a task that stops just then, in neither the running nor the stopped list.
 	ConfirmedAt time.Time
-	// ClusterReadProblem says why there has been none yet.
+	// ClusterReadProblem says why no cluster-wide reconcile has completed yet.
 	ClusterReadProblem *task.Problem
 	// NameBusy means that an earlier pod of this name may still have a task.
 	NameBusy bool
-}
-
-// Read is how much a decision needs ECS to be read again.
-type Read int
-
-// The kinds of read, each including the one before.
-const (
-	ReadNothing Read = iota
-	ReadOwnTasks
-	ReadCluster
-)
-
-// Stop asks for a task to be stopped.
-type Stop struct {
-	ARN   string
-	Cause StopCause
-}
-
-// Event is a Kubernetes Event about the pod.
-type Event struct {
-	Type, Reason, Message string
-	// FieldPath names the container, if the Event is about one.
-	FieldPath string
 }
 
 // Decision is carried out in this order: stops, the write, then launch or deletion.
@@ -106,21 +89,26 @@ type Decision struct {
 	// Status is nil when the pod's status must be left as it is.
 	Status *corev1.PodStatus
 	State  podstate.State
-	Stops  []Stop
-	Launch *intent.LaunchRequest
-	Delete bool
-	// Link is the channel to keep after the write; nil for none.
-	Link *intent.Link
-	// Events go with the write. Notices stand without one, and are sent once each.
-	Events  []Event
-	Notices []Event
 	// Waiting is the reason of a launch that failed or cannot be made.
 	Waiting string
-	// Partial says that the status leaves out something that ECS has told of, for now.
-	Partial bool
-	// Unheard says that a container runs whose readiness the node cannot learn.
-	Unheard bool
-	Read    Read
-	// Wake is when time alone will change the decision; zero if never.
-	Wake time.Time
+	Effects
+}
+
+func (in Input) model() *podmodel.Model { return in.Verdict.Model }
+
+func (in Input) deleting() bool { return in.Pod.DeletionTimestamp != nil }
+
+func (in Input) launching() bool { return in.State.Stage() == podstate.Launching }
+
+func (in Input) anyTaskLeft() bool {
+	return slices.ContainsFunc(in.Tasks, func(t *Task) bool { return !t.Over() })
+}
+
+func (in Input) taskByARN(arn string) *Task {
+	for _, t := range in.Tasks {
+		if t.ARN == arn {
+			return t
+		}
+	}
+	return nil
 }

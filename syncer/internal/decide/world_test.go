@@ -20,6 +20,8 @@ const (
 	always    = corev1.RestartPolicyAlways
 	onFailure = corev1.RestartPolicyOnFailure
 	never     = corev1.RestartPolicyNever
+
+	pending = "PENDING"
 )
 
 func at(second int) time.Time { return time.Date(2026, 1, 1, 0, 0, second, 0, time.UTC) }
@@ -51,7 +53,6 @@ func newWorld(t *testing.T, policy corev1.RestartPolicy, names ...string) *world
 	}
 	return &world{t: t, Input: decide.Input{Now: at(0), Pod: pod, ClusterReadAt: at(0), ConfirmedAt: at(0), Policy: &decide.Policy{
 		StartTimeout: 10 * time.Minute, RetryWindow: 24 * time.Hour, Consistency: 5 * time.Minute,
-		Check: func(*corev1.Pod) podmodel.Verdict { return podmodel.Verdict{} },
 	}}}
 }
 
@@ -77,11 +78,14 @@ func (w *world) sync(second int, changes ...change) decide.Decision {
 
 func (w *world) decide() decide.Decision {
 	w.t.Helper()
-	w.Previous = &w.Pod.Status
+	w.Previous, w.Verdict.Model = &w.Pod.Status, podmodel.Read(w.Pod)
 	pod, tasks := w.Pod.DeepCopy(), copyTasks(w.Tasks)
 	d := decide.Decide(w.Input)
 	if diff := cmp.Diff(pod, w.Pod) + cmp.Diff(tasks, copyTasks(w.Tasks)); diff != "" {
 		w.t.Fatalf("Decide changed its input:\n%s", diff)
+	}
+	if !permitted(w.State, d.State) {
+		w.t.Fatalf("the table of transitions does not lead from %s in attempt %d to %s in attempt %d", w.State.Stage(), w.State.Attempt, d.State.Stage(), d.State.Attempt)
 	}
 	if d.Status != nil {
 		w.Pod.Status = *d.Status.DeepCopy()
@@ -149,7 +153,7 @@ func actions(d decide.Decision) (list []string) {
 		list = append(list, "delete")
 	}
 	if d.Read != decide.ReadNothing {
-		list = append(list, map[decide.Read]string{decide.ReadOwnTasks: "read", decide.ReadCluster: "survey"}[d.Read])
+		list = append(list, map[decide.Read]string{decide.ReadOwnTasks: "read", decide.ReadCluster: "read cluster"}[d.Read])
 	}
 	return list
 }

@@ -45,7 +45,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	}
 	d := &Draft{check: l.cfg.Check}
 	if e.pod != nil && e.unverified && !l.verifyState(e, now) {
-		d.decision = decide.Decision{Partial: true}
+		d.decision = decide.Decision{Effects: decide.Effects{Partial: true}}
 		if l.HasReadCluster() {
 			d.decision.Read = decide.ReadCluster
 		}
@@ -74,14 +74,17 @@ func (d *Draft) Decide() {
 	if d.in.Previous == nil {
 		d.in.Previous = &e.pod.Status
 	}
-	d.in.Policy = new(*d.in.Policy)
-	d.in.Policy.Check = d.check
+	d.in.Verdict = d.check(e.pod)
+	if d.in.Verdict.Model == nil {
+		// A syncer.Launcher from outside this module cannot make a Model.
+		d.in.Verdict.Model = podmodel.Read(e.pod)
+	}
 	d.decision = decide.Decide(d.in)
-	d.write = e.writeFor(&d.decision)
+	d.write = e.writeFor(&d.decision, d.in.Verdict.Model)
 }
 
 // writeFor returns the write that a decision needs, or nil if the pod already says it all.
-func (e *entry) writeFor(d *decide.Decision) *Write {
+func (e *entry) writeFor(d *decide.Decision, model *podmodel.Model) *Write {
 	if d.Status == nil && e.state.Seq == 0 {
 		return nil
 	}
@@ -101,7 +104,7 @@ func (e *entry) writeFor(d *decide.Decision) *Write {
 	w.Annotation = e.annotationFor(w.stateText)
 	status := &e.pod.Status
 	if d.Status != nil {
-		status = decide.Acceptable(e.pod, d.Status)
+		status = decide.Acceptable(e.pod, model, d.Status)
 		if w.interim = status != d.Status; e.refusal.tryBrief {
 			status = decide.Brief(status)
 		}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -36,7 +37,7 @@ func (l *Ledger) verifyState(e *entry, now time.Time) bool {
 	if !l.HasReadCluster() || l.reconciles.clusterReadAt.Before(e.podSeenAt) {
 		return false
 	}
-	state, agrees := decide.Verify(e.state, e.pod, e.tasks, now)
+	state, agrees := decide.Verify(decide.Input{Now: now, Pod: e.pod, Verdict: podmodel.Verdict{Model: podmodel.Read(e.pod)}, State: e.state, Tasks: e.tasks})
 	if !agrees {
 		if l.reconciles.confirmedAt.Before(e.podSeenAt) {
 			return false

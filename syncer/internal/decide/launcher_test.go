@@ -70,7 +70,7 @@ func TestWrappedPods(t *testing.T) {
 			{10, on(appearsWrapped, runs("app"), unreachable), "Pending/LauncherUnreachable; app LauncherUnreachable; link"},
 			{610, on(reread), "Pending/LauncherUnreachable; app LauncherUnreachable; stop t1 StartTimeout; link"},
 			{611, on(agentSays()), "Pending; app ContainerCreating; stop t1 StartTimeout; link"},
-			{612, on(toldToStop(decide.StopStartTimeout), exits("app", 143), stopped), "Pending/TaskStartTimeout; app TaskStartTimeout"},
+			{612, on(stopOrdered(decide.StopStartTimeout), exits("app", 143), stopped), "Pending/TaskStartTimeout; app TaskStartTimeout"},
 			{620, nil, "Pending/TaskStartTimeout; app TaskStartTimeout; launch 2"},
 		}},
 		{"once released it may have run, and is neither stopped nor repeated", never, "app", []step{
@@ -84,7 +84,7 @@ func TestWrappedPods(t *testing.T) {
 			{10, on(appearsWrapped, runs("a"), agentSays()), "Pending; a ContainerCreating; b ContainerCreating; link"},
 			{11, on(because("b", "CannotPullContainerError: gone"), func(w *world) { w.nextVersion().Container("b").LastStatus = task.StatusStopped }),
 				"Pending; a ContainerCreating; b ContainerCreating; stop t1 ContainerFailedToStart; link"},
-			{12, on(toldToStop(decide.StopStartFailed), exits("a", 143), stopped), "Pending/ErrImagePull; a ErrImagePull; b ErrImagePull"},
+			{12, on(stopOrdered(decide.StopStartFailed), exits("a", 143), stopped), "Pending/ErrImagePull; a ErrImagePull; b ErrImagePull"},
 		}},
 		{"one exit leaves the others running", never, "a b", whenLaunched([]string{"a", "b"},
 			step{20, on(exits("a", 1)), "Running; a Error(1); b running; release"},

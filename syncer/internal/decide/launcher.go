@@ -1,0 +1,157 @@
+package decide
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+)
+
+// In a wrapped task ECS sees the launcher, which runs before the pod's programs do.
+// ECS still says when a container has ended and with what code. The agent's report adds
+// when the program really started, whether it is ready, and its termination message.
+
+func (t *Task) agentRuns() bool {
+	agent := t.Container(task.AgentContainer)
+	return agent != nil && agent.LastStatus == task.StatusRunning && !t.Over()
+}
+
+// reported returns what the agent last reported of a container, or nil.
+func (t *followedTask) reported(c container) *channel.ContainerReport {
+	if t.report.Agent == nil {
+		return nil
+	}
+	return t.report.Agent.Container(c.Name)
+}
+
+// reportedExit returns the container's last exit in the task, or nil if the agent has reported none.
+func (t *followedTask) reportedExit(c container) *channel.Exit {
+	if reported := t.reported(c); reported != nil {
+		return reported.Exit
+	}
+	return nil
+}
+
+// readyForRelease reports whether the agent has answered and ECS has started the containers that run first.
+// Waiting for them keeps a run-once pod from starting one container while another's image cannot be pulled.
+func readyForRelease(in Input, t *followedTask, cs containers) bool {
+	for _, c := range cs {
+		if seen := t.Container(c.Name); seen != nil && seen.LastStatus != task.StatusRunning {
+			return false
+		}
+		if c.role != podmodel.App {
+			break
+		}
+	}
+	return t.report.Connected && !ending(in, t.Task)
+}
+
+// keepChannel asks for a channel to a live, wrapped task, and warns if it is lost.
+func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Effects) {
+	fx.Unheard = !t.report.Connected && !t.Stopping() && cs.any(func(c container) bool { return c.running() && t.reportedExit(c) == nil })
+	if problem := t.report.Problem; fx.Unheard && problem.Reason == task.ReasonLauncherUnreachable {
+		fx.Notices = []Event{warning(problem.Reason, clip(problem.Message)+". The pod's readiness stays as it was last heard.")}
+	}
+	fx.Link = newLink(in, t, cs)
+	fx.Link.Released = in.State.Stage() == podstate.Released
+	fx.Link.KillAt, fx.Link.Drain = killAt(in, t), ending(in, t.Task) && !stopping
+	fx.Link.Finished = cs.names(func(c container) bool { return c.role == podmodel.App && t.Container(c.Name) == nil })
+	return fx
+}
+
+// dismissAgent keeps the channel of an ended pod only to tell the agent that its termination messages are recorded.
+func dismissAgent(in Input, t *followedTask, cs containers) Effects {
+	if !t.agentRuns() || len(t.addresses) == 0 || recordedReport(t, cs) <= 0 {
+		return Effects{}
+	}
+	return Effects{Link: newLink(in, t, cs)}
+}
+
+func newLink(in Input, t *followedTask, cs containers) *intent.Link {
+	return &intent.Link{
+		Pod: in.Pod, Model: in.model(), Owner: t.Owner, ARN: t.ARN, Addresses: t.addresses,
+		AgentRunning: t.agentRuns(), Recorded: recordedReport(t, cs),
+	}
+}
+
+// recordedReport returns the Seq of the agent's report if it has termination messages and the status
+// shows them all, and otherwise zero. The agent keeps running after its containers until it is sent that.
+func recordedReport(t *followedTask, cs containers) (seq int64) {
+	for _, c := range cs {
+		if exit := t.reportedExit(c); exit != nil && exit.Message != "" {
+			if !c.done() && c.exitIn(t.Task) == nil {
+				return 0
+			}
+			seq = t.report.Agent.Seq
+		}
+	}
+	return seq
+}
+
+// ForceDeleted returns the link to keep once its pod has gone. It tells the agent to end the task now.
+func ForceDeleted(link *intent.Link, now time.Time) *intent.Link {
+	if link == nil {
+		return nil
+	}
+	last, pod := *link, *link.Pod
+	pod.DeletionTimestamp = &metav1.Time{Time: now}
+	last.Pod, last.KillAt, last.Released, last.Drain = &pod, now, false, false
+	// No status is left to record a termination message in.
+	last.Recorded = math.MaxInt64
+	return &last
+}
+
+// withLauncherReasons gives the waiting containers the reasons that only the launcher knows.
+func withLauncherReasons(t *followedTask, cs containers) containers {
+	cs = slices.Clone(cs)
+	for i, c := range cs {
+		if reported := t.reported(c); c.waiting() && reported != nil && reported.Reason != "" {
+			cs[i] = c.waitingFor(reported.Reason, clip(reported.Message))
+		}
+	}
+	return cs
+}
+
+// killAt is the end of an ending pod's grace period, and otherwise zero.
+func killAt(in Input, t *followedTask) time.Time {
+	switch {
+	case in.deleting():
+		return in.Pod.DeletionTimestamp.Time
+	case pastDeadline(in, t.Task):
+		return deadline(in).Add(time.Duration(min(in.model().GraceSeconds, 1<<31)) * time.Second)
+	}
+	return time.Time{}
+}
+
+// drainUntil is the earliest time at which StopTask leaves an ending pod its whole
+// grace period. Until then the launcher stops the containers, if canDrain allows.
+func drainUntil(in Input, t *followedTask) time.Time { return killAt(in, t).Add(-task.MaxStopTimeout) }
+
+func canDrain(t *followedTask) bool {
+	neverReached := t.report.ARN != "" && !t.report.Connected && t.report.Agent == nil
+	return t.Wrapped() && !t.held && !neverReached
+}
+
+// Announcement words an Event that came from outside a decision.
+func Announcement(pod *corev1.Pod, event channel.Event) Event {
+	e := normal(event.Reason, clip(event.Message))
+	if event.Warning {
+		e.Type = corev1.EventTypeWarning
+	}
+	if event.Container == "" {
+		return e
+	}
+	c := container{ContainerStatus: corev1.ContainerStatus{Name: event.Container}, role: podmodel.App}
+	if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == event.Container }) {
+		c.role = podmodel.Init
+	}
+	return c.about(e)
+}

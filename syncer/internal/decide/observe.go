@@ -1,0 +1,243 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+)
+
+// agentWait is how long an exit waits for a channel to the agent, which alone has its termination message.
+const agentWait = 10 * time.Second
+
+// observeAll brings the containers' statuses up to the task's snapshot and the agent's report.
+func observeAll(in Input, t *followedTask, cs containers) (containers, Effects) {
+	if t.held {
+		return cs, Effects{}
+	}
+	cs, blocked := slices.Clone(cs), false
+	effects := make([]Effects, len(cs))
+	for i, c := range cs {
+		if !c.done() {
+			cs[i], effects[i] = observe(in, t, c, blocked)
+		}
+		blocked = blocked || cs[i].blocksLater()
+	}
+	return cs, merge(effects...)
+}
+
+// observe brings one container up to date. It is blocked if an init container before it has not passed.
+func observe(in Input, t *followedTask, c container, blocked bool) (container, Effects) {
+	seen := t.Container(c.Name)
+	if seen == nil {
+		seen = &task.Container{}
+	}
+	exit := exitOf(seen)
+	switch {
+	case exit != nil && agentWillReportExit(t, c) && in.Now.Before(t.HeardAt.Add(agentWait)):
+		// A new leader hears from ECS before it reaches the agent, and clients read a termination message only once.
+		return c, Effects{Partial: true, Wake: t.HeardAt.Add(agentWait)}
+	case exit != nil:
+		return recordRun(in, t, c, seen, *exit)
+	case t.Over() && c.running():
+		return recordExit(in, t, c, unknownEnd(t.Task))
+	case t.Over():
+		if c.exitIn(t.Task) == nil && t.mayHaveRunUnseen() && !blocked && (in.model().RunsOnce() || !t.StartedAt.IsZero()) {
+			return recordRun(in, t, c, seen, unknownEnd(t.Task))
+		}
+	case seen.LastStatus == task.StatusRunning && t.Wrapped():
+		return observeProgram(in, t, c, seen)
+	case seen.LastStatus == task.StatusRunning && c.exitIn(t.Task) == nil:
+		return recordStart(in, t, c, seen)
+	}
+	return c, Effects{}
+}
+
+// agentWillReportExit reports whether a channel that is not yet open may bring details of an exit that is not yet shown.
+func agentWillReportExit(t *followedTask, c container) bool {
+	dialling := t.agentRuns() && !t.report.Connected && t.report.Problem.Reason != task.ReasonLauncherUnreachable
+	return dialling && t.reportedExit(c) == nil && c.exitIn(t.Task) == nil
+}
+
+// observeProgram follows the program in a container whose launcher ECS shows running.
+func observeProgram(in Input, t *followedTask, c container, seen *task.Container) (container, Effects) {
+	reported := t.reported(c)
+	if reported == nil || (reported.StartedAt.IsZero() && reported.LastExit == nil) {
+		return c, Effects{}
+	}
+	c, fx := recordStart(in, t, c, seen)
+	if reported.LastExit == nil {
+		return c, fx
+	}
+	// The program has exited in this task before, and the launcher restarts it.
+	id, _ := task.ParseContainerID(c.ContainerID)
+	if unshown := int(reported.Restarts) - id.Restarts; unshown > 0 {
+		id.Restarts += unshown
+		c.ContainerID, c.RestartCount = id.String(), c.RestartCount+int32(unshown)
+	}
+	last := corev1.ContainerStateTerminated{ExitCode: reported.LastExit.Code, Reason: "Error", ContainerID: firstRunID(t, c)}
+	if last.ExitCode == 0 {
+		last.Reason = "Completed"
+	}
+	c.LastTerminationState = corev1.ContainerState{Terminated: new(withDetails(last, reported.LastExit))}
+	c.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: seconds(reported.StartedAt)}}
+	if reported.StartedAt.IsZero() {
+		c = c.waitingFor(reported.Reason, reported.Message)
+	}
+	return c, fx
+}
+
+func firstRunID(t *followedTask, c container) string {
+	return task.ContainerID{Task: task.ID(t.ARN), Container: c.Name}.String()
+}
+
+// recordRun records an exit, and the start before it if the status lacks that.
+func recordRun(in Input, t *followedTask, c container, seen *task.Container, exit corev1.ContainerStateTerminated) (container, Effects) {
+	c, started := recordStart(in, t, c, seen)
+	c, exited := recordExit(in, t, c, exit)
+	return c, merge(started, exited)
+}
+
+// recordStart records, once, that the container has started in this task.
+func recordStart(in Input, t *followedTask, c container, seen *task.Container) (container, Effects) {
+	c.Image = cmp.Or(seen.Image, c.Image)
+	if seen.ImageDigest != "" {
+		c.ImageID = repository(c.Image) + "@" + seen.ImageDigest
+	}
+	if c.inTask(t.Task) && c.hasRun() {
+		return c, Effects{}
+	}
+	c, fx := recordExit(in, t, c, unknownExit("The container's task was replaced before its end was seen"))
+	if c.hasRun() {
+		c = c.waitingFor("", "")
+		c.RestartCount++
+	}
+	c.ContainerID = firstRunID(t, c)
+	c.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: startedAt(t, c, in.Now)}}
+	if (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil) && !couldNotStart(seen) {
+		fx = merge(fx, emit(
+			c.about(normal("Pulled", fmt.Sprintf("Successfully pulled image %q", c.Image))),
+			c.about(normal("Created", "Created container: "+c.Name)),
+			c.about(normal("Started", "Started container "+c.Name)),
+		))
+	}
+	return c, fx
+}
+
+// recordExit ends the container's run, if it is running.
+func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerStateTerminated) (container, Effects) {
+	if !c.running() {
+		return c, Effects{}
+	}
+	exit.ContainerID, exit.StartedAt = c.ContainerID, c.State.Running.StartedAt
+	exit.FinishedAt = firstKnown(t.ExecutionStoppedAt, t.StoppedAt, t.UpdatedAt, in.Now)
+	if t.Lost {
+		exit.FinishedAt = seconds(in.Now)
+	}
+	reported := t.reportedExit(c)
+	exit = withDetails(exit, reported)
+	if exit.FinishedAt.Before(&exit.StartedAt) {
+		exit.FinishedAt = exit.StartedAt
+	}
+	c.State = corev1.ContainerState{Terminated: &exit}
+	wasStopped := t.interrupted() || t.failedToStart() || (reported != nil && reported.FailedProbeOrHook)
+	if wasStopped && c.role == podmodel.App && c.done() && !in.model().RunsOnce() && !in.deleting() {
+		// Its exit code of 0 is no finished work, so it must run again. A success, once written, could not be taken back.
+		c = c.waitingFor(reasonCreating, "")
+	}
+	if exit.Reason == reasonStartError {
+		return c, emit(c.about(warning("Failed", "Error: "+exit.Message)))
+	}
+	return c, Effects{}
+}
+
+// withDetails adds what the launcher reported of an exit, if that has the same code.
+func withDetails(exit corev1.ContainerStateTerminated, reported *channel.Exit) corev1.ContainerStateTerminated {
+	if reported != nil && reported.Code == exit.ExitCode {
+		exit.Reason, exit.Message = cmp.Or(reported.Reason, exit.Reason), cmp.Or(reported.Message, exit.Message)
+		exit.StartedAt, exit.FinishedAt = seconds(cmp.Or(reported.StartedAt, reported.FinishedAt)), seconds(reported.FinishedAt)
+	}
+	return exit
+}
+
+// startedAt prefers the agent's time. ECS times only the task, so otherwise it takes the task's nearest time.
+func startedAt(t *followedTask, c container, now time.Time) metav1.Time {
+	switch reported := t.reported(c); {
+	case reported != nil && !reported.StartedAt.IsZero():
+		return seconds(reported.StartedAt)
+	case c.role != podmodel.App:
+		return firstKnown(t.PullStoppedAt, t.UpdatedAt, now)
+	case !t.ExecutionStoppedAt.IsZero() && (t.StartedAt.IsZero() || t.StartedAt.After(t.ExecutionStoppedAt)):
+		return firstKnown(t.PullStoppedAt, t.ExecutionStoppedAt)
+	}
+	return firstKnown(t.StartedAt, t.UpdatedAt, now)
+}
+
+func firstKnown(times ...time.Time) metav1.Time {
+	for _, t := range times {
+		if !t.IsZero() {
+			return seconds(t)
+		}
+	}
+	return seconds(time.Time{})
+}
+
+// seconds cuts a time to what the API server stores.
+func seconds(t time.Time) metav1.Time { return metav1.Unix(t.Unix(), 0) }
+
+func couldNotStart(seen *task.Container) bool {
+	return strings.HasPrefix(seen.Reason, "CannotStartContainerError") || strings.HasPrefix(seen.Reason, "ContainerRuntimeError")
+}
+
+// exitOf returns how a container ended, or nil if it has not, or ECS does not say.
+func exitOf(seen *task.Container) *corev1.ContainerStateTerminated {
+	exit := &corev1.ContainerStateTerminated{Reason: "Error", Message: seen.Reason}
+	switch {
+	case seen.LastStatus != task.StatusStopped:
+		return nil
+	case couldNotStart(seen):
+		exit.Reason, exit.ExitCode = reasonStartError, 128
+	case strings.HasPrefix(seen.Reason, "OutOfMemoryError"):
+		// ECS has reported this with exit code 0, which must not read as success.
+		exit.Reason, exit.ExitCode = "OOMKilled", 137
+		if seen.ExitCode != nil && *seen.ExitCode != 0 {
+			exit.ExitCode = *seen.ExitCode
+		}
+	case seen.ExitCode == nil:
+		return nil
+	case *seen.ExitCode == 0:
+		exit.Reason = "Completed"
+	default:
+		exit.ExitCode = *seen.ExitCode
+	}
+	return exit
+}
+
+func unknownExit(message string) corev1.ContainerStateTerminated {
+	return corev1.ContainerStateTerminated{Reason: reasonStatusUnknown, ExitCode: 137, Message: message}
+}
+
+// unknownEnd is the exit of a container whose task has ended with no exit code for it.
+func unknownEnd(t *Task) corev1.ContainerStateTerminated {
+	if t.Lost {
+		return unknownExit("ECS no longer knows the container's task, so its result is unknown")
+	}
+	return unknownExit(strings.TrimSuffix("The task stopped with no exit code for the container: "+t.StoppedReason, ": "))
+}
+
+// repository strips the tag or digest from an image name.
+func repository(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
+		return image[:colon]
+	}
+	return image
+}
