@@ -77,8 +77,9 @@ func workIsOver(in Input, t *followedTask, cs containers) bool {
 	initFailed := cs.any(func(c container) bool { return c.role == podmodel.Init && c.done() && !c.succeeded() })
 	hadItsRun := in.model().RunsOnce() && t.Over() && cs.any(container.hasRun)
 	// The exits' own times count, since a node that was down may hear late of work that was finished in time.
+	// They are cut to seconds, so one that equals the deadline is late.
 	late := t.stoppedFor(StopDeadline) || (pastDeadline(in, t.Task) && cs.any(func(c container) bool {
-		return c.terminated() && c.State.Terminated.FinishedAt.After(deadline(in))
+		return c.terminated() && !c.State.Terminated.FinishedAt.Time.Before(deadline(in))
 	}))
 	return (allDone || initFailed || hadItsRun) && !late && !cs.any(container.running)
 }
