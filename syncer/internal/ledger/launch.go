@@ -56,7 +56,7 @@ func (l *launch) follow(state podstate.State) {
 // inherit takes over an attempt from another process, which may have sent anything.
 func (l *launch) inherit(state podstate.State, now time.Time) {
 	l.follow(state)
-	if state.Open {
+	if state.Stage() == podstate.Launching {
 		l.unsureAt = now
 	}
 	// The watch on an object that the pod waits for starts only when a launch is prepared,
@@ -66,7 +66,7 @@ func (l *launch) inherit(state podstate.State, now time.Time) {
 
 // pendingResult returns the last answer until a written state has taken it in.
 func (l *launch) pendingResult(state podstate.State) *task.LaunchResult {
-	if state.Open && l.resultFor.attempt == state.Attempt && l.resultFor.failures == state.Failures {
+	if state.Stage() == podstate.Launching && l.resultFor.attempt == state.Attempt && l.resultFor.failures == state.Failures {
 		return l.result
 	}
 	return nil
@@ -87,7 +87,7 @@ func (l *launch) revokeUnless(d *decide.Decision) {
 
 func (e *entry) progress() decide.Progress {
 	p := decide.Progress{InFlight: e.launch.inFlight, Result: e.launch.pendingResult(e.state), RetryNow: e.launch.retryNow}
-	if e.state.Open && !e.attemptHasTask() {
+	if e.state.Stage() == podstate.Launching && !e.attemptHasTask() {
 		p.UnsureAt = e.launch.unsureAt
 	}
 	return p
@@ -156,7 +156,7 @@ func (l *Ledger) NotSent(p *LaunchPermit, problem task.Problem, now time.Time) {
 
 // RetryNow cuts short the back-off of a pod, because something it needs has changed.
 func (l *Ledger) RetryNow(uid types.UID) {
-	if e := l.entries[uid]; e != nil && e.pod != nil && (e.state.Task == "" || e.state.Ended) {
+	if e := l.entries[uid]; e != nil && e.pod != nil && e.state.CurrentTask() == "" {
 		e.launch.retryNow = true
 		l.cfg.Wake(uid)
 	}

@@ -58,7 +58,6 @@ type entry struct {
 	busy      bool
 	touchedAt time.Time
 	podSeenAt time.Time
-	takenIn   bool
 
 	// These describe the last write that is known to have landed: its state, that state
 	// encoded, its status, and the resourceVersion that it gave the pod.

@@ -124,7 +124,7 @@ func withContainer(l *Ledger) task.Snapshot {
 	pod.ResourceVersion, pod.Spec.Containers = "2", []corev1.Container{{Name: "main", Image: "app"}}
 	l.PodChanged(pod, at(0))
 	s := snapshot(1)
-	s.Containers = []task.Container{{Name: "main", LastStatus: task.StatusPending}}
+	s.Containers = []task.Container{{Name: "main", LastStatus: "PENDING"}}
 	return s
 }
 
@@ -341,5 +341,19 @@ func TestAGonePodKeepsItsLinkUntilItsTaskStops(t *testing.T) {
 	s.Version, s.LastStatus = 2, task.StatusStopped
 	if reconcile(l, at(4), []task.Snapshot{s}); planSync(l, at(4)).Link != nil {
 		t.Error("the link outlasts the task")
+	}
+}
+
+func TestOnlyAReconcileThatNothingWaitsForIsRoutine(t *testing.T) {
+	if New(Config{}).BeginReconcile(at(0)).Routine {
+		t.Error("the first is routine")
+	}
+	l := withOnePod()
+	if !reconcile(l, at(60), nil).Routine {
+		t.Error("a periodic one is not routine")
+	}
+	l.QueueReachable(false, at(61))
+	if reconcile(l, at(120), nil).Routine {
+		t.Error("one that stands in for events is routine")
 	}
 }

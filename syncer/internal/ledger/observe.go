@@ -138,10 +138,10 @@ func (e *entry) trimTasks() {
 
 // unseenTask returns a task that the pod is said to have, of which no snapshot is held.
 func (e *entry) unseenTask() (arn string, since time.Time) {
-	arn, since = e.state.Task, e.state.Since
+	arn, since = e.state.CurrentTask(), e.state.Since
 	if result := e.launch.pendingResult(e.state); result != nil && result.Outcome == task.Launched {
 		arn, since = result.ARN, e.launch.answeredAt
-	} else if e.unverified || e.state.Ended || (e.pod != nil && decide.Terminal(e.pod.Status.Phase) && e.read == decide.ReadNothing) {
+	} else if e.unverified || (e.pod != nil && decide.Terminal(e.pod.Status.Phase) && e.read == decide.ReadNothing) {
 		return "", since
 	}
 	if e.task(arn) != nil {

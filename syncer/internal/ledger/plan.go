@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
@@ -210,7 +211,7 @@ func (l *Ledger) Skipped(plan *Plan) []Change {
 		return nil
 	}
 	if plan.Link != nil {
-		plan.Link.Released = plan.Link.Released && e.state.Released && e.state.Task == plan.Link.ARN
+		plan.Link.Released = plan.Link.Released && e.state.Stage() == podstate.Released && e.state.CurrentTask() == plan.Link.ARN
 	}
 	plan.wakeBy(e.refusal.retryAt)
 	return e.takeChanges(plan)

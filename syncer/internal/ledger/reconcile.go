@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -260,5 +261,5 @@ func (e *entry) atRest() bool {
 	if e.pod == nil {
 		return !e.busy
 	}
-	return e.pod.DeletionTimestamp == nil && (e.state.Final != "" || (e.state.Task != "" && !e.state.Ended))
+	return e.pod.DeletionTimestamp == nil && (e.state.Stage() == podstate.Final || e.state.CurrentTask() != "")
 }

@@ -1,6 +1,6 @@
-// Package sim tests the real ledger and decision code against models of the API
-// server and of ECS, on a virtual clock. One seed fixes every pod operation,
-// delay, fault and crash, so a failure replays exactly:
+// Package sim runs the real driver, ledger and decision code against models of the
+// API server, ECS and the agent, on a virtual clock. One seed fixes every pod
+// operation, delay, fault and crash, so a failure replays exactly:
 //
 //	go test ./syncer/internal/sim -run 'TestSimulation$' -sim.first SEED -sim.seeds 1 -sim.trace -v
 package sim

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -19,6 +20,9 @@ const (
 	maxStale = 18 * time.Second
 	// ECS forgets a task and its token this long after it stops.
 	retention = time.Hour
+
+	statusPending   = "PENDING"
+	essentialExited = "EssentialContainerExited"
 )
 
 // ecs models ECS, EventBridge and the queue.
@@ -32,6 +36,8 @@ type ecs struct {
 	deafUntil time.Time
 	// refusalsBind chooses between the two readings of a token whose launch was refused.
 	refusalsBind bool
+	// A script can say how far behind each of the next reads is.
+	nextLags []time.Duration
 }
 
 type taskRecord struct {
@@ -48,11 +54,11 @@ type taskRecord struct {
 	agent *agent
 }
 
-// shown is the task as ECS tells of it, with its agent if it has one.
+// shown is the task as ECS shows it, with its agent if it has one.
 func (t *taskRecord) shown() task.Snapshot {
 	s := t.Snapshot
 	if t.agent != nil {
-		status := task.StatusPending
+		status := statusPending
 		if !t.ExecutionStoppedAt.IsZero() {
 			status = task.StatusStopped
 		} else if !t.PullStoppedAt.IsZero() {
@@ -121,10 +127,10 @@ func (e *ecs) runTask(request intent.LaunchRequest, by *process) task.LaunchResu
 	pod := request.Pod
 	t := &taskRecord{uid: pod.UID, name: pod.Name, inits: len(pod.Spec.InitContainers), policy: pod.Spec.RestartPolicy, launchedBy: by}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		t.Containers = append(t.Containers, task.Container{Name: c.Name, Image: c.Image, LastStatus: task.StatusPending})
+		t.Containers = append(t.Containers, task.Container{Name: c.Name, Image: c.Image, LastStatus: statusPending})
 	}
 	if e.wrapped {
-		t.agent = &agent{unreachable: e.chance(e.faults.failedStart / 2)}
+		t.agent = &agent{report: &channel.Report{}, unreachable: e.chance(e.faults.failedStart / 2)}
 	}
 	e.checkLaunch(t)
 	e.tokens[token] = t
@@ -141,7 +147,7 @@ func (e *ecs) launch(t *taskRecord, startedBy, group string) {
 		t.LastStatus, t.DesiredStatus = "PROVISIONING", task.StatusRunning
 	})
 	e.unlessStopping(t, 10*time.Second, func() {
-		e.change(t, func() { t.LastStatus, t.IPv4 = task.StatusPending, fmt.Sprintf("10.0.%d.%d", number/250, 1+number%250) })
+		e.change(t, func() { t.LastStatus, t.IPv4 = statusPending, fmt.Sprintf("10.0.%d.%d", number/250, 1+number%250) })
 		if e.chance(e.faults.failedStart / 8) {
 			return // It hangs.
 		}
@@ -177,21 +183,31 @@ func (e *ecs) startFrom(t *taskRecord, i int) {
 			t.Containers[j].LastStatus = task.StatusRunning
 		}
 	})
-	if t.agent != nil && !t.agent.hasPod {
+	if t.agent != nil && !t.agent.report.HasPod {
 		t.agent.waiting = func() { e.runFrom(t, i) }
 		return
 	}
 	e.runFrom(t, i)
 }
 
+// runFrom runs the programs of the containers that startFrom started.
 func (e *ecs) runFrom(t *taskRecord, i int) {
-	for _, c := range t.Containers {
+	if t.agent != nil && t.agent.draining {
+		return
+	}
+	for _, c := range t.Containers[i:] {
 		if c.LastStatus == task.StatusRunning {
 			e.checkStart(t, c.Name)
 			t.ran = append(t.ran, c.Name)
+			e.agentSeesStart(t, c.Name)
 		}
 	}
-	if t.uid == "" || (i >= t.inits && t.policy == corev1.RestartPolicyAlways && (e.calm || e.chance(0.5))) {
+	if t.Containers[i].Name == sidecar {
+		e.maybeCrashSidecar(t)
+		e.unlessStopping(t, 5*time.Second, func() { e.startFrom(t, i+1) })
+		return
+	}
+	if t.uid == "" || (i >= t.inits && (e.scripted || t.policy == corev1.RestartPolicyAlways && (e.calm || e.chance(0.5)))) {
 		return
 	}
 	e.unlessStopping(t, time.Minute, func() {
@@ -199,31 +215,40 @@ func (e *ecs) runFrom(t *taskRecord, i int) {
 		if !e.calm && e.chance(0.3) {
 			code = pick[int32](e.world, 1, 42, 137)
 		}
-		exit := func() { t.Containers[i].LastStatus, t.Containers[i].ExitCode = task.StatusStopped, &code }
-		switch {
-		case i >= t.inits:
-			e.change(t, func() {
-				exit()
-				t.DesiredStatus, t.StoppingAt, t.StopCode, t.StoppedReason = task.StatusStopped, e.now, "EssentialContainerExited", "Essential container in task exited"
-			})
-			e.windUp(t)
-		case code == 0:
-			e.change(t, exit)
-			e.startFrom(t, i+1)
-		default:
-			// A task whose dependency failed may stop, or hang.
-			if e.change(t, exit); e.chance(0.5) {
-				e.stop(t, "TaskFailedToStart", "Task failed to start")
-			}
+		e.exit(t, i, code)
+	})
+}
+
+// exit ends container i's program of its own accord.
+func (e *ecs) exit(t *taskRecord, i int, code int32) {
+	e.change(t, func() {
+		if e.setExit(t, i, code); i >= t.inits {
+			e.setStopping(t, essentialExited, "Essential container in task exited")
 		}
 	})
+	switch {
+	case i >= t.inits:
+		e.windUp(t)
+	case code == 0:
+		e.startFrom(t, i+1)
+	case e.chance(0.5):
+		// A task whose dependency failed may stop, or hang.
+		e.stop(t, "TaskFailedToStart", "Task failed to start")
+	}
+}
+
+func (e *ecs) setExit(t *taskRecord, i int, code int32) {
+	t.Containers[i].LastStatus, t.Containers[i].ExitCode = task.StatusStopped, &code
+	e.agentSeesExit(t, t.Containers[i].Name, code)
+}
+
+func (e *ecs) setStopping(t *taskRecord, code, reason string) {
+	t.DesiredStatus, t.StoppingAt, t.StopCode, t.StoppedReason = task.StatusStopped, e.now, code, reason
 }
 
 func (e *ecs) stop(t *taskRecord, code, reason string) {
 	if !t.Stopping() {
-		e.change(t, func() {
-			t.DesiredStatus, t.StoppingAt, t.StopCode, t.StoppedReason = task.StatusStopped, e.now, code, reason
-		})
+		e.change(t, func() { e.setStopping(t, code, reason) })
 		e.windUp(t)
 	}
 }
@@ -231,7 +256,7 @@ func (e *ecs) stop(t *taskRecord, code, reason string) {
 func (e *ecs) windUp(t *taskRecord) {
 	e.after(e.upTo(30*time.Second), func() {
 		e.change(t, func() {
-			t.LastStatus, t.ExecutionStoppedAt = task.StatusDeprovisioning, e.now
+			t.LastStatus, t.ExecutionStoppedAt = "DEPROVISIONING", e.now
 			for i, c := range t.Containers {
 				// A failed host leaves no exit code.
 				if c.LastStatus == task.StatusRunning && t.StopCode != "InfrastructureHealth" {
@@ -259,6 +284,9 @@ func (e *ecs) view() (snapshots []task.Snapshot) {
 	asOf := e.now
 	if e.chance(e.faults.staleRead) {
 		asOf = asOf.Add(-e.upTo(maxStale))
+	}
+	if len(e.nextLags) > 0 {
+		asOf, e.nextLags = e.now.Add(-e.nextLags[0]), e.nextLags[1:]
 	}
 	for _, t := range e.tasks {
 		for _, version := range slices.Backward(t.history) {

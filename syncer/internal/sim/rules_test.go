@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -32,7 +31,7 @@ func (w *world) checkLaunch(t *taskRecord) {
 }
 
 // cannotKnow is the documented exception to one task per name: a task of a pod that
-// the process never saw, launched or stopped so near its first survey as to be in no list.
+// the process never saw, launched or stopped so near its first cluster-wide reconcile as to be in no list.
 func (p *process) cannotKnow(t *taskRecord) bool {
 	near := func(at time.Time) bool { return at.After(p.startedAt.Add(-maxStale)) && !at.After(p.clusterReadAt) }
 	return t.launchedBy != p && (near(t.CreatedAt) || near(t.StoppingAt))
@@ -57,7 +56,7 @@ func appsExitedZero(t *taskRecord) bool {
 }
 
 func finishedWork(t *taskRecord) bool {
-	return t.StopCode == "EssentialContainerExited" && appsExitedZero(t)
+	return t.StopCode == essentialExited && appsExitedZero(t)
 }
 
 func (w *world) checkStop(t *taskRecord, cause decide.StopCause) {
@@ -87,12 +86,29 @@ func (w *world) checkStop(t *taskRecord, cause decide.StopCause) {
 	}
 }
 
-func anyRunning(t *taskRecord) bool {
-	return slices.ContainsFunc(t.Containers, func(c task.Container) bool { return c.LastStatus == task.StatusRunning })
+// checkGrace holds StopTask back while ECS would cut a deleted pod's grace period short,
+// provided that the node knows of an agent that can stop the containers in its place.
+func (p *process) checkGrace(t *taskRecord, cause decide.StopCause) {
+	r, c := p.kube.record(t.uid), p.channels[t.uid]
+	if cause != decide.StopPodDeleted || r.gone || t.Stopping() || terminal(r.Status.Phase) || !anyRunning(t) || c == nil || c.last.ARN != t.ARN {
+		return
+	}
+	// The decision to stop may be a moment older than the call.
+	if knew := !c.hasPodSince.IsZero() && p.now.Sub(c.hasPodSince) > 2*time.Second; knew && r.DeletionTimestamp.Sub(p.now) > task.MaxStopTimeout {
+		p.broke("wrong stop: %s is stopped %s before its pod's grace period ends", t.ARN, r.DeletionTimestamp.Sub(p.now))
+	}
 }
 
+// anyRunning leaves out a sidecar, which only serves the other containers and may outlast them.
+func anyRunning(t *taskRecord) bool {
+	return slices.ContainsFunc(t.Containers, func(c task.Container) bool { return c.LastStatus == task.StatusRunning && c.Name != sidecar })
+}
+
+// givenUp reports whether the node may be going on without a write to this pod. It tries again after 30 s.
+func (w *world) givenUp(r *podRecord) bool { return w.now.Sub(r.briefRefusedAt) < 35*time.Second }
+
 func (w *world) checkRemoval(r *podRecord) {
-	if r.DeletionTimestamp == nil || !terminal(r.Status.Phase) {
+	if r.DeletionTimestamp == nil || (!terminal(r.Status.Phase) && !w.givenUp(r)) {
 		w.broke("early removal: pod %s is %s, or nobody deleted it", r.UID, r.Status.Phase)
 	}
 	for _, t := range w.ecs.tasksOf(r.UID) {
@@ -124,6 +140,8 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 		wrong("%s while a container runs", next.Phase)
 	case next.Phase == corev1.PodSucceeded && !anyTask(finishedWork) && (!ending || !anyTask(appsExitedZero)) && r.Spec.RestartPolicy != corev1.RestartPolicyAlways:
 		wrong("a success that never was")
+	case next.Phase == corev1.PodSucceeded && !ending && !r.tampered && anyTask(func(t *taskRecord) bool { return t.agent != nil && t.agent.drained }):
+		wrong("Succeeded although the agent stopped it at its deadline")
 	case !ending && r.Spec.RestartPolicy == corev1.RestartPolicyAlways, !ending && r.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && next.Phase == corev1.PodFailed:
 		wrong("%s although it must restart", next.Phase)
 	case next.Phase == corev1.PodFailed && !ending && !unknowable && (anyTask(finishedWork) || !anyTask(func(t *taskRecord) bool { return len(t.ran) > 0 || (t.agent != nil && t.agent.released) })):
@@ -141,15 +159,18 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 }
 
 func (w *world) containerProblem(r *podRecord, c corev1.ContainerStatus, before []corev1.ContainerStatus) string {
-	if exit := c.State.Terminated; exit != nil && exit.Reason != "ContainerStatusUnknown" {
+	if exit := c.State.Terminated; exit != nil && exit.Reason != "ContainerStatusUnknown" && !w.endedBetweenRuns(exit) {
 		if truth := w.instance(exit.ContainerID); truth == nil || truth.ExitCode == nil || *truth.ExitCode != exit.ExitCode {
 			return "has an exit code that ECS never gave"
 		}
 	}
 	if c.State.Running != nil {
-		if truth := w.instance(c.ContainerID); truth == nil || truth.LastStatus == task.StatusPending {
+		if truth := w.instance(c.ContainerID); truth == nil || truth.LastStatus == statusPending {
 			return "runs before ECS has started it"
 		}
+	}
+	if problem := w.contradictsAgent(c); problem != "" {
+		return problem
 	}
 	i := slices.IndexFunc(before, func(b corev1.ContainerStatus) bool { return b.Name == c.Name })
 	if i < 0 {
@@ -157,7 +178,7 @@ func (w *world) containerProblem(r *podRecord, c corev1.ContainerStatus, before 
 	}
 	was, policy := before[i], r.Spec.RestartPolicy
 	switch {
-	case was.State.Terminated != nil && c.State.Terminated == nil &&
+	case was.State.Terminated != nil && c.State.Terminated == nil && c.Name != sidecar &&
 		(policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && was.State.Terminated.ExitCode == 0)):
 		return "leaves terminated, which the API server refuses"
 	case r.tampered:
@@ -171,13 +192,49 @@ func (w *world) containerProblem(r *podRecord, c corev1.ContainerStatus, before 
 	return ""
 }
 
+// endedBetweenRuns reports whether an exit is that of a sidecar's program, which ECS never sees.
+// It is the sidecar's last state if the pod ends before the next run.
+func (w *world) endedBetweenRuns(exit *corev1.ContainerStateTerminated) bool {
+	t, name, _ := w.parseID(exit.ContainerID)
+	return name == sidecar && slices.Contains(t.agent.sidecarExits, exit.ExitCode)
+}
+
+// contradictsAgent compares a status with what only the agent can have reported.
+func (w *world) contradictsAgent(c corev1.ContainerStatus) string {
+	t, name, restarts := w.parseID(c.ContainerID)
+	if t == nil || t.agent == nil {
+		return ""
+	}
+	truth, exit := t.agent.report.Container(name), c.State.Terminated
+	switch {
+	case c.State.Running != nil && truth == nil:
+		return "runs before the agent has started it"
+	case restarts > 0 && (truth == nil || restarts > truth.Restarts):
+		return "has restarted more often than the agent restarted it"
+	case restarts > 0:
+		w.note("sidecar restart shown", "%s", c.ContainerID)
+	case exit != nil && strings.HasPrefix(exit.Message, terminationMessage):
+		if truth == nil || truth.Exit == nil || truth.Exit.Message != exit.Message {
+			return "has another's termination message"
+		}
+		w.note("termination message shown", "%s", c.ContainerID)
+	}
+	return ""
+}
+
+// parseID takes apart a status's containerID.
+func (w *world) parseID(containerID string) (t *taskRecord, name string, restarts int32) {
+	id, _ := task.ParseContainerID(containerID)
+	if i := slices.IndexFunc(w.ecs.tasks, func(t *taskRecord) bool { return task.ID(t.ARN) == id.Task }); i >= 0 {
+		t = w.ecs.tasks[i]
+	}
+	return t, id.Container, int32(id.Restarts)
+}
+
 // instance finds the container that a status's containerID names.
 func (w *world) instance(containerID string) *task.Container {
-	id, name, _ := strings.Cut(strings.TrimPrefix(containerID, "ecs://"), "/")
-	for _, t := range w.ecs.tasks {
-		if task.ID(t.ARN) == id {
-			return t.Container(name)
-		}
+	if t, name, _ := w.parseID(containerID); t != nil {
+		return t.Container(name)
 	}
 	return nil
 }
@@ -189,20 +246,23 @@ func (p *process) checkAcknowledged(s task.Snapshot, outcome metrics.EventOutcom
 		p.broke("wrong outcome: an event of %s was %s", s.ARN, outcome)
 	}
 	r := p.kube.record(t.uid)
+	if outcome == metrics.EventRefused && !p.givenUp(r) {
+		p.broke("wrong outcome: an event of %s was refused, and its pod's status was not", s.ARN)
+	}
 	if outcome != metrics.EventApplied || r.gone || r.tampered || terminal(r.Status.Phase) || p.ecs.forgotten(t) || t.agent != nil {
 		return
 	}
 	// A process whose cache is behind holds the snapshot until the pod arrives.
-	if known := p.ledger.Pod(r.Namespace, r.Name); known == nil || known.ResourceVersion != r.ResourceVersion {
+	if known := p.driver.Ledger.Pod(r.Namespace, r.Name); known == nil || known.ResourceVersion != r.ResourceVersion {
 		return
 	}
-	if state, err := podstate.Parse(r.Annotations[podstate.Annotation], r.UID); err != nil || state.Task != s.ARN {
+	if r.state.Task != s.ARN {
 		return
 	}
 	for _, c := range r.Status.ContainerStatuses {
-		told, shown := s.Container(c.Name), strings.Contains(c.ContainerID, "/"+task.ID(s.ARN)+"/")
+		event, shown := s.Container(c.Name), strings.Contains(c.ContainerID, "/"+task.ID(s.ARN)+"/")
 		// A container that a failed host left with no exit code has nothing to show until its task stops.
-		if (told.LastStatus == task.StatusRunning && !shown && t.StopCode != "InfrastructureHealth") || (told.ExitCode != nil && c.State.Running != nil && shown) {
+		if (event.LastStatus == task.StatusRunning && !shown && t.StopCode != "InfrastructureHealth") || (event.ExitCode != nil && c.State.Running != nil && shown) {
 			p.broke("early acknowledgement: version %d of %s is not in pod %s", s.Version, s.ARN, r.UID)
 		}
 	}
@@ -220,7 +280,7 @@ func (w *world) unsettled() string {
 	}
 	for _, r := range w.kube.live() {
 		if r.DeletionTimestamp != nil || (!terminal(r.Status.Phase) && !w.runsAsWritten(r)) {
-			return fmt.Sprintf("pod %s is stuck in %s: %s", r.UID, r.Status.Phase, r.Annotations[podstate.Annotation])
+			return fmt.Sprintf("pod %s is stuck in %s: %s", r.UID, r.Status.Phase, r.state.Encode())
 		}
 	}
 	return ""
@@ -232,6 +292,11 @@ func (w *world) runsAsWritten(r *podRecord) bool {
 		return false
 	}
 	t := tasks[len(tasks)-1]
+	for _, c := range r.Status.InitContainerStatuses {
+		if in, _, restarts := w.parseID(c.ContainerID); c.Name == sidecar && (in != t || restarts != t.agent.report.Container(sidecar).Restarts) {
+			return false
+		}
+	}
 	ready := slices.ContainsFunc(r.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})

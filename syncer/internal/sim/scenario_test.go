@@ -22,17 +22,24 @@ const (
 	settleLimit = 40 * time.Minute
 )
 
-// simulate lives one seed: a storm of operations and faults, then a calm in which all must come right.
-func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
+func newWorld(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), wrapped: wrapped, trace: trace, seen: map[string]int{}}
 	w.kube = &kube{world: w}
 	w.ecs = &ecs{world: w, tokens: map[string]*taskRecord{}, refused: map[string]bool{}, refusalsBind: w.chance(0.5)}
+	return w
+}
+
+// simulate runs one seed: a time of operations and faults, then a calm in which all must come right.
+func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
+	w := newWorld(seed, wrapped, trace)
+	defer w.end()
 	some := func(most float64) float64 { return pick(w, 0, most/4, most) }
 	w.faults = faults{
 		dropEvent: some(0.8), repeatEvent: some(0.4), delayEvent: some(0.5),
 		throttle: some(0.3), lostReply: some(0.6), refusal: some(0.5),
 		staleRead: some(0.9), slowWatch: some(0.8), writeError: some(0.2),
 		failedStart: some(0.4), crash: some(0.012),
+		refusedWrite: some(0.3), missingObject: some(0.3), failedPrepare: some(0.2), sidecarCrash: some(0.8),
 	}
 	// A task of another cluster's node, with a group just like ours.
 	w.ecs.launch(&taskRecord{Snapshot: task.Snapshot{Containers: []task.Container{{Name: "main"}}}},
@@ -41,6 +48,7 @@ func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 
 	for range operations {
 		w.operate()
+		w.hinder()
 		w.runFor(w.upTo(time.Minute))
 	}
 	w.settle()
@@ -81,6 +89,39 @@ func (w *world) operate() {
 	}
 }
 
+// hinder may have the API server refuse a pod's writes for a while, or tell the node of a change that mends nothing.
+func (w *world) hinder() {
+	live := w.kube.live()
+	if len(live) == 0 {
+		return
+	}
+	r := pick(w, live...)
+	if w.chance(w.faults.refusedWrite) {
+		r.refusal, r.refusesBrief = pick[error](w, errTooLarge, errInvalid), w.chance(0.6)
+		r.refusedUntil = w.now.Add(w.upTo(8 * time.Minute))
+		w.note("refusing", "%s until %s, brief too: %t", r.UID, r.refusedUntil.Format(time.TimeOnly), r.refusesBrief)
+	}
+	if w.chance(w.faults.missingObject) {
+		w.objectChanged(r)
+	}
+}
+
+// withholdObject has a ConfigMap that the pod needs appear only later.
+func (w *world) withholdObject(r *podRecord) {
+	r.lacksObject = true
+	w.after(w.upTo(3*time.Minute), func() {
+		r.lacksObject = false
+		w.objectChanged(r)
+	})
+}
+
+func (w *world) objectChanged(r *podRecord) {
+	if p := w.node; p != nil {
+		w.note("RetryNow", "%s", r.UID)
+		p.driver.Locked(func(time.Time) { p.driver.Ledger.RetryNow(r.UID) })
+	}
+}
+
 func (w *world) outage() {
 	until := w.now.Add(w.upTo(5 * time.Minute))
 	which := pick(w, "API server", "ECS", "events", "node")
@@ -99,32 +140,47 @@ func (w *world) outage() {
 	}
 }
 
-func (w *world) createPod(name string) {
-	pod := &corev1.Pod{
+func (w *world) newPod(name string, policy corev1.RestartPolicy) *corev1.Pod {
+	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "default", Name: name, UID: types.UID(fmt.Sprint("uid", len(w.kube.pods)+1)),
 			Generation: 1, CreationTimestamp: metav1.NewTime(w.now), Annotations: map[string]string{},
 		},
 		Spec: corev1.PodSpec{
-			RestartPolicy: pick(w, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever, corev1.RestartPolicyNever),
-			Containers:    []corev1.Container{{Name: "main", Image: "app:1"}},
+			RestartPolicy:                 policy,
+			TerminationGracePeriodSeconds: new(int64(30)),
+			Containers:                    []corev1.Container{{Name: "main", Image: "app:1"}},
 		},
 		Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
+}
+
+func (w *world) createPod(name string) {
+	pod := w.newPod(name, pick(w, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever, corev1.RestartPolicyNever))
 	for i := range pick(w, 0, 0, 1, 2) {
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, corev1.Container{Name: fmt.Sprint("init", i), Image: "init:1"})
+	}
+	if w.wrapped && w.chance(0.4) {
+		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, w.rand.IntN(len(pod.Spec.InitContainers)+1),
+			corev1.Container{Name: sidecar, Image: "sidecar:1", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)})
+	}
+	if w.wrapped && w.chance(0.6) {
+		// These are longer than ECS waits after StopTask.
+		*pod.Spec.TerminationGracePeriodSeconds = pick[int64](w, 150, 400)
 	}
 	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && w.chance(0.4) {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "second", Image: "second:1"})
 	}
-	if w.chance(0.1) {
+	if w.chance(0.1) || (grace(pod) > task.MaxStopTimeout && w.chance(0.2)) {
 		pod.Spec.ActiveDeadlineSeconds = new(1 + w.rand.Int64N(180))
 	}
 	if len(w.kube.pods) > 0 && w.chance(0.2) {
 		pod.Annotations[podstate.Annotation] = pick(w, w.kube.pods...).Annotations[podstate.Annotation]
 	}
-	w.note("create", "%s as %s, %s, %d init", name, pod.UID, pod.Spec.RestartPolicy, len(pod.Spec.InitContainers))
-	w.kube.create(pod)
+	w.note("create", "%s as %s, %s, %d init, grace %s", name, pod.UID, pod.Spec.RestartPolicy, len(pod.Spec.InitContainers), grace(pod))
+	if r := w.kube.create(pod); w.chance(w.faults.missingObject) {
+		w.withholdObject(r)
+	}
 }
 
 func (w *world) disturbTask(r *podRecord) {
@@ -198,7 +254,7 @@ func (w *world) upgrade() {
 		w.node.crash()
 	}
 	for _, r := range w.kube.live() {
-		if (r.forged || r.tampered) && !w.settledIn(r) {
+		if r.brief || (r.forged || r.tampered) && !w.settledIn(r) {
 			continue
 		}
 		w.note("upgrade", "%s", r.UID)
@@ -228,7 +284,7 @@ func isState(c corev1.PodCondition) bool { return c.Type == podstate.Condition }
 // settledIn reports whether a pod has run for a while, and has lost none of its records.
 func (w *world) settledIn(r *podRecord) bool {
 	tasks := w.ecs.tasksOf(r.UID)
-	return !r.tampered && r.Status.Phase == corev1.PodRunning && r.Status.ContainerStatuses[0].State.Running != nil &&
+	return !r.tampered && !r.brief && r.Status.Phase == corev1.PodRunning && r.Status.ContainerStatuses[0].State.Running != nil &&
 		w.now.Sub(tasks[len(tasks)-1].CreatedAt) >= 2*maxStale
 }
 

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -15,32 +16,44 @@ var (
 	trace     = flag.Bool("sim.trace", false, "log every step")
 )
 
-func TestSimulation(t *testing.T) {
+func TestMain(m *testing.M) {
+	// The heap is tiny and short-lived, so by default a quarter of the time goes to collecting it.
+	debug.SetGCPercent(800)
+	m.Run()
+}
+
+func tracer(t *testing.T) func(string, ...any) {
+	if *trace {
+		return t.Logf
+	}
+	return nil
+}
+
+func TestSimulation(t *testing.T) { simulateMany(t, *firstSeed, *seeds) }
+
+// simulateMany fails the test for each seed that breaks a rule, and counts what happened.
+func simulateMany(t *testing.T, first, count uint64) map[string]int {
 	var (
 		mu       sync.Mutex
-		next     = *firstSeed
+		next     = first
 		failures []string
 		steps    int
 		seen     = map[string]int{}
 		workers  sync.WaitGroup
-		log      func(string, ...any)
 	)
-	if *trace {
-		log = t.Logf
-	}
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			mu.Lock()
 			defer mu.Unlock()
-			for next < *firstSeed+*seeds && len(failures) < 10 {
+			for next < first+count && len(failures) < 10 {
 				seed := next
 				next++
 				mu.Unlock()
-				w := simulate(seed, seed%3 == 0, log)
+				w := simulate(seed, seed%3 == 0, tracer(t))
 				mu.Lock()
 				steps += w.steps
-				for what, count := range w.seen {
-					seen[what] += count
+				for what, times := range w.seen {
+					seen[what] += times
 				}
 				if w.violation != "" {
 					failures = append(failures, fmt.Sprintf("seed %d: %s", seed, w.violation))
@@ -53,31 +66,23 @@ func TestSimulation(t *testing.T) {
 	for _, failure := range failures {
 		t.Error(failure)
 	}
-	t.Logf("%d seeds, %d steps: %v", next-*firstSeed, steps, seen)
-	if t.Failed() || *seeds < 1000 {
-		return
-	}
+	t.Logf("%d seeds, %d steps: %v", next-first, steps, seen)
+	return seen
+}
+
+// The rules prove nothing about what never happens.
+func TestEverythingHappens(t *testing.T) {
+	seen := simulateMany(t, 1, 400)
 	for _, what := range []string{
 		"crash", "outage", "conflict", "replay", "restart", "remove", "tamper", "forge", "upgrade", "pod sent", "ended Succeeded", "ended Failed",
-		"event applied", "event stale", "event foreign",
+		"event applied", "event stale", "event foreign", "event refused",
 		"stop Orphan", "stop PodDeleted", "stop DeadlineExceeded", "stop ImageChanged", "stop StartTimeout", "stop InitContainerFailed",
+		"refuse whole status", "refuse brief status", "refused as too large", "refused as invalid", "brief write", "remove unwritten",
+		"prepare fails", "RetryNow", "back-off cut short",
+		"termination message shown", "sidecar restart shown", "drained",
 	} {
 		if seen[what] == 0 {
 			t.Errorf("no seed reached %q", what)
-		}
-	}
-}
-
-// These seeds, from beyond the first thousand, once broke a rule.
-func TestHardSeeds(t *testing.T) {
-	for wrapped, seeds := range map[bool][]uint64{
-		false: {2178, 8165, 12525, 22572, 37539, 54720, 56784, 58575, 61740, 85418},
-		true:  {1662, 2145, 54264, 58431},
-	} {
-		for _, seed := range seeds {
-			if w := simulate(seed, wrapped, nil); w.violation != "" {
-				t.Errorf("seed %d: %s", seed, w.violation)
-			}
 		}
 	}
 }

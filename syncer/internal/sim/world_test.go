@@ -24,17 +24,21 @@ type world struct {
 	wrapped bool
 	// calm is set once faults and pod operations have ended.
 	calm bool
-	kube *kube
-	ecs  *ecs
-	node *process
+	// scripted has app containers run until the script ends them.
+	scripted bool
+	kube     *kube
+	ecs      *ecs
+	node     *process
 }
 
 // faults are the chances of mishaps, which differ from seed to seed.
 type faults struct {
-	dropEvent, repeatEvent, delayEvent float64
-	throttle, lostReply, refusal       float64
-	staleRead, slowWatch, writeError   float64
-	failedStart, crash                 float64
+	dropEvent, repeatEvent, delayEvent         float64
+	throttle, lostReply, refusal               float64
+	staleRead, slowWatch, writeError           float64
+	failedStart, crash                         float64
+	refusedWrite, missingObject, failedPrepare float64
+	sidecarCrash                               float64
 }
 
 type appointment struct {

@@ -149,12 +149,12 @@ func TestRunbookHasEveryAlertAndWaitingReason(t *testing.T) {
 // A matcher on a value that the node never sets would silence its alert.
 func TestMatchedLabelValuesExist(t *testing.T) {
 	setIn := map[string][]string{
-		"result":  {"syncer/refusal.go"},
-		"verb":    {"syncer/worker.go"},
-		"phase":   {"syncer/report.go"},
+		"result":  {"syncer/internal/driver/sync.go"},
+		"verb":    {"syncer/internal/driver/sync.go"},
+		"phase":   {"syncer/gauges.go"},
 		"outcome": {"internal/metrics/metrics.go"},
 		"source":  {"internal/task/snapshot.go"},
-		"cause":   {"syncer/internal/decide/stopcause.go", "syncer/report.go"},
+		"cause":   {"syncer/internal/decide/stopcause.go", "syncer/gauges.go"},
 	}
 	for _, r := range shippedRules(t).rules() {
 		for _, matcher := range regexp.MustCompile(`(\w+)[=!][=~]?"([^"]*)"`).FindAllStringSubmatch(strings.ReplaceAll(r.Expr, jobMatcher, ""), -1) {

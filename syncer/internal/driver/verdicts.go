@@ -1,40 +1,37 @@
-package syncer
+package driver
 
 import (
 	"crypto/sha256"
 	"maps"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
 
-// verdicts keeps one verdict for each pod, so that a version of a spec is checked once.
-type verdicts struct {
-	check func(*corev1.Pod) podmodel.Verdict
-	byUID sync.Map
+// checkedPod is the last verdict on a pod, and what it was given for.
+type checkedPod struct {
+	resourceVersion string
+	digest          [sha256.Size]byte
+	verdict         podmodel.Verdict
 }
 
-type checkedSpec struct {
-	digest  [sha256.Size]byte
-	verdict podmodel.Verdict
-}
-
-func (v *verdicts) of(pod *corev1.Pod) podmodel.Verdict {
-	digest := digestOfAuthored(pod)
-	if last, found := v.byUID.Load(pod.UID); found && last.(checkedSpec).digest == digest {
-		return last.(checkedSpec).verdict
+// verdictOf parses a pod only if its author has changed it since the last call.
+func (d *Driver) verdictOf(pod *corev1.Pod) podmodel.Verdict {
+	stored, _ := d.verdicts.Load(pod.UID)
+	last, found := stored.(checkedPod)
+	if found && last.resourceVersion == pod.ResourceVersion {
+		return last.verdict
 	}
-	verdict := v.check(pod)
-	v.byUID.Store(pod.UID, checkedSpec{digest, verdict})
+	digest, verdict := digestOfAuthored(pod), last.verdict
+	if digest != last.digest {
+		verdict = d.Launcher.Check(pod)
+	}
+	d.verdicts.Store(pod.UID, checkedPod{pod.ResourceVersion, digest, verdict})
 	return verdict
 }
-
-func (v *verdicts) forget(uid types.UID) { v.byUID.Delete(uid) }
 
 // digestOfAuthored sums what a pod's author wrote. The pod's generation would not do:
 // it ignores annotations, and older API servers do not keep it.

@@ -1,13 +1,86 @@
 package syncer
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
+
+const (
+	podCallTimeout = 10 * time.Second
+	podsPerPage    = 500
+)
+
+// apiServer is the real driver.APIServer.
+type apiServer struct {
+	kube     kubernetes.Interface
+	nodeName string
+}
+
+func (a apiServer) Get(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
+	defer cancel()
+	return trimmed(a.kube.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}))
+}
+
+func (a apiServer) PatchStatus(ctx context.Context, pod *corev1.Pod, write *ledger.Write) (*corev1.Pod, error) {
+	patch, err := statusPatch(pod, write.Status, write.Annotation)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
+	defer cancel()
+	// Validation would cost the API server a second parse, and an older one a warning for each new field.
+	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
+	return trimmed(a.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options, "status"))
+}
+
+// Delete uses the REST client, because the typed client drops the reply.
+func (a apiServer) Delete(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
+	defer cancel()
+	left := &corev1.Pod{}
+	err := a.kube.CoreV1().RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		Body(&metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}).
+		Do(ctx).Into(left)
+	return trimmed(left, err)
+}
+
+func (a apiServer) ListUIDs(ctx context.Context) (map[types.UID]bool, error) {
+	uids := map[types.UID]bool{}
+	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", a.nodeName).String(), Limit: podsPerPage}
+	for {
+		page, err := a.kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
+		if err != nil {
+			return nil, fmt.Errorf("list the node's pods: %w", err)
+		}
+		for i := range page.Items {
+			uids[page.Items[i].UID] = true
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return uids, nil
+		}
+	}
+}
+
+// trimmed drops a reply's managed fields, which are large and which the node never reads.
+func trimmed(pod *corev1.Pod, err error) (*corev1.Pod, error) {
+	if err != nil {
+		return nil, err
+	}
+	pod.ManagedFields = nil
+	return pod, nil
+}
 
 // statusPatch returns a JSON merge patch of the fields that the node owns.
 //

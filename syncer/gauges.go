@@ -2,28 +2,29 @@ package syncer
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
 
-const reportEvery = time.Second
+const gaugesEvery = time.Second
 
-// reportForever keeps the gauges current. A replica that no longer leads reports nothing.
-func (s *Syncer) reportForever(ctx context.Context) {
+// updateGauges keeps the gauges current, and clears them when ctx ends: a
+// replica that no longer leads reports nothing.
+func (s *Syncer) updateGauges(ctx context.Context) {
 	m := s.cfg.Metrics
 	m.ReconcileInterval.Set(s.cfg.ReconcileInterval.Seconds())
 	reasons := map[string]bool{}
 	lastFault := ""
-	every(ctx, reportEvery, func() {
+	wait.NonSlidingUntilWithContext(ctx, func(context.Context) {
 		var counts ledger.Counts
 		var fault string
-		s.locked(func(now time.Time) {
-			counts, fault = s.ledger.Counts(now), s.ledger.EventPathFault(now)
-			m.LaunchRate.Set(s.pace.Rate(now))
+		s.driver.Locked(func(now time.Time) {
+			counts, fault = s.driver.Ledger.Counts(now), s.driver.Ledger.EventPathFault(now)
+			m.LaunchRate.Set(s.driver.Pace.Rate(now))
 		})
 		m.OldestUnapplied.Set(counts.OldestChange.Seconds())
 		m.ChannelsLost.Set(float64(counts.ChannelsLost))
@@ -49,7 +50,7 @@ func (s *Syncer) reportForever(ctx context.Context) {
 			s.cfg.Log.Error("the event path is broken; reconciling every few seconds", "cause", fault)
 		}
 		lastFault = fault
-	})
+	}, gaugesEvery)
 	m.Pods.Reset()
 	m.PodsWaiting.Reset()
 	m.OldestUnapplied.Set(0)
@@ -57,21 +58,4 @@ func (s *Syncer) reportForever(ctx context.Context) {
 	m.PodsRefused.Reset()
 	m.EventPathBroken.Set(0)
 	m.LaunchRate.Set(0)
-}
-
-func (s *Syncer) logWrite(ctx context.Context, before, after *corev1.Pod) {
-	level := slog.LevelDebug
-	if before.Status.Phase != after.Status.Phase {
-		level = slog.LevelInfo
-	}
-	if s.cfg.Log.Enabled(ctx, level) {
-		s.cfg.Log.Log(ctx, level, "wrote pod status", "pod", podName(after), "phase", after.Status.Phase, "reason", after.Status.Reason)
-	}
-}
-
-func podName(pod *corev1.Pod) string {
-	if pod == nil {
-		return ""
-	}
-	return pod.Namespace + "/" + pod.Name
 }
