@@ -62,6 +62,9 @@ func (s State) CurrentTask() string {
 // NamesTask reports whether the attempt's task is on record, ended or not.
 func (s State) NamesTask() bool { return s.Task != "" }
 
+// Names reports whether the task on record, ended or not, is this one.
+func (s State) Names(arn string) bool { return s.Task != "" && s.Task == arn }
+
 // NamesLegacyTask reports whether the task on record is one that the old provider launched.
 func (s State) NamesLegacyTask() bool { return s.Task != "" && s.Attempt == 0 }
 

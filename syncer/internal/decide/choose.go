@@ -75,7 +75,7 @@ func lostTask(in Input) *Task {
 func recordTask(in Input, t *Task) (podstate.State, Effects) {
 	s := in.State
 	switch {
-	case s.NamesTask() && s.Task == t.ARN:
+	case s.Names(t.ARN):
 		return s, Effects{}
 	case in.launching() && t.Owner.Attempt == s.Attempt:
 		s = s.RecordTask(t.ARN, in.Now)
@@ -107,7 +107,7 @@ type followedTask struct {
 
 // follow gathers what is known of a task. The input has the stored state, and next the one that records the task.
 func follow(in Input, next podstate.State, t *Task, cs containers) *followedTask {
-	f := &followedTask{Task: t, report: reportOf(in, t), recorded: in.State.Task == t.ARN}
+	f := &followedTask{Task: t, report: reportOf(in, t), recorded: in.State.Names(t.ARN)}
 	f.addresses = slices.DeleteFunc([]string{t.IPv4, t.IPv6}, func(address string) bool { return address == "" })
 	if len(f.addresses) == 0 && (f.recorded || t.Over()) {
 		f.addresses = addressesOf(in.Previous)

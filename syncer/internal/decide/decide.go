@@ -74,7 +74,7 @@ func withTask(in Input, chosen *Task, cs containers) Decision {
 	switch {
 	case workIsOver(in, t, cs):
 		return finish(in, t, finishedSummary(in, t, cs)).after(fx)
-	case ending(in, chosen) && noneCanRun(t, cs):
+	case ending(in, t) && noneCanRun(t, cs):
 		return cutShort(in, t, cs).after(fx)
 	case t.Over():
 		var backOff Effects

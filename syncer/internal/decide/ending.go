@@ -26,13 +26,13 @@ func deadline(in Input) time.Time {
 }
 
 // pastDeadline also asks the pod's task, if it has one, since someone may have wiped the status's startTime.
-func pastDeadline(in Input, t *Task) bool {
+func pastDeadline(in Input, t *followedTask) bool {
 	at := deadline(in)
 	return (!at.IsZero() && !in.Now.Before(at)) || (t != nil && t.stoppedFor(StopDeadline))
 }
 
 // ending reports whether the pod must end whatever its restart policy. The task may be nil.
-func ending(in Input, t *Task) bool { return in.deleting() || pastDeadline(in, t) }
+func ending(in Input, t *followedTask) bool { return in.deleting() || pastDeadline(in, t) }
 
 // endWithoutTask ends a pod between tasks, once it is sure to leave none running.
 func endWithoutTask(in Input, cs containers) Decision {
@@ -49,11 +49,7 @@ func endWithoutTask(in Input, cs containers) Decision {
 // cutShort ends a pod that was deleted or has passed its deadline. The task may be nil.
 func cutShort(in Input, t *followedTask, cs containers) Decision {
 	s := exitSummary(in.model(), cs)
-	var own *Task
-	if t != nil {
-		own = t.Task
-	}
-	if !pastDeadline(in, own) {
+	if !pastDeadline(in, t) {
 		return finish(in, t, s)
 	}
 	s.phase, s.reason, s.message = corev1.PodFailed, deadlineReason, deadlineMessage

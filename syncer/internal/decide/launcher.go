@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
@@ -51,7 +50,7 @@ func readyForRelease(in Input, t *followedTask, cs containers) bool {
 			break
 		}
 	}
-	return t.report.Connected && !ending(in, t.Task)
+	return t.report.Connected && !ending(in, t)
 }
 
 // keepChannel asks for a channel to a live, wrapped task, and warns if it is lost.
@@ -62,7 +61,7 @@ func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Ef
 	}
 	fx.Link = newLink(in, t, cs)
 	fx.Link.Released = in.State.Stage() == podstate.Released
-	fx.Link.KillAt, fx.Link.Drain = killAt(in, t), ending(in, t.Task) && !stopping
+	fx.Link.KillAt, fx.Link.Drain = killAt(in, t), ending(in, t) && !stopping
 	fx.Link.Finished = cs.names(func(c container) bool { return c.role == podmodel.App && t.Container(c.Name) == nil })
 	return fx
 }
@@ -125,7 +124,7 @@ func killAt(in Input, t *followedTask) time.Time {
 	switch {
 	case in.deleting():
 		return in.Pod.DeletionTimestamp.Time
-	case pastDeadline(in, t.Task):
+	case pastDeadline(in, t):
 		return deadline(in).Add(time.Duration(min(in.model().GraceSeconds, 1<<31)) * time.Second)
 	}
 	return time.Time{}
@@ -138,20 +137,4 @@ func drainUntil(in Input, t *followedTask) time.Time { return killAt(in, t).Add(
 func canDrain(t *followedTask) bool {
 	neverReached := t.report.ARN != "" && !t.report.Connected && t.report.Agent == nil
 	return t.Wrapped() && !t.held && !neverReached
-}
-
-// Announcement words an Event that came from outside a decision.
-func Announcement(pod *corev1.Pod, event channel.Event) Event {
-	e := normal(event.Reason, clip(event.Message))
-	if event.Warning {
-		e.Type = corev1.EventTypeWarning
-	}
-	if event.Container == "" {
-		return e
-	}
-	c := container{ContainerStatus: corev1.ContainerStatus{Name: event.Container}, role: podmodel.App}
-	if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == event.Container }) {
-		c.role = podmodel.Init
-	}
-	return c.about(e)
 }

@@ -125,14 +125,14 @@ func objectCanMend(reason string) bool {
 func launch(in Input, cs containers) Decision {
 	s := endBackOff(in.State)
 	var fx Effects
-	if s.Attempt == 0 && !in.launching() {
-		for _, message := range in.Verdict.Notices {
-			fx.Events = append(fx.Events, normal("RunsDifferently", message))
-		}
-	}
 	if !in.launching() {
 		s = s.BeginLaunch(in.Now)
 		fx.Wake = s.Since.Add(recheckLaunchAfter)
+		if s.Attempt == 1 {
+			for _, message := range in.Verdict.Notices {
+				fx.Events = append(fx.Events, normal("RunsDifferently", message))
+			}
+		}
 	}
 	fx.Launch = &intent.LaunchRequest{
 		Pod:             in.Pod,

@@ -150,7 +150,8 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 	c.State = corev1.ContainerState{Terminated: &exit}
 	wasStopped := t.interrupted() || t.failedToStart() || (reported != nil && reported.FailedProbeOrHook)
 	if wasStopped && c.role == podmodel.App && c.done() && !in.model().RunsOnce() && !in.deleting() {
-		// Its exit code of 0 is no finished work, so it must run again. A success, once written, could not be taken back.
+		// An exit code of 0 after a stop does not show finished work, so the container must run again.
+		// A success, once written, could not be taken back.
 		c = c.waitingFor(reasonCreating, "")
 	}
 	if exit.Reason == reasonStartError {

@@ -78,7 +78,7 @@ func workIsOver(in Input, t *followedTask, cs containers) bool {
 	hadItsRun := in.model().RunsOnce() && t.Over() && cs.any(container.hasRun)
 	// The exits' own times count, since a node that was down may hear late of work that was finished in time.
 	// They are cut to seconds, so one that equals the deadline is late.
-	late := t.stoppedFor(StopDeadline) || (pastDeadline(in, t.Task) && cs.any(func(c container) bool {
+	late := t.stoppedFor(StopDeadline) || (pastDeadline(in, t) && cs.any(func(c container) bool {
 		return c.terminated() && !c.State.Terminated.FinishedAt.Time.Before(deadline(in))
 	}))
 	return (allDone || initFailed || hadItsRun) && !late && !cs.any(container.running)

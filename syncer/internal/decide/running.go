@@ -46,7 +46,7 @@ func pullEvents(in Input, t *followedTask, cs containers) (fx Effects) {
 // whyNotStarted explains the waiting containers. It tells of a failed start without waiting for the task to be gone.
 func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 	switch {
-	case t.failedToStart() && failedInit(t, cs) == nil && !ending(in, t.Task):
+	case t.failedToStart() && failedInit(t, cs) == nil && !ending(in, t):
 		return t.startProblem()
 	case t.Stopping() || !cs.any(func(c container) bool { return c.waiting() && !c.inTask(t.Task) }):
 		return task.Problem{}
@@ -61,11 +61,11 @@ func stopIfDue(in Input, t *followedTask, cs containers) Effects {
 		return notice(warning("TaskInterrupted", "Task "+task.ID(t.ARN)+" is being stopped: "+t.StoppedReason))
 	case t.Stopping():
 		return Effects{}
-	case ending(in, t.Task) && canDrain(t) && in.Now.Before(drainUntil(in, t)):
+	case ending(in, t) && canDrain(t) && in.Now.Before(drainUntil(in, t)):
 		return merge(killingNotices(t, cs), wakeAt(drainUntil(in, t), in.Now))
 	case in.deleting():
 		return stopTask(t, cs, StopPodDeleted)
-	case pastDeadline(in, t.Task):
+	case pastDeadline(in, t):
 		return stopTask(t, cs, StopDeadline)
 	case failedInit(t, cs) != nil:
 		// Such a task has been seen to hang in PENDING.
