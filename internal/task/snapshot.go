@@ -9,11 +9,9 @@ import (
 
 // Task and container statuses. ECS may add others, so compare, never enumerate.
 const (
-	StatusPending        = "PENDING"
-	StatusRunning        = "RUNNING"
-	StatusDeprovisioning = "DEPROVISIONING"
-	StatusStopped        = "STOPPED"
-	StatusDeleted        = "DELETED"
+	StatusRunning = "RUNNING"
+	StatusStopped = "STOPPED"
+	StatusDeleted = "DELETED"
 )
 
 // Source says how a snapshot or a report reached the node.

@@ -19,6 +19,8 @@ type Draft struct {
 	in    decide.Input
 	check func(*corev1.Pod) podmodel.Verdict
 
+	// verified says that Decide has settled a state that only the annotation had.
+	verified bool
 	decision decide.Decision
 	write    *Write
 }
@@ -43,14 +45,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	if e == nil {
 		return nil
 	}
-	d := &Draft{check: l.cfg.Check}
-	if e.pod != nil && e.unverified && !l.verifyState(e, now) {
-		d.decision = decide.Decision{Effects: decide.Effects{Partial: true}}
-		if l.HasReadCluster() {
-			d.decision.Read = decide.ReadCluster
-		}
-	}
-	d.known = *e
+	d := &Draft{known: *e, check: l.cfg.Check}
 	d.in = decide.Input{
 		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
 		ClusterReadAt: l.reconciles.clusterReadAt, ClusterReadProblem: l.reconciles.clusterReadProblem, NameBusy: l.nameBusy(e),
@@ -58,6 +53,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	for _, t := range e.tasks {
 		d.in.Tasks = append(d.in.Tasks, new(*t))
 	}
+	d.known.tasks = d.in.Tasks
 	// A cluster-wide reconcile keeps no ended task of a pod that is not yet known.
 	if !l.reconciles.confirmedAt.Before(e.podSeenAt) {
 		d.in.ConfirmedAt = l.reconciles.confirmedAt
@@ -68,7 +64,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 // Decide judges the pod. It does not touch the ledger, which may be in use meanwhile.
 func (d *Draft) Decide() {
 	e := &d.known
-	if e.pod == nil || e.unverified {
+	if e.pod == nil {
 		return
 	}
 	if d.in.Previous == nil {
@@ -79,6 +75,18 @@ func (d *Draft) Decide() {
 		// A syncer.Launcher from outside this module cannot make a Model.
 		d.in.Verdict.Model = podmodel.Read(e.pod)
 	}
+	if e.unverified {
+		var state podstate.State
+		if state, d.verified = verifyState(d.in, e.podSeenAt); !d.verified {
+			d.decision.Partial = true
+			if !d.in.ClusterReadAt.IsZero() {
+				d.decision.Read = decide.ReadCluster
+			}
+			return
+		}
+		e.setVerified(state, d.in.Now)
+		d.in.State, d.in.Launch = state, e.progress()
+	}
 	d.decision = decide.Decide(d.in)
 	d.write = e.writeFor(&d.decision, d.in.Verdict.Model)
 }
@@ -88,12 +96,11 @@ func (e *entry) writeFor(d *decide.Decision, model *podmodel.Model) *Write {
 	if d.Status == nil && e.state.Seq == 0 {
 		return nil
 	}
-	// The task's version rides along with a write, but is no reason for one.
+	// The task's version is stored with any write, but is no reason for one.
 	bare := d.State
 	bare.TaskVersion = e.state.TaskVersion
-	text, inStatus := podstate.Stored(e.pod)
-	copyHolds := e.pod.ResourceVersion == e.writtenAs || e.pod.Annotations[podstate.Annotation] == e.annotationFor(text)
-	stateHolds := bare == e.state && inStatus && text == e.stateText && copyHolds
+	copyHolds := e.pod.ResourceVersion == e.writtenAs || e.pod.Annotations[podstate.Annotation] == e.annotationFor(e.stateText)
+	stateHolds := bare == e.state && e.statusStateText != "" && e.statusStateText == e.stateText && copyHolds
 	mayBeStale := !e.stateCurrent && (d.Launch != nil || len(d.Stops) > 0)
 	if stateHolds && !mayBeStale && (d.Status == nil || e.shows(d.Status)) {
 		return nil

@@ -65,6 +65,8 @@ type entry struct {
 	stateText string
 	written   *corev1.PodStatus
 	writtenAs string
+	// statusStateText is the encoded state that pod's status holds. It is empty if there is none, or the annotation's is newer.
+	statusStateText string
 	// stateCurrent says that the API server has shown this state to be the pod's latest. An
 	// inherited state may come from a stale cache, so no task is launched or stopped until then.
 	stateCurrent bool

@@ -58,7 +58,9 @@ func (l *Ledger) Accept(draft *Draft) *Plan {
 	if e == nil {
 		return nil
 	}
-	if e.launch != known.launch || e.state != known.state || e.stateCurrent != known.stateCurrent || (e.pod == nil) != (known.pod == nil) {
+	e.takeVerified(draft)
+	stateMoved := e.state != known.state || e.stateCurrent != known.stateCurrent || e.unverified != known.unverified
+	if e.launch != known.launch || stateMoved || (e.pod == nil) != (known.pod == nil) {
 		l.cfg.Wake(e.uid)
 		return nil
 	}

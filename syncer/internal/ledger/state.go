@@ -3,7 +3,6 @@ package ledger
 import (
 	"time"
 
-	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -11,16 +10,20 @@ import (
 // takeState reads the state from a new version of the pod.
 func (e *entry) takeState(now time.Time) {
 	text, inStatus := podstate.Stored(e.pod)
+	e.statusStateText = ""
+	if inStatus {
+		e.statusStateText = text
+	}
 	switch {
 	case text == e.stateText:
 		e.unverified = e.unverified && !inStatus
 	case inStatus && e.sending != nil && text == e.sending.stateText:
-		// Tries of one write share their state, so the pod says which status landed.
-		// It proves nothing: a cache that is behind may be replaying the last leader's equal write.
+		// Every try of one write has the same state but maybe another status, so the status is taken from the pod.
+		// The state is not yet known to be current: a cache that is behind may be replaying the last leader's equal write.
 		e.landed(e.sending)
 		e.written = &e.pod.Status
 	default:
-		// One that does not parse is as good as none, and is written over at the next sync.
+		// A state that does not parse counts as none, and is written over at the next sync.
 		state, _ := podstate.Parse(text, e.uid)
 		// A state that was inherited may have come from a cache that was behind, so the pod's always replaces it.
 		if !e.stateCurrent || (inStatus && state.Seq > e.state.Seq) {
@@ -33,18 +36,24 @@ func (e *entry) takeState(now time.Time) {
 
 // verifyState settles a state that only the annotation had, and reports whether it could.
 // One that ECS contradicts is dropped only after a second cluster-wide reconcile, since reads can be stale.
-func (l *Ledger) verifyState(e *entry, now time.Time) bool {
-	if !l.HasReadCluster() || l.reconciles.clusterReadAt.Before(e.podSeenAt) {
-		return false
+func verifyState(in decide.Input, podSeenAt time.Time) (state podstate.State, settled bool) {
+	if in.ClusterReadAt.IsZero() || in.ClusterReadAt.Before(podSeenAt) {
+		return podstate.State{}, false
 	}
-	state, agrees := decide.Verify(decide.Input{Now: now, Pod: e.pod, Verdict: podmodel.Verdict{Model: podmodel.Read(e.pod)}, State: e.state, Tasks: e.tasks})
-	if !agrees {
-		if l.reconciles.confirmedAt.Before(e.podSeenAt) {
-			return false
-		}
-		state = podstate.State{}
+	if state, agrees := decide.Verify(in); agrees {
+		return state, true
 	}
+	return podstate.State{}, !in.ConfirmedAt.IsZero()
+}
+
+func (e *entry) setVerified(state podstate.State, now time.Time) {
 	e.state, e.unverified = state, false
 	e.launch.inherit(state, now)
-	return true
+}
+
+// takeVerified keeps the state that a draft has verified, unless the pod has had another since.
+func (e *entry) takeVerified(d *Draft) {
+	if d.verified && e.unverified && e.stateText == d.known.stateText {
+		e.setVerified(d.known.state, d.in.Now)
+	}
 }
