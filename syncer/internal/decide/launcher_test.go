@@ -130,7 +130,7 @@ func TestTheLauncherAddsToAnExitAndNeverChangesItsCode(t *testing.T) {
 	}
 }
 
-func TestANewLeaderWaitsBrieflyForTheAgentsAccountOfAnExit(t *testing.T) {
+func TestANewLeaderWaitsBrieflyForTheAgentsReportOfAnExit(t *testing.T) {
 	exitHeard := func(w *world) {
 		exits("app", 0)(w)
 		w.nextVersion().HeardAt = w.Now
@@ -147,12 +147,12 @@ func TestANewLeaderWaitsBrieflyForTheAgentsAccountOfAnExit(t *testing.T) {
 
 	report := up("app", false)
 	report.Exit = &channel.Exit{Message: "result", StartedAt: at(11), FinishedAt: at(15)}
-	account := heard(intent.Report{Connected: true, Agent: &channel.Report{Seq: 7, HasPod: true, Containers: []channel.ContainerReport{report}}})
+	exited := heard(intent.Report{Connected: true, Agent: &channel.Report{Seq: 7, HasPod: true, Containers: []channel.ContainerReport{report}}})
 	w := after(t, never, whenLaunched([]string{"app"}))
-	equal(t, "recorded before ECS tells", w.sync(15, account).Link.Recorded, 0)
+	equal(t, "recorded before ECS tells", w.sync(15, exited).Link.Recorded, 0)
 	waiting := w.sync(20, nodeRestarts, exitHeard)
 	equal(t, "while it waits", []any{waiting.Partial, waiting.Wake}, []any{true, at(30)})
-	link := w.sync(21, account).Link
+	link := w.sync(21, exited).Link
 	equal(t, "once heard", []any{w.Pod.Status.ContainerStatuses[0].State.Terminated.Message, link.Recorded, link.Released}, []any{"result", int64(7), false})
 	equal(t, "link once the task has stopped", w.sync(22, stopped).Link, nil)
 }
