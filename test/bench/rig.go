@@ -97,7 +97,10 @@ func (r *rig) start() {
 	r.watcher = startWatcher(ctx, r.kube)
 	r.profileAddress, err = child.FreeAddress()
 	must(err)
-	r.node, err = r.StartNode(sandbox.NodeOptions{Flags: []string{"--launcher-image=" + sandbox.LauncherImage, "--profile-address=" + r.profileAddress}})
+	r.node, err = r.StartNode(sandbox.NodeOptions{
+		Flags: []string{"--launcher-image=" + sandbox.LauncherImage, "--profile-address=" + r.profileAddress},
+		Env:   []string{fmt.Sprint("GOMEMLIMIT=", *memory<<20*9/10)},
+	})
 	must(err)
 	r.await("the namespace", func() bool {
 		_, err := r.kube.CoreV1().ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
