@@ -292,14 +292,17 @@ func (w *world) runsAsWritten(r *podRecord) bool {
 		return false
 	}
 	t := tasks[len(tasks)-1]
-	for _, c := range r.Status.InitContainerStatuses {
-		if in, _, restarts := w.parseID(c.ContainerID); c.Name == sidecar && (in != t || restarts != t.agent.report.Container(sidecar).Restarts) {
-			return false
-		}
-	}
 	ready := slices.ContainsFunc(r.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 	return ready && r.Status.Phase == corev1.PodRunning && t.LastStatus == task.StatusRunning && !t.Stopping() && r.Status.PodIP == t.IPv4 &&
-		t.Containers[t.inits].Image == r.Spec.Containers[0].Image
+		t.Containers[t.inits].Image == r.Spec.Containers[0].Image && !w.sidecarLags(r, t)
+}
+
+// sidecarLags reports whether a running pod's status has yet to show its sidecar's latest run.
+func (w *world) sidecarLags(r *podRecord, t *taskRecord) bool {
+	return slices.ContainsFunc(r.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+		in, _, restarts := w.parseID(c.ContainerID)
+		return c.Name == sidecar && (in != t || restarts != t.agent.report.Container(sidecar).Restarts)
+	})
 }
