@@ -67,9 +67,9 @@ func instancesOf(status *corev1.ContainerStatus) (current, last *instance) {
 			last.id.Restarts = newest.Restarts
 		}
 	}
-	for _, r := range []*instance{current, last} {
-		if r != nil && r.id.Restarts > 0 {
-			r.from = r.started
+	for _, in := range []*instance{current, last} {
+		if in != nil && in.id.Restarts > 0 {
+			in.from = in.started
 		}
 	}
 	return current, last
@@ -111,33 +111,33 @@ func chooseInstance(pod *corev1.Pod, container string, previous bool) (instance,
 }
 
 // updated brings an instance up to a newer status, which is nil if the pod is gone.
-func (r instance) updated(status *corev1.ContainerStatus, now time.Time) instance {
+func (in instance) updated(status *corev1.ContainerStatus, now time.Time) instance {
 	var current, last *instance
 	if status != nil {
 		current, last = instancesOf(status)
 	}
 	for _, shown := range []*instance{current, last} {
-		if shown != nil && shown.id == r.id {
-			r.finished, r.until = shown.finished, cmp.Or(r.until, shown.until)
-			return r
+		if shown != nil && shown.id == in.id {
+			in.finished, in.until = shown.finished, cmp.Or(in.until, shown.until)
+			return in
 		}
 	}
-	if next := cmp.Or(last, current); next != nil && next.id.Task == r.id.Task && next.id.Restarts > r.id.Restarts {
-		r.until = cmp.Or(r.until, next.started)
+	if next := cmp.Or(last, current); next != nil && next.id.Task == in.id.Task && next.id.Restarts > in.id.Restarts {
+		in.until = cmp.Or(in.until, next.started)
 	}
-	r.finished = cmp.Or(r.finished, now)
-	return r
+	in.finished = cmp.Or(in.finished, now)
+	return in
 }
 
 // withExactTimes replaces a status's whole seconds with the agent's exact times,
 // since only a second may lie between a sidecar's instances.
-func (r instance) withExactTimes(report intent.Report) instance {
-	if report.Agent == nil || task.ID(report.ARN) != r.id.Task {
-		return r
+func (in instance) withExactTimes(report intent.Report) instance {
+	if report.Agent == nil || task.ID(report.ARN) != in.id.Task {
+		return in
 	}
-	reported := report.Agent.Container(r.id.Container)
+	reported := report.Agent.Container(in.id.Container)
 	if reported == nil || reported.LastExit == nil {
-		return r
+		return in
 	}
 	exit, newest := reported.LastExit, int(reported.Restarts)
 	lastEnded := newest
@@ -145,17 +145,17 @@ func (r instance) withExactTimes(report intent.Report) instance {
 		lastEnded--
 		// The log driver stamps a line when it reads it, so a line may fall just inside either end of the gap.
 		between := exit.FinishedAt.Add(reported.StartedAt.Sub(exit.FinishedAt) / 2)
-		switch r.id.Restarts {
+		switch in.id.Restarts {
 		case newest:
-			r.from = between
+			in.from = between
 		case lastEnded:
-			r.until = between
+			in.until = between
 		}
 	}
-	if r.id.Restarts == lastEnded && r.id.Restarts > 0 && !exit.StartedAt.IsZero() {
-		r.from = later(r.from, exit.StartedAt.Add(-startSlack))
+	if in.id.Restarts == lastEnded && in.id.Restarts > 0 && !exit.StartedAt.IsZero() {
+		in.from = later(in.from, exit.StartedAt.Add(-startSlack))
 	}
-	return r
+	return in
 }
 
 // startSlack allows for a process that prints before its launcher notes its start.

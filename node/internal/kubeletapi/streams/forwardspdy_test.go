@@ -99,6 +99,7 @@ func (f *forwarder) expectForwarded(n *node, data frames.StreamId) {
 	must(f.t, launcher.Close())
 }
 
+// A stream that is valid in itself, but never gets its pair, is reset only when the wait for that ends.
 func TestAMistakeCostsAForwarderOneStream(t *testing.T) {
 	const errors, data = corev1.StreamTypeError, corev1.StreamTypeData
 	for name, mistake := range map[string]func(*forwarder) frames.StreamId{
