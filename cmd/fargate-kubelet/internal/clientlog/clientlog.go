@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"regexp"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
@@ -24,19 +23,13 @@ func Route(out io.Writer, level slog.Level) {
 	// A context that ends with a cause gives errors that do not show the cancellation.
 	for i, handle := range utilruntime.ErrorHandlers {
 		utilruntime.ErrorHandlers[i] = func(ctx context.Context, err error, message string, values ...any) {
-			if !errors.Is(ctx.Err(), context.Canceled) && !isKubectlFailure(err) {
+			if !errors.Is(ctx.Err(), context.Canceled) {
 				handle(ctx, err, message, values...)
 			}
 		}
 	}
 	rest.SetDefaultWarningHandlerWithContext(unexpectedWarnings{})
 }
-
-// kubectlFailure matches what virtual-kubelet reports of a kubectl call that failed or was abandoned.
-// The caller gets the error, and the node is not at fault.
-var kubectlFailure = regexp.MustCompile(`^error executing command in container|^error forwarding port|timed out waiting for (client to create )?streams$`)
-
-func isKubectlFailure(err error) bool { return err != nil && kubectlFailure.MatchString(err.Error()) }
 
 // unexpectedWarnings logs the API server's warnings, but for the one that an older server gives at each
 // write of the Node. The field is sent regardless, so that it takes effect when the cluster is upgraded.
