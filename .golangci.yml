@@ -73,7 +73,8 @@ linters:
           deny:
             - pkg: github.com/fargate-kubelet/fargate-kubelet/internal/launcher
               desc: &task a task's snapshot and identity depend on neither the launcher's protocol nor the pod's model
-            - {pkg: github.com/fargate-kubelet/fargate-kubelet/internal/pod, desc: *task}
+            - {pkg: github.com/fargate-kubelet/fargate-kubelet/internal/pod$, desc: *task}
+            - {pkg: github.com/fargate-kubelet/fargate-kubelet/internal/pod/, desc: *task}
         pod:
           files:
             - "${base-path}/internal/pod/**"
