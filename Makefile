@@ -18,7 +18,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 REVISION ?= $(shell git rev-parse --verify --quiet HEAD 2>/dev/null || echo unknown)
 DIST_DIR ?= dist
 DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-DIST_FILES := LICENSE README.md charts docs examples terraform
+DIST_FILES := CONTRIBUTING.md LICENSE README.md charts docs examples terraform
 # A working copy of the Terraform module may hold state and secrets.
 DIST_EXCLUDE := '.terraform*' '*.tfstate*' '*.tfvars' '*.tfvars.json' '*tfplan' '*.go'
 IMAGE ?= fargate-kubelet:$(VERSION)
