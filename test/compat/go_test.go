@@ -24,12 +24,47 @@ func incompatibleGo(t *testing.T, before, after tree) (broken []string) {
 			continue
 		}
 		for _, change := range apidiff.Changes(old, is[path]).Changes {
-			if !change.Compatible {
+			if !change.Compatible && !onlyMovesInternalTypes(change.Message) {
 				broken = append(broken, "package "+old.Name()+": "+change.Message)
 			}
 		}
 	}
 	return broken
+}
+
+const modulePath = "github.com/fargate-kubelet/fargate-kubelet/"
+
+// movedTypes gives the new home of each internal type that a released signature names. Another
+// module cannot import either package, so none of its code spells their paths.
+var movedTypes = strings.NewReplacer(
+	modulePath+"internal/task.Verdict", modulePath+"internal/pod.Verdict",
+	modulePath+"internal/task.LaunchRequest", modulePath+"internal/intent.LaunchRequest",
+	modulePath+"internal/task.Link", modulePath+"internal/intent.Link",
+	modulePath+"internal/task.Report", modulePath+"internal/intent.Report",
+	modulePath+"internal/channel.Event", modulePath+"internal/launcher/channel.Event",
+)
+
+var changedSignature = regexp.MustCompile(`: changed from (.+) to (.+)$`)
+
+// onlyMovesInternalTypes reports whether movedTypes is the whole difference between two signatures.
+func onlyMovesInternalTypes(message string) bool {
+	sides := changedSignature.FindStringSubmatch(message)
+	return sides != nil && sides[1] != sides[2] && movedTypes.Replace(sides[1]) == sides[2]
+}
+
+func TestOnlyAListedMoveIsExcused(t *testing.T) {
+	for after, want := range map[string]bool{
+		"func(" + modulePath + "internal/intent.Report)":      true,
+		"func(" + modulePath + "internal/intent.Status)":      false,
+		"func(" + modulePath + "internal/pod.Report)":         false,
+		"func(*" + modulePath + "internal/intent.Report)":     false,
+		"func(" + modulePath + "internal/intent.Report, int)": false,
+		"func(" + modulePath + "syncer.Report)":               false,
+	} {
+		if got := onlyMovesInternalTypes("F: changed from func(" + modulePath + "internal/task.Report) to " + after); got != want {
+			t.Errorf("%s: got %t", after, got)
+		}
+	}
 }
 
 var notExported = regexp.MustCompile(`/(internal|test)(/|$)`)
