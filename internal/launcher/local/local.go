@@ -7,6 +7,9 @@
 package local
 
 import (
+	"fmt"
+	"io"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -32,6 +35,9 @@ const AckWait = 2 * time.Second
 // KindClaim is the connection by which a shim claims its container. It carries Orders and Updates,
 // and closes only when the shim's process ends, which is how the agent learns of that.
 const KindClaim = "claim"
+
+// KindExec answers an Order's ExecToken. It carries a channel.Exec, and then that stream's frames.
+const KindExec = "exec"
 
 // Hello opens a connection.
 type Hello struct {
@@ -86,4 +92,17 @@ type Update struct {
 func Seconds(n int64) time.Duration {
 	const century = 100 * 365 * 24 * 60 * 60
 	return time.Duration(min(max(n, 0), century)) * time.Second
+}
+
+// NotRunning is the refusal of a command for a container with no process.
+func NotRunning(container string) error {
+	return fmt.Errorf("container %q is not running", container)
+}
+
+// Finish ends a stream that never began. It waits for the node to close, since closing
+// on unread input would reset the connection before the node has read why.
+func Finish(conn net.Conn, end channel.End) {
+	if channel.NewStream(conn).SendJSON(channel.FrameEnd, end) == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
 }

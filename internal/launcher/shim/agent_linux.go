@@ -6,11 +6,8 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
@@ -18,8 +15,8 @@ import (
 
 const (
 	socketTimeout = 5 * time.Second
-	// redial matters only where the folder cannot be watched.
-	redial = 200 * time.Millisecond
+	// redial is short, since the wait adds to the start of the pod.
+	redial = 5 * time.Millisecond
 	// agentWait is how long the agent may take to listen, and signalledWait the same once the shim has had a signal.
 	agentWait     = 30 * time.Second
 	signalledWait = 2 * time.Second
@@ -39,9 +36,8 @@ type agentConn struct {
 // connect waits for the agent, which ECS has started but which may not be listening yet.
 // It leaves signals in their queue, so that the agent is informed of a stop once it is there.
 func connect(socket, name string, signals <-chan os.Signal) (*agentConn, error) {
-	var appeared <-chan struct{}
 	hello := local.Hello{Kind: local.KindClaim, Container: name, Proof: os.Getenv(channel.EnvProof)}
-	for began, watching := time.Now(), false; ; {
+	for began := time.Now(); ; time.Sleep(redial) {
 		conn, err := net.DialTimeout("unix", socket, socketTimeout)
 		switch {
 		case err == nil:
@@ -60,41 +56,8 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentConn, error) 
 			}
 		case time.Since(began) > agentWait:
 			return nil, fmt.Errorf("the task's agent did not listen within %s: see the log of container fargate_agent", agentWait)
-		case !watching:
-			var stop func()
-			appeared, stop = watchFolder(filepath.Dir(socket))
-			defer stop()
-			watching = true
-			continue
-		}
-		select {
-		case <-appeared:
-		case <-time.After(redial):
 		}
 	}
-}
-
-// watchFolder signals each file that is renamed into dir. Without inotify it returns a nil channel.
-func watchFolder(dir string) (events <-chan struct{}, stop func()) {
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		return nil, func() {}
-	}
-	_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_MOVED_TO)
-	watcher, renamed := os.NewFile(uintptr(fd), "inotify"), make(chan struct{}, 1)
-	go func() {
-		for buffer := make([]byte, 4096); ; {
-			if _, err := watcher.Read(buffer); err != nil {
-				return
-			}
-			select {
-			case renamed <- struct{}{}:
-			default:
-			}
-		}
-	}()
-	// Closing inotify takes the kernel some milliseconds.
-	return renamed, func() { go watcher.Close() }
 }
 
 func (a *agentConn) receive() {

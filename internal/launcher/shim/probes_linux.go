@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -24,12 +23,13 @@ type probeResult struct {
 }
 
 // watch runs a probe in the background. A startup probe ends once it passes or fails, and a liveness probe once it fails.
-func (p *process) watch(ctx context.Context, kind probeKind, spec *channel.Probe) {
+func (p *process) watch(kind probeKind, spec *channel.Probe) {
 	if spec == nil {
 		return
 	}
-	if kind != readiness {
-		ctx = p.untilEnding(ctx)
+	ctx := p.untilEnding
+	if kind == readiness {
+		ctx = p.untilExit
 	}
 	go p.runner.Watch(ctx, *spec, p.startedAt, func(r probe.Evaluation) bool {
 		select {
@@ -41,20 +41,7 @@ func (p *process) watch(ctx context.Context, kind probeKind, spec *channel.Probe
 	})
 }
 
-// untilEnding returns a context that advanceStop cancels, since only readiness is probed in an ending pod.
-func (p *process) untilEnding(ctx context.Context) context.Context {
-	p.endProbe()
-	ctx, p.cancelProbe = context.WithCancel(ctx)
-	return ctx
-}
-
-func (p *process) endProbe() {
-	if p.cancelProbe != nil {
-		p.cancelProbe()
-	}
-}
-
-func (p *process) takeProbeResult(ctx context.Context, r probeResult) {
+func (p *process) takeProbeResult(r probeResult) {
 	if r.kind != readiness && (p.ending() || p.stopBegun) {
 		return
 	}
@@ -75,6 +62,6 @@ func (p *process) takeProbeResult(ctx context.Context, r probeResult) {
 	case r.Failed:
 		p.stopAsFailed(fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(r.kind))), r.grace)
 	case r.Passed && r.kind == startup:
-		p.started(ctx)
+		p.started()
 	}
 }

@@ -26,8 +26,8 @@ type process struct {
 	startedAt    time.Time
 	runner       probe.Runner
 	probeResults chan probeResult
-	// cancelProbe ends the startup or liveness probe.
-	cancelProbe context.CancelFunc
+	// Hooks and the readiness probe run untilExit. The other probes run untilEnding, since an ending pod does not get them.
+	untilExit, untilEnding context.Context
 
 	// failedKillAt is the end of the grace period, once a failed probe or hook is stopping this run.
 	failedKillAt time.Time
@@ -66,15 +66,20 @@ func (s *shim) runProcess() channel.Exit {
 
 // supervise returns the process's exit code.
 func (p *process) supervise() int32 {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	postStart := p.startHook(ctx, p.spec.PostStart)
+	var exited, ending context.CancelFunc
+	p.untilExit, exited = context.WithCancel(context.Background())
+	p.untilEnding, ending = context.WithCancel(p.untilExit)
+	defer exited()
+	postStart := p.startHook(p.spec.PostStart)
 	if postStart == nil {
-		p.running(ctx)
+		p.running()
 	}
 	for {
+		if p.ending() {
+			ending()
+		}
 		var alarm <-chan time.Time
-		if next := p.advanceStop(ctx, time.Now()); !next.IsZero() {
+		if next := p.advanceStop(time.Now()); !next.IsZero() {
 			alarm = time.After(time.Until(next))
 		}
 		select {
@@ -88,7 +93,7 @@ func (p *process) supervise() int32 {
 			}
 		case err := <-postStart:
 			if err == nil {
-				p.running(ctx)
+				p.running()
 			} else if !p.stopBegun {
 				p.warn("FailedPostStartHook", "PostStartHook failed: %v", err)
 				p.stopAsFailed("FailedPostStartHook", nil)
@@ -99,7 +104,7 @@ func (p *process) supervise() int32 {
 				p.warn("FailedPreStopHook", "PreStopHook failed: %v", err)
 			}
 		case r := <-p.probeResults:
-			p.takeProbeResult(ctx, r)
+			p.takeProbeResult(r)
 		case <-alarm:
 			// Without CAP_KILL the shim cannot signal a process that changed its user. Its own exit then ends the container.
 			if !p.killedAt.IsZero() && len(p.main.exited) == 0 {
@@ -110,33 +115,33 @@ func (p *process) supervise() int32 {
 	}
 }
 
-func (p *process) startHook(ctx context.Context, hook *channel.Action) <-chan error {
+func (p *process) startHook(hook *channel.Action) <-chan error {
 	if hook == nil {
 		return nil
 	}
 	done := make(chan error, 1)
-	go func() { done <- p.runner.Hook(ctx, *hook) }()
+	go func() { done <- p.runner.Hook(p.untilExit, *hook) }()
 	return done
 }
 
 // running is called once the postStart hook has returned.
-func (p *process) running(ctx context.Context) {
+func (p *process) running() {
 	p.report.StartedAt = p.startedAt
 	if p.spec.Startup == nil {
-		p.started(ctx)
+		p.started()
 		return
 	}
 	p.publish()
-	p.watch(ctx, startup, p.spec.Startup)
+	p.watch(startup, p.spec.Startup)
 }
 
 // started is called once the startup probe, if there is one, has passed.
-func (p *process) started(ctx context.Context) {
+func (p *process) started() {
 	p.report.Started = true
 	p.report.Ready = p.spec.Readiness == nil && p.spec.Role != channel.RoleInit
 	p.publish()
-	p.watch(ctx, readiness, p.spec.Readiness)
-	p.watch(ctx, liveness, p.spec.Liveness)
+	p.watch(readiness, p.spec.Readiness)
+	p.watch(liveness, p.spec.Liveness)
 }
 
 // stopAsFailed has advanceStop end the process, because a probe or hook has failed.
@@ -150,10 +155,7 @@ func (p *process) stopAsFailed(why string, graceSeconds *int64) {
 }
 
 // advanceStop takes the steps of a stop that are due: preStop, the signal, SIGKILL. It returns when to look again.
-func (p *process) advanceStop(ctx context.Context, now time.Time) time.Time {
-	if p.ending() {
-		p.endProbe()
-	}
+func (p *process) advanceStop(now time.Time) time.Time {
 	failed := !p.failedKillAt.IsZero()
 	if !p.stopping && !failed {
 		return time.Time{}
@@ -165,7 +167,7 @@ func (p *process) advanceStop(ctx context.Context, now time.Time) time.Time {
 	if !p.stopBegun {
 		p.stopBegun = true
 		if now.Before(deadline) {
-			p.preStop = p.startHook(ctx, p.spec.PreStop)
+			p.preStop = p.startHook(p.spec.PreStop)
 		}
 	}
 	if p.signalledAt.IsZero() {
