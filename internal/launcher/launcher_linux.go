@@ -1,8 +1,8 @@
 package launcher
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -42,31 +42,15 @@ func Main(args []string) int {
 	return 0
 }
 
-// install copies the running binary to path. It renames the copy into place, so that nothing runs half of it.
+// install copies the running binary to path. ECS starts no other container until that has succeeded.
 func install(path string) error {
-	self, err := os.Open("/proc/self/exe")
+	binary, err := os.ReadFile("/proc/self/exe")
 	if err != nil {
 		return err
 	}
-	defer self.Close()
-	dir := filepath.Dir(path)
-	if err := os.Chmod(dir, 0o755); err != nil {
+	if err := os.WriteFile(path, binary, 0o755); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(dir, ".launcher")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	defer temp.Close()
-	if _, err := io.Copy(temp, self); err != nil {
-		return err
-	}
-	if err := temp.Chmod(0o755); err != nil {
-		return err
-	}
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
+	// Containers run as any user, whatever the umask and the volume's own mode.
+	return errors.Join(os.Chmod(path, 0o755), os.Chmod(filepath.Dir(path), 0o755))
 }

@@ -26,7 +26,7 @@ type agent struct {
 	volumes *volumes
 	// port is where the node connects.
 	port int
-	// pendingExecs holds each pendingExec by its token.
+	// pendingExecs holds each pendingExec by its execKey.
 	pendingExecs sync.Map
 	// launchValue checks the shims' proofs. It is empty if the node gave the shims no proofs.
 	launchValue string

@@ -36,7 +36,7 @@ func TestGraceIsOneBudgetFromTheFirstSignal(t *testing.T) {
 	start := time.Unix(1000, 0)
 	for later, want := range map[time.Duration]time.Duration{20 * time.Second: 30 * time.Second, time.Hour: time.Hour + 30*time.Second} {
 		s := newState()
-		s.pod = &channel.Pod{GraceSeconds: 30, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}
+		s.pod, s.hasPod = channel.Pod{GraceSeconds: 30, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
 		s.applyUpdate("a", local.Update{Signalled: true}, start)
 		s.beginStop(start.Add(later))
 		if got := s.killAt.Sub(start); got != want {
@@ -66,7 +66,7 @@ func TestTheAgentWaitsOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 		"a failed init":         {true, channel.RoleInit, "m", func(s *state) { s.takeSignal(now) }, true},
 	} {
 		s := newState()
-		s.pod = &channel.Pod{RunOnce: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}
+		s.pod, s.hasPod = channel.Pod{RunOnce: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}, true
 		s.shims["a"] = &shim{}
 		s.applyAck(1, new(int64(0)))
 		s.applyUpdate("a", local.Update{State: &channel.ContainerReport{Exit: &channel.Exit{Code: 1, Message: c.message}}}, now)
@@ -92,7 +92,7 @@ func TestAnEssentialExitMakesASignalDue(t *testing.T) {
 	now := time.Unix(1000, 0)
 	for runOnce, want := range map[bool]time.Time{false: now.Add(ecsStopLag), true: {}} {
 		s := newState()
-		s.pod = &channel.Pod{RunOnce: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}
+		s.pod, s.hasPod = channel.Pod{RunOnce: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
 		s.shims["a"] = &shim{}
 		if s.shimGone("a", now); !s.signalDue.Equal(want) {
 			t.Errorf("run once %t: a signal is due at %v", runOnce, s.signalDue)

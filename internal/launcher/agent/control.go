@@ -58,8 +58,8 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 		time.AfterFunc(time.Second, debug.FreeOSMemory)
 	}
 	a.update(func() {
-		if message.Pod != nil && a.pod == nil {
-			a.pod = message.Pod
+		if message.Pod != nil && !a.hasPod {
+			a.pod, a.hasPod = *message.Pod, true
 			a.seq++
 		}
 		if message.Stop != nil {
@@ -97,7 +97,7 @@ func (a *agent) sendReports(conn net.Conn) {
 				return
 			}
 			next.Events, a.events = a.events, nil
-			next.Redacted = a.pod != nil && a.pod.Redact
+			next.Redacted = a.pod.Redact
 			if sent != a.seq {
 				next.Report, since, sent = a.report(), a.markSent(), a.seq
 			}
@@ -113,16 +113,15 @@ func (a *agent) sendReports(conn net.Conn) {
 				return
 			}
 		}
+		var beat channel.ToNode
 		select {
 		case <-changed:
-		case usage := <-samples:
-			if !send(channel.ToNode{Usage: usage}) {
-				return
-			}
+			continue
+		case beat.Usage = <-samples:
 		case <-heartbeat.C:
-			if !send(channel.ToNode{}) {
-				return
-			}
+		}
+		if !send(beat) {
+			return
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 		switch {
 		case a.shims[name] != nil:
 			refusal = fmt.Sprintf("container %q has been started already", name)
-		case len(a.shims) >= channel.MaxContainers, a.pod != nil && a.index(name) < 0:
+		case len(a.shims) >= channel.MaxContainers, a.hasPod && a.index(name) < 0:
 			refusal = unknownContainer(name)
 		default:
 			a.shims[name] = &shim{conn: conn, connectedAt: time.Now(), report: channel.ContainerReport{Name: name}}
@@ -133,7 +133,7 @@ func (a *agent) order(name string, started bool) local.Order {
 	order := local.Order{Stop: a.stopping, MaySignal: a.stopping && a.maySignal(index), MayExit: c.exitSeq != 0 && a.delivered(c.exitSeq)}
 	order.HoldExit = a.mustHoldExit(index)
 	switch {
-	case a.pod == nil:
+	case !a.hasPod:
 	case index < 0:
 		order.Refusal = unknownContainer(name)
 	case !started && a.mayStart(index):

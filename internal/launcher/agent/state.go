@@ -12,8 +12,10 @@ import (
 
 // state holds the pod's progress and decides what comes next. It does no I/O.
 type state struct {
-	pod   *channel.Pod
-	shims map[string]*shim
+	// pod is empty until the node has sent it.
+	pod    channel.Pod
+	hasPod bool
+	shims  map[string]*shim
 	// seq is the Seq of the next report.
 	seq int64
 	// stamps has the stamp of each volume that has been written.
@@ -52,23 +54,11 @@ func newState() state {
 func (c *shim) ended() bool     { return c != nil && (c.gone || c.report.Exit != nil) }
 func (c *shim) succeeded() bool { return c != nil && c.report.Exit != nil && c.report.Exit.Code == 0 }
 
-func (s *state) containers() []channel.Container {
-	if s.pod == nil {
-		return nil
-	}
-	return s.pod.Containers
-}
-
 func (s *state) index(name string) int {
-	return slices.IndexFunc(s.containers(), func(c channel.Container) bool { return c.Name == name })
+	return slices.IndexFunc(s.pod.Containers, func(c channel.Container) bool { return c.Name == name })
 }
 
-func (s *state) grace() time.Duration {
-	if s.pod == nil {
-		return 0
-	}
-	return local.Seconds(s.pod.GraceSeconds)
-}
+func (s *state) grace() time.Duration { return local.Seconds(s.pod.GraceSeconds) }
 
 // mayStart holds a container back until the volumes are written, the init containers
 // before it have succeeded, and the sidecars before it have started.
@@ -131,8 +121,8 @@ func (s *state) shimGone(name string, now time.Time) {
 }
 
 func (s *state) report() *channel.Report {
-	report := &channel.Report{Seq: s.seq, HasPod: s.pod != nil, Stamps: maps.Clone(s.stamps)}
-	for _, container := range s.containers() {
+	report := &channel.Report{Seq: s.seq, HasPod: s.hasPod, Stamps: maps.Clone(s.stamps)}
+	for _, container := range s.pod.Containers {
 		entry := channel.ContainerReport{Name: container.Name}
 		if c := s.shims[container.Name]; c != nil {
 			entry = c.report

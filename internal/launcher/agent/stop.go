@@ -33,15 +33,9 @@ func (s *state) essential(index int) bool {
 // mustHoldExit holds back an essential container's exit while others still stop:
 // ECS would end the task, and cut their grace period down to its own limit.
 func (s *state) mustHoldExit(index int) bool {
-	if !s.stopping || !s.essential(index) {
-		return false
-	}
-	for name, c := range s.shims {
-		if name != s.pod.Containers[index].Name && !c.ended() {
-			return true
-		}
-	}
-	return false
+	return s.stopping && s.essential(index) && s.anyShim(func(c *shim) bool {
+		return c.report.Name != s.pod.Containers[index].Name && !c.ended()
+	})
 }
 
 // finished reports whether the stop must begin without a signal. Either ECS, seeing
@@ -51,7 +45,7 @@ func (s *state) finished() bool {
 		return true
 	}
 	appsEnded := true
-	for _, container := range s.containers() {
+	for _, container := range s.pod.Containers {
 		c := s.shims[container.Name]
 		switch container.Role {
 		case channel.RoleInit:
@@ -67,7 +61,7 @@ func (s *state) finished() bool {
 			appsEnded = appsEnded && c.ended()
 		}
 	}
-	return s.pod != nil && s.pod.RunOnce && appsEnded
+	return s.pod.RunOnce && appsEnded
 }
 
 // stopBegan is when the grace period started: ECS signals the app containers first, and the rest once those have exited.

@@ -44,19 +44,20 @@ func serveStreams[Request any](limit int, what string, serve func(net.Conn, Requ
 	}
 }
 
+type execKey struct{ container, token string }
+
 // pendingExec is a command that waits for its shim to connect.
 type pendingExec struct {
-	container string
-	answered  chan net.Conn
-	ended     chan struct{}
+	answered chan net.Conn
+	ended    chan struct{}
 }
 
 // serveExec joins the node to the container's shim, and does not look at what passes.
 func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	// Any process in the pod can reach the socket. The token keeps it from posing as this shim.
-	token, pending := rand.Text(), pendingExec{request.Container, make(chan net.Conn), make(chan struct{})}
-	a.pendingExecs.Store(token, pending)
-	defer a.pendingExecs.Delete(token)
+	key, pending := execKey{request.Container, rand.Text()}, pendingExec{make(chan net.Conn), make(chan struct{})}
+	a.pendingExecs.Store(key, pending)
+	defer a.pendingExecs.Delete(key)
 	defer close(pending.ended)
 	var orders net.Conn
 	a.observe(func() {
@@ -68,7 +69,7 @@ func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 		return local.NotRunning(request.Container)
 	}
 	// A shim that is stuck must not hold up the timeout.
-	go func() { _ = channel.Write(orders, local.Order{ExecToken: token}) }()
+	go func() { _ = channel.Write(orders, local.Order{ExecToken: key.token}) }()
 	select {
 	case shimConn := <-pending.answered:
 		if channel.Write(shimConn, request) != nil {
@@ -83,7 +84,7 @@ func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 
 // answerExec hands a shim's connection to the serveExec that asked for it, and keeps it open until that returns.
 func (a *agent) answerExec(shimConn net.Conn, hello local.Hello) {
-	if waiting, found := a.pendingExecs.Load(hello.Token); found && waiting.(pendingExec).container == hello.Container && a.pendingExecs.CompareAndDelete(hello.Token, waiting) {
+	if waiting, found := a.pendingExecs.LoadAndDelete(execKey{hello.Container, hello.Token}); found {
 		c := waiting.(pendingExec)
 		select {
 		case c.answered <- shimConn:

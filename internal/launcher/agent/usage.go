@@ -24,8 +24,7 @@ func (a *agent) sampleUsage(ctx context.Context, endpoint string, samples chan<-
 	if endpoint == "" {
 		return
 	}
-	timer, due := time.NewTimer(usagePeriod), time.Now().Add(usagePeriod)
-	defer timer.Stop()
+	due := time.Now().Add(usagePeriod)
 	var seen int
 	var failing bool
 	for {
@@ -33,17 +32,15 @@ func (a *agent) sampleUsage(ctx context.Context, endpoint string, samples chan<-
 		changed := a.observe(func() { starts = a.starts() })
 		if soon := time.Now().Add(usageSettle); starts != seen && soon.Before(due) {
 			due, seen = soon, starts
-			timer.Reset(usageSettle)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
 			continue
-		case <-timer.C:
+		case <-time.After(time.Until(due)):
 		}
 		due = time.Now().Add(usagePeriod)
-		timer.Reset(usagePeriod)
 		usage, err := readUsage(ctx, endpoint)
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Printf("no resource metrics until the task metadata endpoint answers: %v", err)

@@ -189,9 +189,6 @@ func removeFromImage(root local.Root, path string, info fs.FileInfo) error {
 
 // addHosts adds the lines that are missing, since a task's containers may share the file.
 func addHosts(path string, lines []string) error {
-	if len(lines) == 0 {
-		return nil
-	}
 	present := "\n" + readEnd(path, maxAccountsFile) + "\n"
 	var missing strings.Builder
 	for _, line := range lines {

@@ -70,6 +70,7 @@ func (p *process) supervise() int32 {
 	p.untilExit, exited = context.WithCancel(context.Background())
 	p.untilEnding, ending = context.WithCancel(p.untilExit)
 	defer exited()
+	defer ending()
 	postStart := p.startHook(p.spec.PostStart)
 	if postStart == nil {
 		p.running()
