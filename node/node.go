@@ -97,7 +97,7 @@ func Run(ctx context.Context, cfg Config, started func()) error {
 			group.Go(func() error { return tasks.pullSecrets.Run(ctx) })
 		}
 		if cfg.API != nil {
-			cfg.API.server.Lead(ctx, routes(cfg, tasks.agents))
+			cfg.API.server.Lead(ctx, routes(cfg, tasks.Pool))
 		}
 		started()
 		group.Go(func() error {

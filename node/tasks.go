@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
@@ -21,8 +20,8 @@ import (
 // tasks joins the parts that make pods into tasks and look after them. It implements syncer.Launcher.
 type tasks struct {
 	*launch.Runner
+	*agents.Pool
 	sources *sources.Reader
-	agents  *agents.Pool
 	// pullSecrets is nil on a node without a launcher image.
 	pullSecrets *images.PullSecrets
 }
@@ -33,7 +32,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 		Kube: cfg.Kube, Warn: recorder.Warn, TokenRefresh: cfg.TokenRefresh,
 		Changed: func(uid types.UID) {
 			cfg.Syncer.RetryNow(uid)
-			t.agents.Refresh(uid)
+			t.Refresh(uid)
 		},
 		Options: podmodel.Options{
 			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
@@ -56,7 +55,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 		sourcing.Options.Launcher = &podmodel.Launcher{Image: cfg.LauncherImage, NodeKey: key.Public(), Port: cfg.LauncherPort}
 	}
 	t.sources = sources.New(sourcing)
-	t.agents = agents.NewPool(ctx, agents.Config{
+	t.Pool = agents.NewPool(ctx, agents.Config{
 		Key: sourcing.Key, Port: cfg.LauncherPort, Sources: t.sources, Log: cfg.Log,
 		Pod: cfg.Syncer.Pod, Report: cfg.Syncer.Report, RecordEvent: recorder.RecordFromAgent,
 	})
@@ -78,6 +77,3 @@ func (t *tasks) newPullSecrets(cfg Config, key *channel.NodeKey) *images.PullSec
 		},
 	})
 }
-
-// Follow keeps the channel to a pod's wrapped task.
-func (t *tasks) Follow(uid types.UID, link *intent.Link) { t.agents.Follow(uid, link) }

@@ -84,9 +84,7 @@ func (r *Recorder) Warn(pod *corev1.Pod, reason, message string) {
 
 // RecordFromAgent records an Event that is in the channel's form.
 func (r *Recorder) RecordFromAgent(pod *corev1.Pod, event channel.Event) {
-	if pod != nil {
-		r.Record(pod, fromAgent(pod, event))
-	}
+	r.Record(pod, fromAgent(pod, event))
 }
 
 func fromAgent(pod *corev1.Pod, event channel.Event) Event {

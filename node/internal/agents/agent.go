@@ -56,7 +56,7 @@ type agent struct {
 	// The workers are separate, so that each can wait without holding up the others.
 	reporter, stopper, pusher, rotator worker
 
-	// redactsItself is as the agent's last report says. While it is false, secrets has what the task was given.
+	// redactsItself is what the agent's last report says. While it is false, secrets keeps the values that the task was sent.
 	redactsItself atomic.Bool
 	secrets       atomic.Pointer[redact.Set]
 	// started says that the agent has had its pod, whatever it claims later.
@@ -154,7 +154,7 @@ func (a *agent) recordEvent(event channel.Event) {
 	}
 }
 
-// run dials, and reads until the connection fails, over and over until the agent is let go.
+// run dials, and reads until the connection fails, over and over until the agent is cancelled.
 func (a *agent) run() {
 	defer a.pusher.close()
 	defer a.rotator.close()

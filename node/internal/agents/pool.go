@@ -34,7 +34,7 @@ type Sources interface {
 	SecretValues(context.Context, *intent.Link) ([][]byte, *task.Problem)
 }
 
-// Config is the same for every agent. Its functions must not block.
+// Config is the same for every agent. Its functions must not block, or call the Pool.
 type Config struct {
 	// Key is nil on a node without a launcher image, which then opens no channel.
 	Key     *channel.NodeKey
@@ -81,23 +81,23 @@ func NewPool(ctx context.Context, cfg Config) *Pool {
 }
 
 // Follow opens or updates a pod's channel as link asks, or with nil ends it. It does not
-// block. Calls for one pod must come one at a time, and the last must be with nil, once the pod is gone.
+// block. The last call for a pod must be with nil, once the pod is gone.
 func (p *Pool) Follow(uid types.UID, link *intent.Link) {
-	a := p.find(uid)
-	if a != nil && link != nil && link.ARN == a.arn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.agents[uid]; a != nil && link != nil && link.ARN == a.arn {
 		a.update(link)
 		return
-	}
-	if a != nil {
+	} else if a != nil {
 		a.cancel()
-		p.locked(func() { delete(p.agents, uid) })
+		delete(p.agents, uid)
 	}
-	if link == nil {
-		p.dropReportIfGone(uid)
-	} else if link.AgentRunning && p.cfg.Key != nil {
-		a = newAgent(p, uid, link)
-		p.locked(func() { p.agents[uid] = a })
-		go a.run()
+	if link != nil && link.AgentRunning && p.cfg.Key != nil {
+		p.agents[uid] = newAgent(p, uid, link)
+		go p.agents[uid].run()
+	}
+	if last, kept := p.lastReports[uid]; kept && link == nil && !p.exists(last.pod) {
+		delete(p.lastReports, uid)
 	}
 }
 
@@ -123,26 +123,18 @@ func (p *Pool) Usage(uid types.UID) *usage.Sample {
 func (p *Pool) Meter() *usage.Meter { return &p.meter }
 
 // LastReport returns the last report on a pod's channel, which is empty before the first. It must not be changed.
-func (p *Pool) LastReport(uid types.UID) (report intent.Report) {
-	p.locked(func() { report = p.lastReports[uid].report })
-	return report
+func (p *Pool) LastReport(uid types.UID) intent.Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastReports[uid].report
 }
 
-// keepReport ignores an agent that has been let go, since nothing would drop its report again.
+// keepReport ignores an agent that Follow has cancelled, since nothing might drop its report again.
 func (p *Pool) keepReport(a *agent, report intent.Report) {
-	p.locked(func() {
-		if p.agents[a.pod.uid] == a {
-			p.lastReports[a.pod.uid] = lastReport{a.pod, report}
-		}
-	})
-}
-
-func (p *Pool) dropReportIfGone(uid types.UID) {
-	var last lastReport
-	var kept bool
-	p.locked(func() { last, kept = p.lastReports[uid] })
-	if kept && !p.exists(last.pod) {
-		p.locked(func() { delete(p.lastReports, uid) })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.agents[a.pod.uid] == a {
+		p.lastReports[a.pod.uid] = lastReport{a.pod, report}
 	}
 }
 
@@ -151,13 +143,8 @@ func (p *Pool) exists(ref podRef) bool {
 	return pod != nil && pod.UID == ref.uid
 }
 
-func (p *Pool) find(uid types.UID) (a *agent) {
-	p.locked(func() { a = p.agents[uid] })
-	return a
-}
-
-func (p *Pool) locked(f func()) {
+func (p *Pool) find(uid types.UID) *agent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f()
+	return p.agents[uid]
 }

@@ -89,6 +89,7 @@ func (a *agent) takeReport(report *channel.Report, changedAt time.Time, opened *
 			a.connection, r.Connected, r.Problem = opened, true, task.Problem{}
 		}
 		a.connection.receivedSeq = report.Seq
+		// ChangedAt dates the oldest change that the syncer has yet to be given.
 		pending := r.Agent != a.forwarded.Agent
 		if !pending && opened != nil {
 			r.ChangedAt = time.Time{}
@@ -121,12 +122,13 @@ func (a *agent) forwardReport() {
 	a.mu.Lock()
 	changed := a.latest != a.forwarded
 	if changed {
+		// The changes that come during this wait go in the same report.
 		a.mu.Unlock()
 		_ = a.limits.reports.Wait(a.ctx)
 		a.mu.Lock()
 		changed = a.latest != a.forwarded
 	}
-	report, c, uid := a.latest, a.connection, a.link.Owner.UID
+	report, c := a.latest, a.connection
 	a.forwarded = report
 	var seq int64
 	if c != nil {
@@ -138,7 +140,7 @@ func (a *agent) forwardReport() {
 	}
 	if changed {
 		a.pool.keepReport(a, report)
-		a.pool.cfg.Report(uid, report)
+		a.pool.cfg.Report(a.pod.uid, report)
 	}
 	if c != nil && c.forwardedSeq.Swap(seq) != seq {
 		a.stopper.wake()

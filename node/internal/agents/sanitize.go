@@ -36,12 +36,8 @@ type sanitizer struct {
 
 // role returns the role of one of the pod's containers, and whether the task has that container.
 func (s sanitizer) role(name string) (role podmodel.Role, found bool) {
-	for _, c := range s.link.Model.Containers {
-		if c.Name == name {
-			return c.Role, !slices.Contains(s.link.Finished, name)
-		}
-	}
-	return 0, false
+	c, found := s.link.Model.Container(name)
+	return c.Role, found && !slices.Contains(s.link.Finished, name)
 }
 
 func (s sanitizer) text(text string) string { return channel.Clip(s.hide(text), channel.MaxText) }
@@ -104,9 +100,6 @@ func (s sanitizer) exit(sent *channel.Exit) *channel.Exit {
 
 func (s sanitizer) stamps(sent map[string]string) map[string]string {
 	stamps := map[string]string{}
-	if len(sent) == 0 {
-		return stamps
-	}
 	for _, volume := range s.link.Model.Volumes {
 		for _, name := range volume.TaskNames() {
 			if stamp := sent[name]; stamp != "" && len(stamp) <= maxStamp {

@@ -56,16 +56,6 @@ func nodeObject(cfg Config) *corev1.Node {
 	return node
 }
 
-// showsAddress reports whether a Node sends callers where the desired one does.
-func showsAddress(node, desired *corev1.Node) bool {
-	return slices.Equal(node.Status.Addresses, desired.Status.Addresses) && node.Status.DaemonEndpoints == desired.Status.DaemonEndpoints
-}
-
-// showsLabels reports whether a Node has every label of the desired one.
-func showsLabels(node, desired *corev1.Node) bool {
-	return labels.SelectorFromValidatedSet(desired.Labels).Matches(labels.Set(node.Labels))
-}
-
 // nodeConditions keeps the transition times of the conditions that have not changed.
 // Ready never depends on AWS: a node that is not Ready has its running pods evicted.
 func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, now metav1.Time) []corev1.NodeCondition {
@@ -91,11 +81,15 @@ func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, now 
 	return conditions
 }
 
-// showsConditions reports whether a Node has every one of the conditions, times aside.
-func showsConditions(node *corev1.Node, conditions []corev1.NodeCondition) bool {
-	return !slices.ContainsFunc(conditions, func(want corev1.NodeCondition) bool {
-		return !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+// upToDate reports whether a Node has the desired one's address, labels and conditions. It ignores times, and what other writers have added.
+func upToDate(node, desired *corev1.Node) bool {
+	for _, want := range desired.Status.Conditions {
+		if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == want.Type && c.Status == want.Status && c.Message == want.Message
-		})
-	})
+		}) {
+			return false
+		}
+	}
+	return slices.Equal(node.Status.Addresses, desired.Status.Addresses) && node.Status.DaemonEndpoints == desired.Status.DaemonEndpoints &&
+		labels.SelectorFromValidatedSet(desired.Labels).Matches(labels.Set(node.Labels))
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
@@ -23,7 +24,7 @@ import (
 const podControllerWorkers = 2
 
 // runPodController runs the library's pod controller, with all that would make it write or delete a pod turned off.
-func runPodController(ctx context.Context, cfg Config, pods *podFeed) error {
+func runPodController(ctx context.Context, cfg Config, pods coreinformers.PodInformer) error {
 	// The library demands these informers, but reads them only to resolve environments.
 	// They are never started, so no Secret or ConfigMap is cached.
 	unstarted := informers.NewSharedInformerFactory(cfg.Kube, 0).Core().V1()
@@ -34,7 +35,7 @@ func runPodController(ctx context.Context, cfg Config, pods *podFeed) error {
 		Provider:    &provider{syncer: cfg.Syncer, cache: pods.Lister()},
 		PodClient:   fencedPods{syncer: cfg.Syncer},
 		PodInformer: outlines{pods},
-		// Without a channel this recorder drops the library's "ProviderCreateSuccess" and its kin.
+		// Without a channel this recorder drops the library's own Events, such as "ProviderCreateSuccess".
 		EventRecorder: &record.FakeRecorder{},
 
 		SkipDownwardAPIResolution: true,

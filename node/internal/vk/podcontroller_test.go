@@ -71,7 +71,7 @@ func TestABurstOfPodsReachesTheSyncerUnresolved(t *testing.T) {
 		}}
 	}
 	sync := syncer.New(syncer.Config{})
-	feed := &podFeed{PodInformer: newFixedPods(t, pods...)}
+	feed := newFixedPods(t, pods...)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	ended := make(chan error, 1)
 	go func() { ended <- runPodController(ctx, Config{Syncer: sync}, feed) }()

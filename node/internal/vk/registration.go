@@ -122,7 +122,7 @@ func (r *registration) NotifyNodeStatus(ctx context.Context, push func(*corev1.N
 	go func() {
 		for gap := nodePushGap; pause.For(ctx, gap) == nil; {
 			gap = nodeCheckEvery
-			if live, desired := r.live(), r.desired(); live == nil || !showsConditions(live, desired.Status.Conditions) || !showsAddress(live, desired) || !showsLabels(live, desired) {
+			if live, desired := r.live(), r.desired(); live == nil || !upToDate(live, desired) {
 				push(desired)
 				gap = nodePushGap
 			}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
 )
@@ -32,14 +33,16 @@ type Config struct {
 // Run keeps the Node registered, and gives its pods to the syncer, until ctx ends.
 // It calls synced once the syncer has every pod that was on the node at the start.
 func Run(ctx context.Context, cfg Config, synced func()) error {
-	pods, err := newPodFeed(cfg.Kube, cfg.Name, cfg.Syncer)
+	pods := watchPods(cfg)
+	feed, err := pods.Informer().AddEventHandler(podFeed(cfg.Syncer))
 	if err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return newRegistration(cfg).run(ctx) })
 	group.Go(func() error { return runPodController(ctx, cfg, pods) })
-	if pods.start(ctx) {
+	go pods.Informer().RunWithContext(ctx)
+	if cache.WaitForCacheSync(ctx.Done(), feed.HasSynced) {
 		synced()
 	}
 	return group.Wait()
