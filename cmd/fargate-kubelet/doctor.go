@@ -85,28 +85,20 @@ func (o *doctorOptions) completeDoctor() error {
 		return fmt.Errorf("--service-account %q is not NAMESPACE/NAME", o.serviceAccount)
 	}
 	// The namespace defaults to the account's, as it would in that account's pod.
-	if o.namespace == "" {
-		o.namespace = o.account.Namespace
+	if o.node.Namespace == "" {
+		o.node.Namespace = o.account.Namespace
 	}
 	return nil
 }
 
 func (o *doctorOptions) doctorConfig(ctx context.Context) doctor.Config {
-	cfg := doctor.Config{
-		Cluster: o.cluster, QueueURL: o.queueURL, NodeName: o.nodeName, Namespace: o.namespace,
-		Spot: o.spot, SpotFallback: o.spotFallback, Launcher: o.launcherImage != "", LeaderElect: o.leaderElect,
-		ServiceAccount:       o.account,
-		CertificateFromFiles: o.tlsCertFile != "", ClientCAFromFile: o.clientCAFile != "",
-		Signer: o.certificateSigner, ApproveCertificate: o.approveCertificate,
-	}
+	cfg := doctor.Config{Node: o.node, API: o.api, QueueURL: o.queueURL, LeaderElect: o.leaderElect, ServiceAccount: o.account}
 	if o.launchCanary {
 		cfg.Canary = &o.canary
 	}
 	cfg.AWS, cfg.AWSErr = infra.LoadAWS(ctx, metrics.New(), config.WithRegion(o.region))
-	kubeConfig, err := infra.KubeConfig(o.kubeconfig)
-	if cfg.KubeErr = err; err == nil {
-		cfg.Kube, cfg.KubeErr = kubernetes.NewForConfig(kubeConfig)
-		cfg.KubeCAFile, cfg.KubeCAData = kubeConfig.CAFile, kubeConfig.CAData
+	if cfg.KubeConfig, cfg.KubeErr = infra.KubeConfig(o.kubeconfig); cfg.KubeErr == nil {
+		cfg.Kube, cfg.KubeErr = kubernetes.NewForConfig(cfg.KubeConfig)
 	}
 	return cfg
 }

@@ -36,10 +36,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.CompletionOptions.HiddenDefaultCmd = true
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(runCommand())
-	root.AddCommand(explainCommand())
-	root.AddCommand(doctorCommand())
-	root.AddCommand(drainCommand())
+	root.AddCommand(runCommand(), explainCommand(), doctorCommand(), drainCommand())
 	return root
 }
 

@@ -22,8 +22,8 @@ func parseFile(t *testing.T, content string, variables map[string]string, args .
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s %s %s %v %v %t %s %s %s %s %s %s", o.nodeName, o.region, o.cluster, o.subnets, o.securityGroups, o.assignPublicIP,
-		o.executionRoleARN, o.logGroup, o.platformVersion, o.capacity.Cpu(), o.capacity.Memory(), o.capacity.Pods()), nil
+	return fmt.Sprintf("%s %s %s %v %v %t %s %s %s %s %s %s", o.node.Name, o.region, o.node.Cluster, o.node.Subnets, o.node.SecurityGroups, o.node.AssignPublicIP,
+		o.node.ExecutionRoleARN, o.node.LogGroup, o.node.PlatformVersion, o.node.Capacity.Cpu(), o.node.Capacity.Memory(), o.node.Capacity.Pods()), nil
 }
 
 func TestTheOldProvidersFileHoweverItIsSaved(t *testing.T) {

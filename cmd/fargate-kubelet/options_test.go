@@ -32,14 +32,14 @@ func TestOrdinaryVariationsWork(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if o.cluster != "pods" || o.arch != "arm64" || o.capacity.Memory().String() != "512Gi" || !slices.Equal(o.subnets, []string{"subnet-a", "subnet-b"}) {
+	if o.node.Cluster != "pods" || o.node.Arch != "arm64" || o.node.Capacity.Memory().String() != "512Gi" || !slices.Equal(o.node.Subnets, []string{"subnet-a", "subnet-b"}) {
 		t.Errorf("got %+v", o)
 	}
 }
 
 func TestAFlagReplacesItsVariable(t *testing.T) {
 	o, err := parse(required, "--subnets=subnet-c")
-	if err != nil || !slices.Equal(o.subnets, []string{"subnet-c"}) {
+	if err != nil || !slices.Equal(o.node.Subnets, []string{"subnet-c"}) {
 		t.Errorf("got %+v, %v", o, err)
 	}
 }

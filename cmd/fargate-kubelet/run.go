@@ -10,8 +10,12 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/clientlog"
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/startup"
@@ -51,12 +55,10 @@ func runCommand() *cobra.Command {
 // process is one replica: what outlives its terms of leadership.
 type process struct {
 	*options
-	*clients
-	metrics     *metrics.Set
-	log         *slog.Logger
-	checks      *startup.Checks
-	kubeCluster startup.Cluster
-	api         *node.API
+	queue   *infra.Queue
+	metrics *metrics.Set
+	log     *slog.Logger
+	checks  *startup.Checks
 	// ready is set on a standby too, or a rollout would wait for it for ever.
 	ready atomic.Bool
 	// leading is set while a term is fully started.
@@ -67,20 +69,14 @@ func run(ctx context.Context, o *options) error {
 	p := &process{options: o, metrics: metrics.New(), log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))}
 	clientlog.Route(os.Stderr, o.logLevel)
 
-	var err error
-	if p.clients, err = newClients(ctx, o, p.metrics); err != nil {
+	if err := p.connect(ctx); err != nil {
 		return err
 	}
-	p.checks = &startup.Checks{ECS: p.ecs, Queue: p.queue, Kube: p.kube, Log: p.log, NodeName: o.nodeName}
 	listener, err := net.Listen("tcp", o.metricsAddress)
 	if err != nil {
 		return fmt.Errorf("cannot serve metrics: %w: give another --metrics-address", err)
 	}
-	if p.api, err = node.ListenAPI(node.APIConfig{
-		Kube: p.kubeConfig, Metrics: p.metrics, Log: p.log, NodeName: o.nodeName,
-		Address: o.kubeletAddress, IP: o.advertisedIP(), ClientCAFile: o.clientCAFile,
-		CertFile: o.tlsCertFile, KeyFile: o.tlsKeyFile, Signer: o.certificateSigner, Approve: o.approveCertificate,
-	}); err != nil {
+	if p.node.API, err = node.ListenAPI(p.api); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -92,15 +88,64 @@ func run(ctx context.Context, o *options) error {
 		group.Go(func() error { return infra.ServeProfiles(ctx, profiles) })
 	}
 	group.Go(func() error { return infra.Serve(ctx, listener, p.metrics, p.readiness) })
-	group.Go(func() (err error) {
-		if p.kubeCluster, err = p.checks.Run(ctx); err != nil {
+	group.Go(func() error {
+		cluster, err := p.checks.Run(ctx)
+		if err != nil {
 			return err
 		}
+		p.node.KubeletVersion = cluster.Version + "-fargate-kubelet"
+		p.node.StartedBy = task.StartedBy(p.node.Name, cluster.ID)
 		// The API is served only after the checks, so that a replica with a wrong setting requests no certificate.
-		group.Go(func() error { return p.api.Serve(ctx) })
+		group.Go(func() error { return p.node.API.Serve(ctx) })
 		return p.serve(ctx, listener.Addr().String())
 	})
 	return group.Wait()
+}
+
+// connect makes the clients, and adds them to the configurations.
+func (p *process) connect(ctx context.Context) (err error) {
+	if p.node.AWS, err = infra.LoadAWS(ctx, p.metrics, config.WithRegion(p.region)); err != nil {
+		return err
+	}
+	if p.api.Kube, p.node.Kube, err = newKubeClient(p.kubeconfig); err != nil {
+		return err
+	}
+	p.queue = infra.NewQueue(p.node.AWS, p.queueURL)
+	p.node.ECS, p.node.Log = infra.NewECS(p.node.AWS, p.node.Cluster), p.log
+	p.node.APIHost, p.node.APIPort = splitAPIServer(cmp.Or(p.taskAPIServer, p.api.Kube.Host))
+	p.api.NodeName, p.api.IP, p.api.Metrics, p.api.Log = p.node.Name, p.advertisedIP(), p.metrics, p.log
+	p.checks = &startup.Checks{ECS: p.node.ECS, Queue: p.queue, Kube: p.node.Kube, Log: p.log, NodeName: p.node.Name}
+	return nil
+}
+
+func newKubeClient(kubeconfig string) (*rest.Config, kubernetes.Interface, error) {
+	kubeConfig, err := infra.KubeConfig(kubeconfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	kube, err := kubernetes.NewForConfig(kubeConfig)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	return kubeConfig, kube, nil
+}
+
+// advertisedIP is the Node's InternalIP while this replica leads.
+func (o *options) advertisedIP() net.IP {
+	host, _, _ := net.SplitHostPort(o.api.Address)
+	for _, text := range []string{o.nodeIP, host} {
+		if ip := net.ParseIP(text); ip != nil && !ip.IsUnspecified() {
+			return ip
+		}
+	}
+	if address, err := net.ResolveIPAddr("ip", host); err == nil && address.IP != nil && !address.IP.IsUnspecified() {
+		return address.IP
+	}
+	if ip, err := utilnet.ChooseHostInterface(); err == nil {
+		return ip
+	}
+	// With no route out, only this machine can call.
+	return net.IPv4(127, 0, 0, 1)
 }
 
 // readiness fails for a standby with a fault, so that a rollout of a wrong setting keeps the replicas that work.
@@ -115,7 +160,7 @@ func (p *process) readiness() error {
 }
 
 func (p *process) serve(ctx context.Context, metricsAddress string) error {
-	p.log.Info("starting", "version", buildVersion(), "node", p.nodeName, "startedBy", p.startedBy(), "metricsAddress", metricsAddress)
+	p.log.Info("starting", "version", buildVersion(), "node", p.node.Name, "startedBy", p.node.StartedBy, "metricsAddress", metricsAddress)
 	defer p.log.Info("stopped")
 	if !p.leaderElect {
 		return p.term(ctx)
@@ -129,10 +174,8 @@ func (p *process) serve(ctx context.Context, metricsAddress string) error {
 	// same name, and so takes its own lease back without waiting for it to expire.
 	identity := host + "_" + metricsAddress
 	p.checks.YieldWhileRefused(ctx, identity)
-	return infra.Lead(ctx, p.kube, p.nodeName, identity, p.log, p.term)
+	return infra.Lead(ctx, p.node.Kube, p.node.Name, identity, p.log, p.term)
 }
-
-func (p *process) startedBy() string { return task.StartedBy(p.nodeName, p.kubeCluster.ID) }
 
 // term runs the node from a clean slate: another replica may have led meanwhile.
 func (p *process) term(ctx context.Context) error {
@@ -140,31 +183,17 @@ func (p *process) term(ctx context.Context) error {
 	defer p.metrics.Leader.Set(0)
 	defer p.leading.Store(false)
 
-	sync := syncer.New(syncer.Config{
-		Kube: p.kube, ECS: p.ecs, Metrics: p.metrics, Log: p.log,
-		NodeName: p.nodeName, Cluster: p.cluster, StartedBy: p.startedBy(),
-		ReconcileInterval: p.reconcileInterval, LaunchRate: p.launchRate, StartTimeout: p.startTimeout,
-		RetryWindow: p.retryWindow, ConsistencyWindow: p.consistencyWindow,
-	})
-	cfg := node.Config{
-		Kube: p.kube, ECS: p.ecs, Syncer: sync, Log: p.log, API: p.api,
-		Name: p.nodeName, Arch: p.arch, Capacity: p.capacity, KubeletVersion: p.kubeCluster.Version + "-fargate-kubelet",
-		StartedBy: p.startedBy(), AWS: p.aws, Cluster: p.cluster, LogReadRate: p.logReadRate, ExecOrphanTimeout: p.execOrphanTimeout,
-		Subnets: p.subnets, SecurityGroups: p.securityGroups, AssignPublicIP: p.assignPublicIP,
-		ExecutionRoleARN: p.executionRoleARN, LogGroup: p.logGroup, PlatformVersion: p.platformVersion,
-		Spot: p.spot, SpotFallback: p.spotFallback, DefinitionRetention: p.definitionRetention,
-		AllowedTaskRoles: p.allowedTaskRoles, AllowedSecurityGroups: p.allowedSecurityGroups,
-		LauncherImage: p.launcherImage, LauncherPort: int32(p.launcherPort), Namespace: p.namespace,
-		RegistryMirrors: p.registryMirrors, TokenRefresh: p.tokenRefresh,
-	}
-	cfg.APIHost, cfg.APIPort = splitAPIServer(cmp.Or(p.taskAPIServer, p.kubeConfig.Host))
+	cfg, sync := p.node, p.syncer
+	sync.Kube, sync.ECS, sync.Metrics, sync.Log = cfg.Kube, cfg.ECS, p.metrics, p.log
+	sync.NodeName, sync.Cluster, sync.StartedBy = cfg.Name, cfg.Cluster, cfg.StartedBy
+	cfg.Syncer = syncer.New(sync)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return node.Run(ctx, cfg, func() {
 			p.leading.Store(true)
 			p.ready.Store(true)
 			group.Go(func() error {
-				return events.Run(ctx, events.Config{Queue: p.queue, Sink: sync, Metrics: p.metrics, Log: p.log})
+				return events.Run(ctx, events.Config{Queue: p.queue, Sink: cfg.Syncer, Metrics: p.metrics, Log: p.log})
 			})
 		})
 	})

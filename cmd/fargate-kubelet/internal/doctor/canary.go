@@ -51,7 +51,7 @@ func canaryPod(cfg Config) *corev1.Pod {
 			TerminationGracePeriodSeconds: new(int64(2)),
 			AutomountServiceAccountToken:  new(false),
 			EnableServiceLinks:            new(false),
-			NodeSelector:                  map[string]string{corev1.LabelHostname: cfg.NodeName},
+			NodeSelector:                  map[string]string{corev1.LabelHostname: cfg.Node.Name},
 			Tolerations:                   []corev1.Toleration{{Key: "virtual-kubelet.io/provider", Operator: corev1.TolerationOpExists}},
 			SecurityContext: &corev1.PodSecurityContext{
 				RunAsNonRoot: new(true), RunAsUser: new(nobody), RunAsGroup: new(nobody),
@@ -107,7 +107,7 @@ func runCanary(ctx context.Context, cfg Config, report func(finding)) {
 	case err != nil:
 		report(fail("cannot follow the pod: %v", err).fixBy("allow watch on pods in %s, and run it again", pod.Namespace))
 	case pod.Status.Phase == corev1.PodFailed:
-		report(fail("the pod failed: %s", ending(pod)).fixBy("give a --canary-image for the node's architecture that has sh and sleep"))
+		report(fail("the pod failed: %s", describeFailure(pod)).fixBy("give a --canary-image for the node's architecture that has sh and sleep"))
 	default:
 		report(ok("succeeded after %s", c.elapsed()))
 		report(c.measureLag(ctx, pod, seen))
@@ -120,7 +120,7 @@ func (c *canary) elapsed() time.Duration { return time.Since(c.began).Round(100 
 func (c *canary) follow(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Canary.Timeout)
 	defer cancel()
-	said := []string{progress(pod).text}
+	reported := []string{progress(pod).text}
 	err := wait.PollUntilContextCancel(ctx, pollGap, true, func(ctx context.Context) (bool, error) {
 		// With no resource version, each watch begins with the pod as it is.
 		changes, err := c.pods.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + c.name})
@@ -142,8 +142,8 @@ func (c *canary) follow(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 			if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 				return true, nil
 			}
-			if step := progress(pod); !slices.Contains(said, step.text) {
-				said = append(said, step.text)
+			if step := progress(pod); !slices.Contains(reported, step.text) {
+				reported = append(reported, step.text)
 				step.text = fmt.Sprintf("after %s: %s", c.elapsed(), step.text)
 				c.report(step)
 			}
@@ -187,7 +187,7 @@ func stateOf(pod *corev1.Pod) podstate.State {
 	return state
 }
 
-func ending(pod *corev1.Pod) string {
+func describeFailure(pod *corev1.Pod) string {
 	for _, c := range pod.Status.ContainerStatuses {
 		if t := c.State.Terminated; t != nil {
 			return fmt.Sprintf("%s, exit code %d %s", t.Reason, t.ExitCode, cmp.Or(t.Message, pod.Status.Message))
@@ -205,7 +205,7 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 	if !state.NamesTask() {
 		return warn("cannot measure the lag: the pod names no task").fixBy("check that --node-name is a fargate-kubelet node")
 	}
-	ecs := infra.NewECS(c.cfg.AWS, c.cfg.Cluster)
+	ecs := infra.NewECS(c.cfg.AWS, c.cfg.Node.Cluster)
 	var found []task.Snapshot
 	// Reads can be behind the event that the node applied.
 	err := wait.PollUntilContextTimeout(ctx, pollGap, readTimeout, true, func(ctx context.Context) (_ bool, err error) {
@@ -227,7 +227,8 @@ func exitedAt(pod *corev1.Pod) time.Time {
 	return time.Time{}
 }
 
-// reportedAt is when ECS made the version that ended the pod, from a read of that version or a later one.
+// reportedAt estimates when ECS published the task version that ended the pod. The read may be of a later
+// version, whose later timestamps are then left out.
 // ECS may report an exit only at stoppingAt, half a minute after executionStoppedAt. It may also report
 // it while the task runs on, in a version that has no timestamp of its own.
 func reportedAt(read task.Snapshot, version int64, exited, seen time.Time) time.Time {
@@ -274,6 +275,6 @@ func (c *canary) cleanUp(ctx context.Context) {
 }
 
 func (c *canary) terminating(ctx context.Context) bool {
-	pod, err := timed(ctx, func(ctx context.Context) (*corev1.Pod, error) { return c.pods.Get(ctx, c.name, metav1.GetOptions{}) })
+	pod, err := get(ctx, c.pods.Get, c.name)
 	return err == nil && pod.DeletionTimestamp != nil
 }

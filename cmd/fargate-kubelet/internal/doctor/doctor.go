@@ -13,6 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/fargate-kubelet/fargate-kubelet/node"
 )
 
 // readTimeout covers one look-up with its retries.
@@ -20,24 +23,19 @@ const readTimeout = 15 * time.Second
 
 // Config is the node's settings, and the clients to check them with.
 type Config struct {
-	// AWSErr and KubeErr say why there is no such client. The other side is still checked.
-	AWS     aws.Config
-	AWSErr  error
-	Kube    kubernetes.Interface
-	KubeErr error
-	// One of these holds the kubeconfig's CA.
-	KubeCAFile string
-	KubeCAData []byte
+	// Node and API hold only settings. Their clients are not set.
+	Node        node.Config
+	API         node.APIConfig
+	QueueURL    string
+	LeaderElect bool
 
-	Cluster, QueueURL   string
-	NodeName, Namespace string
-	// Spot is the node's default capacity.
-	Spot, SpotFallback    bool
-	Launcher, LeaderElect bool
-	// Unless its certificate comes from files, the node requests one from Signer.
-	CertificateFromFiles, ClientCAFromFile bool
-	Signer                                 string
-	ApproveCertificate                     bool
+	// AWSErr and KubeErr say why there is no such client. The other side is still checked.
+	AWS        aws.Config
+	AWSErr     error
+	Kube       kubernetes.Interface
+	KubeConfig *rest.Config
+	KubeErr    error
+
 	// ServiceAccount, if set, has its RBAC checked instead of the caller's.
 	ServiceAccount types.NamespacedName
 	// Canary is nil unless a pod is to be launched.
@@ -94,8 +92,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) (failures int) {
 		_, _ = fmt.Fprintln(out, line)
 	}
 
-	cloud := newAccount(ctx, cfg)
-	checks := append(cloud.checks(), kubeChecks(cfg)...)
+	checks := append(awsChecks(ctx, cfg), kubeChecks(cfg)...)
 	findings := make([]chan finding, len(checks))
 	for i, c := range checks {
 		findings[i] = make(chan finding, 1)

@@ -23,14 +23,17 @@ func kubeChecks(cfg Config) []check {
 	}
 }
 
+// get reads one Kubernetes object with a deadline.
+func get[T any](ctx context.Context, method func(context.Context, string, metav1.GetOptions) (T, error), name string) (T, error) {
+	return timed(ctx, func(ctx context.Context) (T, error) { return method(ctx, name, metav1.GetOptions{}) })
+}
+
 // kubeClusterID is empty if it cannot be read.
 func kubeClusterID(ctx context.Context, cfg Config) string {
 	if cfg.KubeErr != nil {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	namespace, err := cfg.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	namespace, err := get(ctx, cfg.Kube.CoreV1().Namespaces().Get, metav1.NamespaceSystem)
 	if err != nil {
 		return ""
 	}
@@ -38,15 +41,13 @@ func kubeClusterID(ctx context.Context, cfg Config) string {
 }
 
 func checkNode(ctx context.Context, cfg Config) finding {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	switch node, err := cfg.Kube.CoreV1().Nodes().Get(ctx, cfg.NodeName, metav1.GetOptions{}); {
+	switch node, err := get(ctx, cfg.Kube.CoreV1().Nodes().Get, cfg.Node.Name); {
 	case apierrors.IsNotFound(err):
-		return fail("%s is not registered", cfg.NodeName).fixBy("start fargate-kubelet run and read its log, or check --node-name")
+		return fail("%s is not registered", cfg.Node.Name).fixBy("start fargate-kubelet run and read its log, or check --node-name")
 	case apierrors.IsForbidden(err):
-		return warn("cannot read %s: get nodes is denied", cfg.NodeName).fixBy("allow get on nodes to the kubeconfig's user")
+		return warn("cannot read %s: get nodes is denied", cfg.Node.Name).fixBy("allow get on nodes to the kubeconfig's user")
 	case err != nil:
-		return fail("cannot read %s: %v", cfg.NodeName, err).fixBy(reachFix)
+		return fail("cannot read %s: %v", cfg.Node.Name, err).fixBy(reachFix)
 	default:
 		return judgeNode(node)
 	}

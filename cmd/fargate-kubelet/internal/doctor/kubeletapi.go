@@ -24,9 +24,7 @@ const (
 
 // checkKubeletAPI calls the node through the API server, as kubectl logs does.
 func checkKubeletAPI(ctx context.Context, cfg Config) finding {
-	node, err := timed(ctx, func(ctx context.Context) (*corev1.Node, error) {
-		return cfg.Kube.CoreV1().Nodes().Get(ctx, cfg.NodeName, metav1.GetOptions{})
-	})
+	node, err := get(ctx, cfg.Kube.CoreV1().Nodes().Get, cfg.Node.Name)
 	if err != nil || len(node.Status.Addresses) == 0 {
 		return notChecked("node")
 	}
@@ -39,7 +37,7 @@ func checkKubeletAPI(ctx context.Context, cfg Config) finding {
 		return fail("the Node's address %s is not one that the API server can call", host).fixBy("give the replica's own address as --node-ip")
 	}
 	_, err = timed(ctx, func(ctx context.Context) (int, error) {
-		return 0, cfg.Kube.CoreV1().RESTClient().Get().Resource("nodes").Name(cfg.NodeName).SubResource("proxy").Suffix("metrics/resource").MaxRetries(0).Do(ctx).Error()
+		return 0, cfg.Kube.CoreV1().RESTClient().Get().Resource("nodes").Name(cfg.Node.Name).SubResource("proxy").Suffix("metrics/resource").MaxRetries(0).Do(ctx).Error()
 	})
 	switch {
 	case err == nil:
@@ -71,21 +69,20 @@ func judgeProxyError(address string, err error) finding {
 
 // checkHandshake is for when the API server cannot be asked. It sends no credential, and learns only what the certificate is.
 func checkHandshake(ctx context.Context, cfg Config, address, whyNotAsked string) finding {
-	trust, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: cfg.KubeCAFile, CAData: cfg.KubeCAData}})
+	trust, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: cfg.KubeConfig.CAFile, CAData: cfg.KubeConfig.CAData}})
 	if err != nil {
 		return warn("cannot read the cluster's CA: %v", err).fixBy("check --kubeconfig")
 	}
 	conn, err := timed(ctx, func(ctx context.Context) (net.Conn, error) {
 		return (&tls.Dialer{Config: trust}).DialContext(ctx, "tcp", address)
 	})
-	var untrusted *tls.CertificateVerificationError
-	switch {
+	switch untrusted, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err); {
 	case err == nil:
 		_ = conn.Close()
 		return ok("%s has a certificate from the cluster's CA; the API server's route to it was not tried, as %s", address, whyNotAsked)
 	case strings.Contains(err.Error(), noCertificateAlert):
 		return explainNoCertificate(ctx, cfg)
-	case errors.As(err, &untrusted):
+	case isUntrusted:
 		return warn("the cluster's CA does not vouch for %s: %v", address, untrusted.Err).fixBy(certificateFix)
 	}
 	return warn("cannot reach %s from here (%v), nor through the API server, as %s", address, err, whyNotAsked).fixBy("check --node-ip, and run the doctor as an administrator")
@@ -93,11 +90,11 @@ func checkHandshake(ctx context.Context, cfg Config, address, whyNotAsked string
 
 func explainNoCertificate(ctx context.Context, cfg Config) finding {
 	const lack = "the node has no serving certificate, so kubectl logs, exec, port-forward and top fail: "
-	if cfg.CertificateFromFiles {
+	if cfg.API.CertFile != "" {
 		return fail(lack + "its files cannot be read, or the certificate has expired").fixBy("replace --tls-cert-file and --tls-key-file; the node's log has the cause")
 	}
 	requests, err := timed(ctx, func(ctx context.Context) (*certificatesv1.CertificateSigningRequestList, error) {
-		return cfg.Kube.CertificatesV1().CertificateSigningRequests().List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelHostname + "=" + cfg.NodeName})
+		return cfg.Kube.CertificatesV1().CertificateSigningRequests().List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelHostname + "=" + cfg.Node.Name})
 	})
 	if err != nil {
 		return fail(lack+"cannot list its requests: %v", err).fixBy("mend the rbac line, and read the node's log")

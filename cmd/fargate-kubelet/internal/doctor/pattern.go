@@ -17,7 +17,7 @@ const (
 	yes
 )
 
-// applicability says whether a pattern or policy applies: yes, no or unknown. The last two come with a cause.
+// applicability says whether a pattern or policy applies: yes, no or unknown. No and unknown may come with a cause.
 type applicability struct {
 	answer answer
 	why    string

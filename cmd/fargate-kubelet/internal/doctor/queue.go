@@ -3,12 +3,15 @@ package doctor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
 
 const (
@@ -18,6 +21,9 @@ const (
 	maxBacklog = 100
 )
 
+// attributes are those of an SQS queue.
+type attributes map[string]string
+
 func (q attributes) number(name string) int {
 	n, _ := strconv.Atoi(q[name])
 	return n
@@ -26,6 +32,21 @@ func (q attributes) number(name string) int {
 func (q attributes) waiting() int { return q.number("ApproximateNumberOfMessages") }
 
 func (q attributes) inFlight() int { return q.number("ApproximateNumberOfMessagesNotVisible") }
+
+func (a *account) readQueue(ctx context.Context, url string) (attributes, error) {
+	out, err := call(ctx, "sqs:GetQueueAttributes", a.sqs.GetQueueAttributes, &sqs.GetQueueAttributesInput{
+		QueueUrl: &url, AttributeNames: []sqstypes.QueueAttributeName{sqstypes.QueueAttributeNameAll},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return out.Attributes, nil
+}
+
+func queueMissing(err error) bool {
+	_, missing := errors.AsType[*sqstypes.QueueDoesNotExist](err)
+	return missing
+}
 
 func (a *account) checkQueue(context.Context) finding {
 	switch q, err := a.queue(); {
@@ -117,9 +138,9 @@ func (a *account) countDeadLetters(ctx context.Context, queueARN, fix string) (a
 		return nil, fail("%q is not a queue's ARN", queueARN).fixBy("name an SQS queue")
 	}
 	var q attributes
-	url, err := a.findQueueURL(ctx, parsed)
+	found, err := call(ctx, "sqs:GetQueueUrl", a.sqs.GetQueueUrl, &sqs.GetQueueUrlInput{QueueName: &parsed.Resource, QueueOwnerAWSAccountId: &parsed.AccountID})
 	if err == nil {
-		q, err = a.readQueue(ctx, url)
+		q, err = a.readQueue(ctx, aws.ToString(found.QueueUrl))
 	}
 	switch count := q.waiting() + q.inFlight(); {
 	case queueMissing(err):
@@ -127,7 +148,7 @@ func (a *account) countDeadLetters(ctx context.Context, queueARN, fix string) (a
 	case err != nil:
 		return nil, unread(levelWarn, queueARN, err)
 	case count > 0:
-		return q, fail("%d in %s", count, url).fixBy("%s", fix)
+		return q, fail("%d in %s", count, aws.ToString(found.QueueUrl)).fixBy("%s", fix)
 	default:
 		return q, ok("none in %s", parsed.Resource)
 	}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -9,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/fence"
 )
 
 const parallelReviews = 8
@@ -19,21 +22,23 @@ type grant struct {
 	verbs, resource string
 	// An empty namespace or name means all.
 	namespace, name string
-	unused          bool
+	// unused is set if the node's settings make the grant needless.
+	unused bool
 }
 
 // grants is all that the node needs. Add a row with each new kind of request.
 func grants(cfg Config) []grant {
 	const leases, requests = "leases.coordination.k8s.io", "certificatesigningrequests.certificates.k8s.io"
-	approves := cfg.ApproveCertificate && !cfg.CertificateFromFiles
+	plainOnly, certificateFromFiles := cfg.Node.LauncherImage == "", cfg.API.CertFile != ""
+	approves := cfg.API.Approve && !certificateFromFiles
 	return []grant{
 		{verbs: "get", resource: "namespaces", name: metav1.NamespaceSystem},
 		{verbs: "create", resource: "nodes"},
-		{verbs: "get list watch patch", resource: "nodes", name: cfg.NodeName},
-		{verbs: "patch", resource: "nodes/status", name: cfg.NodeName},
+		{verbs: "get list watch patch", resource: "nodes", name: cfg.Node.Name},
+		{verbs: "patch", resource: "nodes/status", name: cfg.Node.Name},
 		{verbs: "create", resource: leases, namespace: corev1.NamespaceNodeLease},
-		{verbs: "get update", resource: leases, namespace: corev1.NamespaceNodeLease, name: cfg.NodeName},
-		{verbs: "get update", resource: leases, namespace: corev1.NamespaceNodeLease, name: "fargate-kubelet-leader-" + cfg.NodeName, unused: !cfg.LeaderElect},
+		{verbs: "get update", resource: leases, namespace: corev1.NamespaceNodeLease, name: cfg.Node.Name},
+		{verbs: "get update", resource: leases, namespace: corev1.NamespaceNodeLease, name: fence.LeaseName(cfg.Node.Name), unused: !cfg.LeaderElect},
 		{verbs: "get list watch delete", resource: "pods"},
 		{verbs: "patch", resource: "pods/status"},
 		{verbs: "create patch", resource: "events"},
@@ -43,15 +48,15 @@ func grants(cfg Config) []grant {
 		{verbs: "list watch", resource: "serviceaccounts"},
 		{verbs: "list watch", resource: "persistentvolumeclaims"},
 		{verbs: "list watch", resource: "persistentvolumes"},
-		{verbs: "create", resource: "serviceaccounts/token", unused: !cfg.Launcher},
-		{verbs: "create", resource: "secrets", namespace: cfg.Namespace, unused: !cfg.Launcher},
-		{verbs: "get", resource: "secrets", namespace: cfg.Namespace, name: "fargate-kubelet-key-" + cfg.NodeName, unused: !cfg.Launcher},
+		{verbs: "create", resource: "serviceaccounts/token", unused: plainOnly},
+		{verbs: "create", resource: "secrets", namespace: cfg.Node.Namespace, unused: plainOnly},
+		{verbs: "get", resource: "secrets", namespace: cfg.Node.Namespace, name: "fargate-kubelet-key-" + cfg.Node.Name, unused: plainOnly},
 		{verbs: "create", resource: "tokenreviews.authentication.k8s.io"},
 		{verbs: "create", resource: "subjectaccessreviews.authorization.k8s.io"},
-		{verbs: "get", resource: "configmaps", namespace: metav1.NamespaceSystem, name: "extension-apiserver-authentication", unused: cfg.ClientCAFromFile},
-		{verbs: "create get list watch", resource: requests, unused: cfg.CertificateFromFiles},
+		{verbs: "get", resource: "configmaps", namespace: metav1.NamespaceSystem, name: "extension-apiserver-authentication", unused: cfg.API.ClientCAFile != ""},
+		{verbs: "create get list watch", resource: requests, unused: certificateFromFiles},
 		{verbs: "update", resource: requests + "/approval", unused: !approves},
-		{verbs: "approve", resource: "signers.certificates.k8s.io", name: cfg.Signer, unused: !approves},
+		{verbs: "approve", resource: "signers.certificates.k8s.io", name: cfg.API.Signer, unused: !approves},
 	}
 }
 
@@ -90,7 +95,7 @@ func checkRBAC(ctx context.Context, cfg Config) finding {
 	if cfg.ServiceAccount.Name != "" {
 		who, reviews = "ServiceAccount "+cfg.ServiceAccount.String(), "subjectaccessreviews"
 	}
-	switch missing := strings.FieldsFunc(strings.Join(lacking, "\n"), func(r rune) bool { return r == '\n' }); {
+	switch missing := slices.DeleteFunc(lacking, func(text string) bool { return text == "" }); {
 	case apierrors.IsForbidden(err):
 		return warn("cannot ask what %s may do: create %s is denied", who, reviews).fixBy("allow that to the kubeconfig's user, or run the doctor in the node's pod")
 	case err != nil:

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
@@ -17,7 +19,16 @@ import (
 const (
 	eventSource = "aws.ecs"
 	eventType   = "ECS Task State Change"
+	// maxRulePages bounds the search for rules. A page holds up to 100, and a bus 300 by default.
+	maxRulePages = 30
 )
+
+// rule is an EventBridge rule with one of its targets, which is the queue.
+type rule struct {
+	name, arn, state, pattern string
+	target                    eventtypes.Target
+	finding                   finding
+}
 
 // origin is what all task events of the node share. An empty clusterARN is unknown.
 type origin struct {
@@ -61,7 +72,44 @@ func (o origin) pattern() string {
 
 func (a *account) origin(ctx context.Context) origin {
 	cluster, _ := a.cluster()
-	return origin{aws.ToString(cluster.ClusterArn), a.cfg.NodeName, kubeClusterID(ctx, a.cfg)}
+	return origin{aws.ToString(cluster.ClusterArn), a.cfg.Node.Name, kubeClusterID(ctx, a.cfg)}
+}
+
+// readRules returns the rules of the default bus that target a queue. With an
+// error, it returns those that it could read too: a role may be allowed only its own.
+func (a *account) readRules(ctx context.Context, queueARN string) (rules []rule, failed error) {
+	var names []string
+	in := &eventbridge.ListRuleNamesByTargetInput{TargetArn: &queueARN}
+	for range maxRulePages {
+		out, err := call(ctx, "events:ListRuleNamesByTarget", a.events.ListRuleNamesByTarget, in)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, out.RuleNames...)
+		if in.NextToken = out.NextToken; aws.ToString(in.NextToken) == "" {
+			break
+		}
+	}
+	for _, name := range names {
+		described, err := call(ctx, "events:DescribeRule", a.events.DescribeRule, &eventbridge.DescribeRuleInput{Name: &name})
+		if err != nil {
+			failed = err
+			continue
+		}
+		// A rule has at most five targets, which one page holds.
+		listed, err := call(ctx, "events:ListTargetsByRule", a.events.ListTargetsByRule, &eventbridge.ListTargetsByRuleInput{Rule: &name, Limit: aws.Int32(100)})
+		if err != nil {
+			failed = err
+			continue
+		}
+		for _, target := range slices.DeleteFunc(listed.Targets, func(t eventtypes.Target) bool { return aws.ToString(t.Arn) != queueARN }) {
+			rules = append(rules, rule{
+				name: name, arn: aws.ToString(described.Arn), state: string(described.State),
+				pattern: aws.ToString(described.EventPattern), target: target,
+			})
+		}
+	}
+	return rules, failed
 }
 
 func (a *account) findRule(ctx context.Context) (*rule, error) {

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -23,6 +24,9 @@ import (
 
 // The old provider's own example, comments and all, is 2 KiB.
 const maxFileBytes = 64 << 10
+
+// defaultNodeName is what the old provider called its Node unless --nodename was given.
+const defaultNodeName = "virtual-kubelet"
 
 // providerKey is a key of the old provider's file.
 type providerKey struct {
@@ -51,25 +55,28 @@ var providerKeys = []providerKey{
 	{"Storage", "", "", readQuantity("0")},
 }
 
-// Setting is the value that a key of the file gives to a flag.
-type Setting struct {
-	Key, Flag, Value string
-}
-
-// Read returns the file's settings. A key that the file leaves out takes the old
-// provider's default, so that the file means what it did.
-func Read(path string) ([]Setting, error) {
+// Apply sets, from the file, each flag that has no value yet, and returns the key that each came from.
+// What the file leaves out takes the old provider's default, so that the file means what it did.
+func Apply(path string, flags *pflag.FlagSet) (keyOfFlag map[string]string, err error) {
 	values, err := readValues(path)
 	if err != nil {
 		return nil, err
 	}
-	var settings []Setting
+	keyOfFlag = map[string]string{}
 	for _, key := range providerKeys {
-		if value := cmp.Or(values[key.name], key.fallback); key.flag != "" && value != "" {
-			settings = append(settings, Setting{Key: key.name, Flag: key.flag, Value: value})
+		value := cmp.Or(values[key.name], key.fallback)
+		if key.flag == "" || value == "" || flags.Changed(key.flag) {
+			continue
 		}
+		if flags.Set(key.flag, value) != nil {
+			return nil, fmt.Errorf("%s is %.80q, which is not a valid %s", key.name, value, flags.Lookup(key.flag).Value.Type())
+		}
+		keyOfFlag[key.flag] = key.name
 	}
-	return settings, nil
+	if !flags.Changed("node-name") {
+		err = flags.Set("node-name", defaultNodeName)
+	}
+	return keyOfFlag, err
 }
 
 // readValues returns the file's values as flags take them, by the keys' proper names.

@@ -5,10 +5,14 @@ package startup
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
@@ -21,7 +25,7 @@ const (
 	awsRecheckGap = 5 * time.Second
 )
 
-// Checks are those of one replica.
+// Checks runs the start-up checks of one replica, and remembers whether AWS refused it.
 type Checks struct {
 	ECS      *infra.ECS
 	Queue    *infra.Queue
@@ -30,6 +34,14 @@ type Checks struct {
 	NodeName string
 
 	awsFault atomic.Pointer[error]
+}
+
+// Cluster identifies a Kubernetes cluster.
+type Cluster struct {
+	// ID is the UID of kube-system, which lasts as long as the cluster.
+	ID string
+	// Version is the API server's. The Node repeats it, so that it never holds up an upgrade.
+	Version string
 }
 
 // Run waits for the API server and identifies its cluster. A refusal by AWS is an error only at a first
@@ -84,4 +96,43 @@ func (c *Checks) recheckAWS(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// nodeExists also returns false if the API server refuses the question.
+func (c *Checks) nodeExists(ctx context.Context) bool {
+	_, err := awaitKube(ctx, c.Log, func(ctx context.Context) (*corev1.Node, error) {
+		return c.Kube.CoreV1().Nodes().Get(ctx, c.NodeName, metav1.GetOptions{})
+	})
+	return err == nil
+}
+
+// awaitKube repeats a read for as long as the API server does not answer.
+func awaitKube[T any](ctx context.Context, log *slog.Logger, read func(context.Context) (T, error)) (T, error) {
+	for {
+		try, cancel := context.WithTimeout(ctx, checkTimeout)
+		result, err := read(try)
+		cancel()
+		if err == nil || infra.Permanent(err) || ctx.Err() != nil {
+			return result, err
+		}
+		log.Warn("the API server does not answer; trying again", "error", err)
+		if err := pause.For(ctx, kubeRetryGap); err != nil {
+			return result, err
+		}
+	}
+}
+
+func (c *Checks) readCluster(ctx context.Context) (Cluster, error) {
+	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return Cluster{}, fmt.Errorf("cannot read namespace kube-system, whose UID names the cluster: %w: check --kubeconfig and its RBAC", err)
+	}
+	info, err := c.Kube.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return Cluster{}, fmt.Errorf("cannot read the API server's version: %w", err)
+	}
+	if parsed, err := utilversion.ParseGeneric(info.GitVersion); err == nil {
+		info.GitVersion = "v" + parsed.String()
+	}
+	return Cluster{string(namespace.UID), info.GitVersion}, nil
 }
