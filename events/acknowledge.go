@@ -72,24 +72,15 @@ func (c *consumer) delete(ctx context.Context, batch []*heldMessage) {
 	}
 }
 
-// keepHidden stops held messages from being delivered again, which during a
+// extendExpiring stops held messages from being delivered again, which during a
 // long API server outage would send good ones to the dead-letter queue.
-func (c *consumer) keepHidden(ctx context.Context) {
-	ticker := time.NewTicker(c.limits.visibility / 20)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		calls := newCallGroup()
-		// The margin leaves time for a second try after a call that hangs.
-		for batch := range slices.Chunk(c.held.expiring(time.Now(), c.limits.visibility*2/3), infra.QueueBatch) {
-			calls.Go(func() error { c.extend(ctx, batch); return nil })
-		}
-		_ = calls.Wait()
+func (c *consumer) extendExpiring(ctx context.Context) {
+	calls := newCallGroup()
+	// The margin leaves time for a second try after a call that hangs.
+	for batch := range slices.Chunk(c.held.expiring(time.Now(), c.limits.visibility*2/3), infra.QueueBatch) {
+		calls.Go(func() error { c.extend(ctx, batch); return nil })
 	}
+	_ = calls.Wait()
 }
 
 func (c *consumer) extend(ctx context.Context, batch []*heldMessage) {

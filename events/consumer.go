@@ -101,7 +101,7 @@ func run(ctx context.Context, cfg Config, limits limits) error {
 		loops.Go(func() { c.receiveBacklogs(ctx) })
 	}
 	loops.Go(func() { c.deleteFinished(ctx) })
-	loops.Go(func() { c.keepHidden(ctx) })
+	loops.Go(func() { wait.NonSlidingUntilWithContext(ctx, c.extendExpiring, limits.visibility/20) })
 	loops.Wait()
 	c.flush(ctx)
 	return nil
@@ -184,7 +184,7 @@ func (c *consumer) handle(message infra.Message, hiddenUntil time.Time) bool {
 	return true
 }
 
-// leave does not delete the message, so SQS moves it to the dead-letter queue in time.
+// leave counts and logs a message that cannot be read. It stays in the queue until SQS moves it to the dead-letter queue.
 func (c *consumer) leave(message infra.Message, cause error) {
 	outcome := metrics.EventMalformed
 	if errors.Is(cause, errOversized) {
@@ -197,7 +197,7 @@ func (c *consumer) leave(message infra.Message, cause error) {
 	c.Metrics.CountEvent(outcome)
 }
 
-// noteHealth tells the sink under the lock, so that changes arrive in order.
+// noteHealth records the result of a receive. It calls the sink under the lock, so that changes arrive in order.
 func (c *consumer) noteHealth(err error) {
 	c.healthMu.Lock()
 	defer c.healthMu.Unlock()

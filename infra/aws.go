@@ -33,6 +33,10 @@ const (
 	dialTimeout = 5 * time.Second
 	// The SDK keeps 10, so a burst would pay a TLS handshake for most calls.
 	idleConnsPerHost = 128
+
+	pageSize = 100
+	// maxPages allows a million items. A longer list is taken to be endless.
+	maxPages = 10_000
 )
 
 // LoadAWS reads region, credentials and endpoint from the SDK's own settings, and then the overrides.
@@ -94,4 +98,32 @@ func newRetryer() aws.Retryer {
 		o.MaxBackoff = time.Second
 		o.RateLimiter = ratelimit.None
 	})
+}
+
+// within makes one call of an SDK client, with a deadline.
+func within[In, Out, Option any](ctx context.Context, timeout time.Duration, call func(context.Context, In, ...Option) (Out, error), in In, options ...Option) (Out, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return call(ctx, in, options...)
+}
+
+// allPages calls read with each page's token, nil at first, until it returns none, and joins the pages' items.
+// The SDK's paginators follow a repeated token for ever, or take it for the end of a whole list.
+func allPages[T any](action string, read func(token *string) (items []T, next *string, err error)) (all []T, _ error) {
+	var token *string
+	for range maxPages {
+		items, next, err := read(token)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		if aws.ToString(next) == "" {
+			return all, nil
+		}
+		if *next == aws.ToString(token) {
+			break
+		}
+		token = next
+	}
+	return nil, fmt.Errorf("%s: the pages do not end", action)
 }

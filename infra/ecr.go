@@ -21,9 +21,7 @@ func NewECR(cfg aws.Config) *ECR {
 
 // Login returns this process's credentials for the registries of a Region.
 func (e *ECR) Login(ctx context.Context, region string) (username, password string, expires time.Time, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	out, err := e.client.GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{}, func(o *ecr.Options) { o.Region = region })
+	out, err := within(ctx, callTimeout, e.client.GetAuthorizationToken, &ecr.GetAuthorizationTokenInput{}, func(o *ecr.Options) { o.Region = region })
 	if err != nil {
 		return "", "", time.Time{}, checkFailed("log in to ECR in "+region, "ecr:GetAuthorizationToken", "check the Region in the image's name", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -60,9 +61,7 @@ func paced[In, Out any](ctx context.Context, bucket *rate.Limiter, call func(con
 		}
 		return none, errPaced
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return call(ctx, in, options...)
+	return within(ctx, callTimeout, call, in, options...)
 }
 
 // Check confirms that the cluster exists and returns its ARN.
@@ -100,27 +99,21 @@ func (e *ECS) List(ctx context.Context, startedBy string, stopped bool) ([]strin
 	case stopped:
 		in.DesiredStatus = types.DesiredStatusStopped
 	}
-	var arns []string
-	seen := map[string]bool{}
-	err := eachPage("list tasks", func(token *string) (*string, error) {
+	arns, err := allPages("list tasks", func(token *string) ([]string, *string, error) {
 		in.NextToken = token
 		out, err := paced(ctx, e.taskReads, e.client.ListTasks, in)
 		if err != nil {
-			return nil, failed("list tasks", err)
+			return nil, nil, failed("list tasks", err)
 		}
-		// Pages shift while tasks start and stop, so one task can be on two.
-		for _, arn := range out.TaskArns {
-			if !seen[arn] {
-				seen[arn] = true
-				arns = append(arns, arn)
-			}
-		}
-		return out.NextToken, nil
+		return out.TaskArns, out.NextToken, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return arns, nil
+	// Pages shift while tasks start and stop, so one task can be on two.
+	seen := map[string]bool{}
+	return slices.DeleteFunc(arns, func(arn string) bool {
+		repeated := seen[arn]
+		seen[arn] = true
+		return repeated
+	}), err
 }
 
 // Stop asks ECS to stop a task. It returns nil, nil if ECS does not know the task.

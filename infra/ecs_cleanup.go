@@ -41,28 +41,20 @@ func (e *ECS) ListDefinitions(ctx context.Context, familyPrefix string, inactive
 	if inactive {
 		in.Status = types.TaskDefinitionStatusInactive
 	}
-	var arns []string
-	err := eachPage("list task definitions", func(token *string) (*string, error) {
+	isOther := func(arn string) bool { return !strings.Contains(arn, ":task-definition/"+familyPrefix) }
+	arns, err := allPages("list task definitions", func(token *string) ([]string, *string, error) {
 		if err := awaitSpare(ctx, e.definitionReads); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		in.NextToken = token
 		out, err := paced(ctx, e.definitionReads, e.client.ListTaskDefinitions, in)
 		if err != nil {
-			return nil, failed("list task definitions", err)
+			return nil, nil, failed("list task definitions", err)
 		}
-		for _, arn := range out.TaskDefinitionArns {
-			if strings.Contains(arn, ":task-definition/"+familyPrefix) {
-				arns = append(arns, arn)
-			}
-		}
-		return out.NextToken, nil
+		return slices.DeleteFunc(out.TaskDefinitionArns, isOther), out.NextToken, nil
 	})
-	if err != nil {
-		return nil, err
-	}
 	slices.Sort(arns)
-	return slices.Compact(arns), nil
+	return slices.Compact(arns), err
 }
 
 // DeregisterDefinition waits until registrations leave a token spare, which can

@@ -78,15 +78,15 @@ func (e *ECS) describe(ctx context.Context, names []string, into *description) e
 	return nil
 }
 
-// mayRefuseAName reports whether one name can be the cause: ECS refuses a whole call for one that
-// it cannot take, and IAM for one outside the role's resources.
+// mayRefuseAName reports whether a single name may have caused the error. ECS refuses a whole call
+// if one name is malformed, and IAM does if one is outside the role's resources.
 func mayRefuseAName(err error) bool {
 	return err != nil && (classify(err) == classDenied || classify(err) == classInvalid && has[*types.InvalidParameterException](err))
 }
 
-// describeByForm asks for each form of name apart. Names of one form are alike to ECS and IAM, and a
-// cluster has six forms, so the cost does not grow with the number of bad names. Another form's refusal
-// is put down to its names only once ECS has taken the form that it gives out itself.
+// describeByForm makes one call for each form of name, such as a bare ID or an old ARN. ECS and IAM treat
+// all names of one form alike, and a cluster has six forms, so the cost does not grow with the number of bad names.
+// The form that ECS itself gives out goes first. If that is refused too, the names are not the cause.
 func (e *ECS) describeByForm(ctx context.Context, names []string, into *description, refusal error) error {
 	cluster := *e.identity.Load()
 	if !strings.HasPrefix(cluster, "arn:") {

@@ -256,7 +256,7 @@ func resultLabel(err error) string {
 	return "error"
 }
 
-// words is the cause without what differs between tries, such as request ids
+// words describes an error without what differs between tries, such as request ids
 // and local ports, so that a repeated failure does not rewrite a pod's status.
 func words(err error) string {
 	text := err.Error()

@@ -116,7 +116,7 @@ func (l *timedLock) held() bool {
 	return !l.lapsed && !l.renewedAt.IsZero() && time.Since(l.renewedAt) < fenceAfter
 }
 
-// note records a renewal sent at renewedAt, or with the zero time that the lease is another's.
+// note records a renewal that was sent at renewedAt. The zero time means that another replica holds the lease.
 func (l *timedLock) note(renewedAt time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

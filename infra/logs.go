@@ -26,9 +26,7 @@ func NewLogs(cfg aws.Config) *Logs {
 
 // Page makes one GetLogEvents request.
 func (l *Logs) Page(ctx context.Context, in *cloudwatchlogs.GetLogEventsInput) (*cloudwatchlogs.GetLogEventsOutput, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	out, err := l.client.GetLogEvents(ctx, in)
+	out, err := within(ctx, callTimeout, l.client.GetLogEvents, in)
 	switch {
 	case err == nil:
 		return out, nil

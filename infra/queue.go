@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,9 +57,7 @@ func (q *Queue) Check(ctx context.Context) error {
 	if strings.HasSuffix(q.url, ".fifo") {
 		return settingError(what + " is a FIFO queue, where one waiting event holds up the rest: give --queue-url a standard queue")
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_, err := q.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+	_, err := within(ctx, callTimeout, q.client.GetQueueAttributes, &sqs.GetQueueAttributesInput{
 		QueueUrl: &q.url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameQueueArn},
 	}, func(o *sqs.Options) { o.Retryer = newRetryer() })
 	if err != nil {
@@ -69,9 +68,7 @@ func (q *Queue) Check(ctx context.Context) error {
 
 // Receive waits up to 20 seconds for messages, and hides them for visibility.
 func (q *Queue) Receive(ctx context.Context, visibility time.Duration) ([]Message, error) {
-	ctx, cancel := context.WithTimeout(ctx, longPoll+queueCallTimeout)
-	defer cancel()
-	out, err := q.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+	out, err := within(ctx, longPoll+queueCallTimeout, q.client.ReceiveMessage, &sqs.ReceiveMessageInput{
 		QueueUrl:            &q.url,
 		MaxNumberOfMessages: QueueBatch,
 		WaitTimeSeconds:     seconds(longPoll),
@@ -95,13 +92,11 @@ func (q *Queue) Delete(ctx context.Context, receipts []string) []error {
 	for i := range receipts {
 		entries[i] = types.DeleteMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), ReceiptHandle: &receipts[i]}
 	}
-	ctx, cancel := context.WithTimeout(ctx, queueCallTimeout)
-	defer cancel()
-	out, err := q.client.DeleteMessageBatch(ctx, &sqs.DeleteMessageBatchInput{QueueUrl: &q.url, Entries: entries})
+	out, err := within(ctx, queueCallTimeout, q.client.DeleteMessageBatch, &sqs.DeleteMessageBatchInput{QueueUrl: &q.url, Entries: entries})
 	if err != nil {
-		return allFailed(len(receipts), failed(action, err))
+		return slices.Repeat([]error{failed(action, err)}, len(receipts))
 	}
-	return someFailed(len(receipts), action, out.Failed)
+	return errorOfEach(len(receipts), action, out.Failed)
 }
 
 // SetVisibility hides up to QueueBatch messages for so long from now; zero
@@ -114,24 +109,15 @@ func (q *Queue) SetVisibility(ctx context.Context, receipts []string, visibility
 			Id: aws.String(strconv.Itoa(i)), ReceiptHandle: &receipts[i], VisibilityTimeout: seconds(visibility),
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, queueCallTimeout)
-	defer cancel()
-	out, err := q.client.ChangeMessageVisibilityBatch(ctx, &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &q.url, Entries: entries})
+	out, err := within(ctx, queueCallTimeout, q.client.ChangeMessageVisibilityBatch, &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &q.url, Entries: entries})
 	if err != nil {
-		return allFailed(len(receipts), failed(action, err))
+		return slices.Repeat([]error{failed(action, err)}, len(receipts))
 	}
-	return someFailed(len(receipts), action, out.Failed)
+	return errorOfEach(len(receipts), action, out.Failed)
 }
 
-func allFailed(count int, err error) []error {
-	errs := make([]error, count)
-	for i := range errs {
-		errs[i] = err
-	}
-	return errs
-}
-
-func someFailed(count int, action string, failures []types.BatchResultErrorEntry) []error {
+// errorOfEach returns an error or nil for each of a batch's count entries, whose IDs are their indexes.
+func errorOfEach(count int, action string, failures []types.BatchResultErrorEntry) []error {
 	errs := make([]error, count)
 	for _, failure := range failures {
 		if i, err := strconv.Atoi(aws.ToString(failure.Id)); err == nil && i >= 0 && i < count {

@@ -48,7 +48,7 @@ func (s *Secrets) Find(ctx context.Context, name string) (arn string, deleting b
 	return aws.ToString(out.ARN), out.DeletedDate != nil, nil
 }
 
-// Create returns the new secret's ARN, or "" if the name is taken, be it by a secret that is being deleted.
+// Create returns the new secret's ARN, or "" if the name is taken, even by a secret that is being deleted.
 func (s *Secrets) Create(ctx context.Context, name, description, value string) (arn string, err error) {
 	out, err := secretsCall(ctx, s, s.client.CreateSecret, &secretsmanager.CreateSecretInput{Name: &name, Description: &description, SecretString: &value})
 	if has[*types.ResourceExistsException](err) || secretBeingDeleted(err) {
@@ -66,23 +66,23 @@ func (s *Secrets) List(ctx context.Context, prefix string) (map[string]string, e
 		Filters:    []types.Filter{{Key: types.FilterNameStringTypeName, Values: []string{prefix}}},
 		MaxResults: aws.Int32(pageSize),
 	}
-	arns := map[string]string{}
-	err := eachPage("list secrets", func(token *string) (*string, error) {
+	secrets, err := allPages("list secrets", func(token *string) ([]types.SecretListEntry, *string, error) {
 		in.NextToken = token
 		out, err := secretsCall(ctx, s, s.client.ListSecrets, in)
 		if err != nil {
-			return nil, secretsFailed("ListSecrets", err)
+			return nil, nil, secretsFailed("ListSecrets", err)
 		}
-		for _, secret := range out.SecretList {
-			// What is listed may be deleted, so the filter is not taken on trust.
-			if name := aws.ToString(secret.Name); strings.HasPrefix(name, prefix) && secret.DeletedDate == nil {
-				arns[name] = aws.ToString(secret.ARN)
-			}
-		}
-		return out.NextToken, nil
+		return out.SecretList, out.NextToken, nil
 	})
 	if err != nil {
 		return nil, err
+	}
+	arns := map[string]string{}
+	for _, secret := range secrets {
+		// The caller may delete what is listed, so AWS's filter is checked again here.
+		if name := aws.ToString(secret.Name); strings.HasPrefix(name, prefix) && secret.DeletedDate == nil {
+			arns[name] = aws.ToString(secret.ARN)
+		}
 	}
 	return arns, nil
 }

@@ -134,7 +134,7 @@ func blocksDrain(pod *corev1.Pod) bool {
 }
 
 // tieNodeToRole makes the ClusterRole the Node's owner, so that the garbage collector removes both together.
-// A Node that was deleted earlier would be registered again by the running node.
+// While the role exists, the running node would register a deleted Node again.
 func (d *Drainer) tieNodeToRole(ctx context.Context) error {
 	if d.ClusterRole == "" {
 		return nil
