@@ -14,10 +14,7 @@ import (
 // CleanUp removes this node's task definitions once they have been unused for
 // period, until ctx ends. inUse gives those of live tasks, and whether all are known.
 func (r *Runner) CleanUp(ctx context.Context, period time.Duration, inUse func() (map[string]bool, bool)) {
-	r.definitions.keepCleaningUp(ctx, taskdef.FamilyPrefix(r.cfg.StartedBy), period, inUse)
-}
-
-func (d *definitions) keepCleaningUp(ctx context.Context, prefix string, period time.Duration, inUse func() (map[string]bool, bool)) {
+	d, prefix := r.definitions, taskdef.FamilyPrefix(r.cfg.StartedBy)
 	retention.Run(ctx, period, func() {
 		if err := d.cleanUp(ctx, prefix, period, inUse); err != nil && ctx.Err() == nil {
 			d.log.WarnContext(ctx, "cannot clean up task definitions; trying again later", "error", err)

@@ -60,9 +60,6 @@ func (d *definitions) ensure(ctx context.Context, uid types.UID, def *ecs.Regist
 	return "", ctx.Err()
 }
 
-// release lets the clean-up remove the definition that ensure gave the pod.
-func (d *definitions) release(uid types.UID) { d.usage.Release(uid) }
-
 func (d *definitions) findOrRegister(ctx context.Context, def *ecs.RegisterTaskDefinitionInput) (string, error) {
 	family := *def.Family
 	if arn := d.cached(family); arn != "" && !d.usage.IsRetired(arn) {

@@ -56,14 +56,11 @@ type Runner struct {
 	cfg         Config
 	definitions *definitions
 
-	mu   sync.Mutex
-	pods map[types.UID]*podState
-}
-
-type podState struct {
-	// sent is the last call that ECS may remember. A repeat must match it,
+	mu sync.Mutex
+	// sent holds each pod's last call that ECS may remember. A repeat must match it,
 	// whatever has happened to the pod's ConfigMaps and Services since.
-	sent atomic.Pointer[call]
+	// A call that ends after Forget stores into a slot that is no longer here, so it leaks nothing.
+	sent map[types.UID]*atomic.Pointer[call]
 }
 
 type call struct {
@@ -74,7 +71,7 @@ type call struct {
 // New returns a Runner.
 func New(cfg Config) *Runner {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	return &Runner{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), pods: map[types.UID]*podState{}}
+	return &Runner{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), sent: map[types.UID]*atomic.Pointer[call]{}}
 }
 
 // Check parses a pod with the node's options.
@@ -83,39 +80,39 @@ func (r *Runner) Check(pod *corev1.Pod) podmodel.Verdict { return podmodel.Parse
 // Prepare does everything short of RunTask, which may mean waiting for the rate
 // limit on definitions. It returns either send, which makes one call, or a problem.
 func (r *Runner) Prepare(ctx context.Context, req intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
-	state, err := r.stateOf(ctx, req.Pod.UID)
+	sent, err := r.slotOf(ctx, req.Pod.UID)
 	if err != nil {
 		return nil, new(infra.Explain(err))
 	}
-	next := state.sent.Load()
+	next := sent.Load()
 	if next == nil || *next.input.ClientToken != req.Owner.ClientToken() {
 		if next, problem = r.newCall(ctx, req); problem != nil {
 			return nil, problem
 		}
 	}
-	return func(ctx context.Context) task.LaunchResult { return r.send(ctx, req, state, next) }, nil
+	return func(ctx context.Context) task.LaunchResult { return r.send(ctx, req, sent, next) }, nil
 }
 
 // Forget releases what is held for a pod that is gone or finished. Cancel the
 // context of any Prepare for that pod first.
 func (r *Runner) Forget(uid types.UID) {
 	r.mu.Lock()
-	delete(r.pods, uid)
+	delete(r.sent, uid)
 	r.mu.Unlock()
 	r.cfg.Sources.Release(uid)
-	r.definitions.release(uid)
+	r.definitions.usage.Release(uid)
 }
 
-func (r *Runner) stateOf(ctx context.Context, uid types.UID) (*podState, error) {
+func (r *Runner) slotOf(ctx context.Context, uid types.UID) (*atomic.Pointer[call], error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if r.pods[uid] == nil {
-		r.pods[uid] = &podState{}
+	if r.sent[uid] == nil {
+		r.sent[uid] = new(atomic.Pointer[call])
 	}
-	return r.pods[uid], nil
+	return r.sent[uid], nil
 }
 
 func (r *Runner) newCall(ctx context.Context, req intent.LaunchRequest) (*call, *task.Problem) {
@@ -130,14 +127,14 @@ func (r *Runner) newCall(ctx context.Context, req intent.LaunchRequest) (*call, 
 	return &call{family: *spec.Definition.Family, input: runTaskInput(&r.cfg, req, arn, spec.Overrides)}, nil
 }
 
-func (r *Runner) send(ctx context.Context, req intent.LaunchRequest, state *podState, c *call) task.LaunchResult {
+func (r *Runner) send(ctx context.Context, req intent.LaunchRequest, sent *atomic.Pointer[call], c *call) task.LaunchResult {
 	result := r.cfg.ECS.Run(ctx, c.input)
 	switch {
 	case infra.DefinitionGone(result):
 		r.definitions.drop(c.family, *c.input.TaskDefinition)
-		state.sent.Store(nil)
+		sent.Store(nil)
 	case result.Outcome != task.Rejected:
-		state.sent.Store(c)
+		sent.Store(c)
 	}
 	if result.Outcome == task.Launched {
 		r.cfg.Sources.Launched(req.Pod.UID, req.Model.Wrapped)

@@ -57,7 +57,7 @@ func (r *Reader) launchedImages(ctx context.Context, link *intent.Link) (map[str
 	}
 	logins, _, err := r.pullSecrets(ctx, link.Pod.UID, link.Model)
 	if err != nil {
-		return nil, unread("Secret", err)
+		return nil, readFailure("Secret", err)
 	}
 	return r.readImages(ctx, link.Pod.UID, link.Model, logins)
 }

@@ -16,7 +16,7 @@ import (
 func TestPullSecretsAreBounded(t *testing.T) {
 	kube := controlplanetest.APIServer(t).Client()
 	reader := New(Config{Kube: kube, Changed: func(types.UID) {}})
-	defer reader.secrets.Close()
+	defer reader.endWatches()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", UID: "u"}}
 	refer := func(name string) {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})

@@ -35,11 +35,11 @@ func (r *Reader) readObjects(ctx context.Context, link *intent.Link) (found podm
 	var err error
 	found.ConfigMaps, err = r.configMaps.Get(ctx, link.Pod.UID, m.Namespace, m.References.ConfigMaps)
 	if found.UnreadConfigMaps, err = splitUnread(err); err != nil {
-		return found, unread("ConfigMap", err)
+		return found, readFailure("ConfigMap", err)
 	}
 	found.Secrets, err = r.secrets.Get(ctx, link.Pod.UID, m.Namespace, m.References.Secrets)
 	if found.UnreadSecrets, err = splitUnread(err); err != nil {
-		return found, unread("Secret", err)
+		return found, readFailure("Secret", err)
 	}
 	return found, nil
 }
@@ -53,7 +53,7 @@ func (r *Reader) payloadSources(ctx context.Context, link *intent.Link) (sources
 	}
 	var err error
 	if sources.Services, err = r.services.For(ctx, link.Model.Namespace); err != nil {
-		return sources, unread("Services for the environment:", err)
+		return sources, readFailure("Services for the environment:", err)
 	}
 	return sources, nil
 }

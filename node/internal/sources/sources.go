@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
@@ -42,6 +41,7 @@ type Config struct {
 // Reader reads and watches the sources of every pod of a node. It is safe for concurrent use.
 type Reader struct {
 	cfg        Config
+	endWatches context.CancelFunc
 	services   *objects.Services
 	configMaps *objects.Watches[*corev1.ConfigMap]
 	secrets    *objects.Watches[*corev1.Secret]
@@ -54,34 +54,25 @@ type Reader struct {
 
 // New returns a Reader, which works once Run is called.
 func New(cfg Config) *Reader {
-	core := cfg.Kube.CoreV1()
-	volumes := func(string) coreclient.PersistentVolumeInterface { return core.PersistentVolumes() }
+	ctx, endWatches := context.WithCancel(context.Background())
+	core := cfg.Kube.CoreV1().RESTClient()
 	return &Reader{
 		cfg:        cfg,
+		endWatches: endWatches,
 		services:   objects.NewServices(cfg.Kube),
-		configMaps: objects.New[*corev1.ConfigMapList](&corev1.ConfigMap{}, core.ConfigMaps, cfg.Changed),
-		secrets:    objects.New[*corev1.SecretList](&corev1.Secret{}, core.Secrets, cfg.Changed),
-		accounts:   objects.New[*corev1.ServiceAccountList](&corev1.ServiceAccount{}, core.ServiceAccounts, cfg.Changed),
-		claims:     objects.New[*corev1.PersistentVolumeClaimList](&corev1.PersistentVolumeClaim{}, core.PersistentVolumeClaims, cfg.Changed),
-		volumes:    objects.New[*corev1.PersistentVolumeList](&corev1.PersistentVolume{}, volumes, cfg.Changed),
+		configMaps: objects.New(ctx, core, "configmaps", &corev1.ConfigMap{}, cfg.Changed),
+		secrets:    objects.New(ctx, core, "secrets", &corev1.Secret{}, cfg.Changed),
+		accounts:   objects.New(ctx, core, "serviceaccounts", &corev1.ServiceAccount{}, cfg.Changed),
+		claims:     objects.New(ctx, core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, cfg.Changed),
+		volumes:    objects.New(ctx, core, "persistentvolumes", &corev1.PersistentVolume{}, cfg.Changed),
 	}
-}
-
-type holder interface {
-	Release(types.UID)
-	Close()
-}
-
-func (r *Reader) holders() []holder {
-	return []holder{r.configMaps, r.secrets, r.accounts, r.claims, r.volumes}
 }
 
 // Run keeps the watches going until ctx ends.
 func (r *Reader) Run(ctx context.Context) error {
-	for _, h := range r.holders() {
-		defer h.Close()
-	}
-	return r.services.Run(ctx)
+	defer r.endWatches()
+	r.services.Run(ctx)
+	return nil
 }
 
 // Launched lets go of what only a launch needs. A plain task needs nothing more.
@@ -97,8 +88,8 @@ func (r *Reader) Launched(uid types.UID, wrapped bool) {
 
 // Release lets go of all that is held for a pod. Cancel the calls for that pod first.
 func (r *Reader) Release(uid types.UID) {
-	for _, h := range r.holders() {
-		h.Release(uid)
+	for _, watches := range []interface{ Release(types.UID) }{r.configMaps, r.secrets, r.accounts, r.claims, r.volumes} {
+		watches.Release(uid)
 	}
 	r.launchImages.Delete(uid)
 }
@@ -111,6 +102,7 @@ func splitUnread(err error) (objects.Unread, error) {
 	return nil, err
 }
 
-func unread(kind string, err error) *task.Problem {
+// readFailure is the problem of a pod whose objects of one kind cannot be read.
+func readFailure(kind string, err error) *task.Problem {
 	return &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf("couldn't get %s %v", kind, err)}
 }

@@ -39,7 +39,7 @@ func (r *Reader) addRole(ctx context.Context, req intent.LaunchRequest, in *task
 	m, name := req.Model, req.Model.References.ServiceAccount
 	accounts, err := r.accounts.Get(ctx, req.Pod.UID, m.Namespace, []string{name})
 	if err != nil {
-		return unread("ServiceAccount", err)
+		return readFailure("ServiceAccount", err)
 	}
 	if accounts[name] == nil && m.Wrapped && m.TokenCount() > 0 {
 		// The task would be billed while it waited for a token, and lack the role once the account came.
@@ -53,7 +53,7 @@ func (r *Reader) addClaims(ctx context.Context, req intent.LaunchRequest, in *ta
 	pod, names := req.Pod, req.Model.References.Claims
 	claims, err := r.claims.Get(ctx, pod.UID, pod.Namespace, names)
 	if err != nil {
-		return unread("PersistentVolumeClaim", err)
+		return readFailure("PersistentVolumeClaim", err)
 	}
 	in.EFS = map[string]taskdef.EFS{}
 	for _, name := range names {
@@ -64,7 +64,7 @@ func (r *Reader) addClaims(ctx context.Context, req intent.LaunchRequest, in *ta
 		var volumes map[string]*corev1.PersistentVolume
 		if claim.Spec.VolumeName != "" {
 			if volumes, err = r.volumes.Get(ctx, pod.UID, "", []string{claim.Spec.VolumeName}); err != nil {
-				return unread("PersistentVolume", err)
+				return readFailure("PersistentVolume", err)
 			}
 		}
 		if in.EFS[name], err = taskdef.EFSOf(claim, volumes[claim.Spec.VolumeName]); err != nil {
@@ -77,10 +77,10 @@ func (r *Reader) addClaims(ctx context.Context, req intent.LaunchRequest, in *ta
 func (r *Reader) addPlain(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) *task.Problem {
 	var err error
 	if in.ConfigMaps, err = r.configMaps.Get(ctx, req.Pod.UID, req.Pod.Namespace, req.Model.References.EnvConfigMaps); err != nil {
-		return unread("ConfigMap", err)
+		return readFailure("ConfigMap", err)
 	}
 	if in.Services, err = r.services.For(ctx, req.Pod.Namespace); err != nil {
-		return unread("Services for the environment:", err)
+		return readFailure("Services for the environment:", err)
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ func (r *Reader) addWrapped(ctx context.Context, req intent.LaunchRequest, in *t
 	r.launchImages.Delete(req.Pod.UID)
 	logins, faults, err := r.pullSecrets(ctx, req.Pod.UID, req.Model)
 	if err != nil {
-		return unread("Secret", err)
+		return readFailure("Secret", err)
 	}
 	// An unusable pull secret alone stops no pod.
 	for _, fault := range faults {

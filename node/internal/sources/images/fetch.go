@@ -53,7 +53,7 @@ func (r *Resolver) fetch(ctx context.Context, image reference.Named, login crede
 	}
 	// The library must not retry, because the caller has a loop of its own.
 	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithUserAgent("fargate-kubelet"),
-		remote.WithTransport(guardedTransport{r.transport, plainHTTP}),
+		remote.WithTransport(guardedTransport{plainHTTP}),
 		remote.WithRetryStatusCodes(), remote.WithRetryPredicate(func(error) bool { return false }))
 	if err != nil {
 		return task.Image{}, err
@@ -166,10 +166,7 @@ func explain(err error, host string) error {
 
 // guardedTransport bounds every answer, and stops the library from falling
 // back to plain HTTP, with credentials, for a registry at a private address.
-type guardedTransport struct {
-	next      http.RoundTripper
-	plainHTTP bool
-}
+type guardedTransport struct{ plainHTTP bool }
 
 func (t guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Scheme != "https" && !t.plainHTTP {
@@ -178,7 +175,7 @@ func (t guardedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 		}
 		return nil, errPlainHTTP
 	}
-	response, err := t.next.RoundTrip(request)
+	response, err := remote.DefaultTransport.RoundTrip(request)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxDocumentBytes)
 	}

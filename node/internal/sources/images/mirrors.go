@@ -62,11 +62,9 @@ func locate(image reference.Named, mirrors map[string]string) (ref name.Referenc
 		}
 		repository = registry.Repo(strings.Trim(strings.TrimPrefix(mirror.Path+"/", "/v2/"), "/"), path)
 	}
-	switch image := image.(type) {
-	case reference.Digested:
-		return repository.Digest(image.Digest().String()), plainHTTP, nil
-	case reference.Tagged:
-		return repository.Tag(image.Tag()), plainHTTP, nil
+	if pinned, ok := image.(reference.Digested); ok {
+		return repository.Digest(pinned.Digest().String()), plainHTTP, nil
 	}
-	return repository.Tag(name.DefaultTag), plainHTTP, nil
+	// parseImage gives a tag to every image without a digest.
+	return repository.Tag(image.(reference.Tagged).Tag()), plainHTTP, nil
 }

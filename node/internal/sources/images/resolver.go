@@ -8,12 +8,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/distribution/reference"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -50,7 +48,6 @@ type ResolverConfig struct {
 // Resolver reads image configurations. It is safe for concurrent use.
 type Resolver struct {
 	cfg                   ResolverConfig
-	transport             http.RoundTripper
 	timeout               time.Duration
 	images, logins        *cache.LRUExpireCache
 	lookups, loginLookups singleflight.Group
@@ -68,11 +65,10 @@ func NewResolver(cfg ResolverConfig) *Resolver {
 		cfg.Clock = clock.RealClock{}
 	}
 	return &Resolver{
-		cfg:       cfg,
-		transport: remote.DefaultTransport,
-		timeout:   lookupTimeout,
-		images:    cache.NewLRUExpireCacheWithClock(maxCachedImages, cfg.Clock),
-		logins:    cache.NewLRUExpireCacheWithClock(maxCachedLogins, cfg.Clock),
+		cfg:     cfg,
+		timeout: lookupTimeout,
+		images:  cache.NewLRUExpireCacheWithClock(maxCachedImages, cfg.Clock),
+		logins:  cache.NewLRUExpireCacheWithClock(maxCachedLogins, cfg.Clock),
 	}
 }
 

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -70,8 +71,7 @@ func TestObjects(t *testing.T) {
 		config := plane.RESTConfig()
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchCounter{next, &open} })
 		calls := map[types.UID]*atomic.Int32{"first": &first, "second": &second}
-		watches := New[*corev1.ConfigMapList](&corev1.ConfigMap{}, kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps, func(uid types.UID) { calls[uid].Add(1) })
-		defer watches.Close()
+		watches := New(t.Context(), kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient(), "configmaps", &corev1.ConfigMap{}, func(uid types.UID) { calls[uid].Add(1) })
 		get := func(uid types.UID) *corev1.ConfigMap {
 			return must(watches.Get(t.Context(), uid, "default", []string{"wanted"}))["wanted"]
 		}
@@ -84,7 +84,7 @@ func TestObjects(t *testing.T) {
 			t.Fatal("found a ConfigMap that does not exist")
 		}
 		create("wanted")
-		eventually(t, "both pods are told", func() bool { return first.Load() == 1 && second.Load() == 1 })
+		eventually(t, "both pods are notified", func() bool { return first.Load() == 1 && second.Load() == 1 })
 		if get("first") == nil {
 			t.Fatal("the new ConfigMap is not found")
 		}
@@ -94,20 +94,34 @@ func TestObjects(t *testing.T) {
 		if err := admin.ConfigMaps("default").Delete(t.Context(), "wanted", metav1.DeleteOptions{}); err != nil {
 			t.Fatal(err)
 		}
-		eventually(t, "the remaining pod is told", func() bool { return second.Load() == 2 })
+		eventually(t, "the remaining pod is notified", func() bool { return second.Load() == 2 })
 		if get("second") != nil || first.Load() != 1 {
-			t.Errorf("got %v, and the released pod was told %d times", get("second"), first.Load())
+			t.Errorf("got %v, and the released pod was notified %d times", get("second"), first.Load())
 		}
 		watches.Release("second")
 		eventually(t, "the watch ends", func() bool { return open.Load() == 0 })
+	})
+
+	t.Run("watches end with their context", func(t *testing.T) {
+		var open atomic.Int32
+		config := plane.RESTConfig()
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchCounter{next, &open} })
+		ctx, end := context.WithCancel(t.Context())
+		watches := New(ctx, kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient(), "persistentvolumes", &corev1.PersistentVolume{}, func(types.UID) {})
+		must(watches.Get(t.Context(), "pod", "", []string{"any"}))
+		eventually(t, "one watch is open", func() bool { return open.Load() == 1 })
+		end()
+		eventually(t, "the watch ends", func() bool { return open.Load() == 0 })
+		if _, err := watches.Get(t.Context(), "pod", "", []string{"any"}); !errors.Is(err, errClosed) {
+			t.Errorf("got %v", err)
+		}
 	})
 
 	t.Run("a denied read is an error, not an absence", func(t *testing.T) {
 		config := plane.RESTConfig()
 		config.Impersonate.UserName = "nobody"
 		client := kubernetes.NewForConfigOrDie(config)
-		watches := New[*corev1.ConfigMapList](&corev1.ConfigMap{}, client.CoreV1().ConfigMaps, func(types.UID) {})
-		defer watches.Close()
+		watches := New(t.Context(), client.CoreV1().RESTClient(), "configmaps", &corev1.ConfigMap{}, func(types.UID) {})
 		if _, err := watches.Get(t.Context(), "pod", "default", []string{"any"}); !apierrors.IsForbidden(err) {
 			t.Errorf("ConfigMap: got %v", err)
 		}
@@ -138,12 +152,8 @@ func TestObjects(t *testing.T) {
 func runServices(t *testing.T, client kubernetes.Interface) *Services {
 	t.Helper()
 	services := NewServices(client)
-	done := make(chan error)
-	go func() { done <- services.Run(t.Context()) }()
-	t.Cleanup(func() {
-		if err := <-done; err != nil {
-			t.Error(err)
-		}
-	})
+	var running sync.WaitGroup
+	running.Go(func() { services.Run(t.Context()) })
+	t.Cleanup(running.Wait)
 	return services
 }

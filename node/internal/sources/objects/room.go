@@ -53,7 +53,7 @@ func (e *watched[T]) kept() int {
 func (w *Watches[T]) admit(entry *watched[T], size int) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed || !entry.droppedAt.IsZero() {
+	if !entry.droppedAt.IsZero() {
 		return false
 	}
 	before := entry.size

@@ -25,8 +25,7 @@ func TestAPodHoldsABoundedAmount(t *testing.T) {
 	for name, kib := range map[string]int{"a": 600, "b": 1, "ca": 1} {
 		must(client.Create(t.Context(), sized(name, kib), metav1.CreateOptions{}))
 	}
-	watches := New[*corev1.ConfigMapList](&corev1.ConfigMap{}, core.ConfigMaps, func(types.UID) {})
-	defer watches.Close()
+	watches := New(t.Context(), core.RESTClient(), "configmaps", &corev1.ConfigMap{}, func(types.UID) {})
 	watches.maxBytes = 1 << 20
 	sees := func(pod types.UID, want string, names ...string) {
 		t.Helper()

@@ -2,7 +2,6 @@ package objects
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -25,24 +24,19 @@ type Services struct {
 // NewServices returns a cache that fills once Run is called.
 func NewServices(kube kubernetes.Interface) *Services {
 	source := cache.NewListWatchFromClient(kube.CoreV1().RESTClient(), "services", metav1.NamespaceAll, fields.Everything())
-	return &Services{informer: cache.NewSharedIndexInformer(source, &corev1.Service{}, 0,
+	s := &Services{informer: cache.NewSharedIndexInformer(source, &corev1.Service{}, 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})}
+	// These two fail only once the informer has started.
+	_ = s.informer.SetTransform(trimService)
+	_ = s.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+		s.lastErr.Store(&err)
+		cache.DefaultWatchErrorHandler(ctx, r, err)
+	})
+	return s
 }
 
 // Run keeps the cache current until ctx ends.
-func (s *Services) Run(ctx context.Context) error {
-	if err := s.informer.SetTransform(trimService); err != nil {
-		return fmt.Errorf("watch Services: %w", err)
-	}
-	if err := s.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		s.lastErr.Store(&err)
-		cache.DefaultWatchErrorHandler(ctx, r, err)
-	}); err != nil {
-		return fmt.Errorf("watch Services: %w", err)
-	}
-	s.informer.RunWithContext(ctx)
-	return nil
-}
+func (s *Services) Run(ctx context.Context) { s.informer.RunWithContext(ctx) }
 
 // For returns a namespace's Services and the API server's. They must not be changed.
 func (s *Services) For(ctx context.Context, namespace string) ([]*corev1.Service, error) {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -31,22 +30,19 @@ var errClosed = errors.New("the node is shutting down")
 // Watches keeps one watch for each object of a kind that some pod holds, so
 // that nothing else in the cluster is ever read.
 type Watches[T runtime.Object] struct {
-	kind    T
-	source  func(namespace string) source
-	changed func(types.UID)
+	// lifetime is the context of every watch. A watch is shared, so it outlives the call that started it.
+	lifetime context.Context
+	client   cache.Getter
+	resource string
+	kind     T
+	changed  func(types.UID)
 
 	mu      sync.Mutex
-	closed  bool
 	watched map[types.NamespacedName]*watched[T]
 	held    map[types.UID][]types.NamespacedName
 	// bytes is the size of the kept objects that each pod holds, which maxBytes bounds.
 	bytes    map[types.UID]int
 	maxBytes int
-}
-
-type source struct {
-	list  cache.ListWithContextFunc
-	watch cache.WatchFuncWithContext
 }
 
 type watched[T runtime.Object] struct {
@@ -58,23 +54,11 @@ type watched[T runtime.Object] struct {
 	droppedAt time.Time
 }
 
-// Client is the part of a typed client that watches need.
-type Client[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// New returns watches on objects like kind. They call changed, which must not block,
-// for each pod that holds an object when it appears, changes or goes.
-func New[L, T runtime.Object, C Client[L]](kind T, clientFor func(namespace string) C, changed func(types.UID)) *Watches[T] {
-	source := func(namespace string) source {
-		client := clientFor(namespace)
-		return source{watch: client.Watch, list: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, o)
-		}}
-	}
+// New returns watches, which all end with ctx, on a resource whose objects are like kind. They call
+// changed, which must not block, for each pod that holds an object when it appears, changes or goes.
+func New[T runtime.Object](ctx context.Context, client cache.Getter, resource string, kind T, changed func(types.UID)) *Watches[T] {
 	return &Watches[T]{
-		kind: kind, source: source, changed: changed,
+		lifetime: ctx, client: client, resource: resource, kind: kind, changed: changed,
 		watched: map[types.NamespacedName]*watched[T]{},
 		held:    map[types.UID][]types.NamespacedName{},
 		bytes:   map[types.UID]int{}, maxBytes: maxBytes,
@@ -104,6 +88,8 @@ func (w *Watches[T]) read(ctx context.Context, pod types.UID, namespace string, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	// No answer comes once the watches have ended.
+	defer context.AfterFunc(w.lifetime, cancel)()
 	for i, name := range names {
 		switch object, exists, err := slots[i].read(ctx); {
 		case errors.Is(err, errNoRoom):
@@ -120,7 +106,7 @@ func (w *Watches[T]) read(ctx context.Context, pod types.UID, namespace string, 
 func (w *Watches[T]) hold(ctx context.Context, pod types.UID, namespace string, names []string) ([]*slot[T], error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
+	if w.lifetime.Err() != nil {
 		return nil, errClosed
 	}
 	// A pod's calls are cancelled before its Release, so a cancelled call must hold nothing: it would never be released.
@@ -147,39 +133,28 @@ func (w *Watches[T]) hold(ctx context.Context, pod types.UID, namespace string, 
 }
 
 func (w *Watches[T]) start(key types.NamespacedName, holders map[types.UID]struct{}) *watched[T] {
-	// The watch is shared, so it outlives the call that started it.
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(w.lifetime)
 	entry := &watched[T]{cancel: cancel, holders: holders}
 	w.watched[key] = entry
 	entry.slot = newSlot[T](func(size int) bool { return w.admit(entry, size) }, func() { w.notify(entry) })
-	from := w.source(key.Namespace)
-	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, key.Name).String()
+	from := cache.NewListWatchFromClient(w.client, w.resource, key.Namespace, fields.OneTermEqualSelector(metav1.ObjectNameField, key.Name))
 	reflector := cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			ctx, cancel := context.WithTimeout(ctx, readTimeout)
 			defer cancel()
-			o.FieldSelector = selector
 			if o.ResourceVersion == "0" {
 				o.ResourceVersion = "" // a lagging replica could miss an object made with the pod
 			}
-			list, err := from.list(ctx, o)
+			list, err := from.ListWithContext(ctx, o)
 			if err != nil {
 				entry.fail(err)
 			}
 			return list, err
 		},
-		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			o.FieldSelector = selector
-			return from.watch(ctx, o)
-		},
+		WatchFuncWithContext: from.WatchWithContext,
 	}, w.kind, entry.slot, cache.ReflectorOptions{Name: key.String()})
 	go reflector.RunWithContext(ctx)
 	return entry
-}
-
-func (e *watched[T]) stop() {
-	e.cancel()
-	e.fail(context.Canceled)
 }
 
 func (w *Watches[T]) notify(entry *watched[T]) {
@@ -199,23 +174,11 @@ func (w *Watches[T]) Release(pod types.UID) {
 		entry := w.watched[key]
 		delete(entry.holders, pod)
 		if len(entry.holders) == 0 {
-			entry.stop()
+			entry.cancel()
+			entry.fail(context.Canceled)
 			delete(w.watched, key)
 		}
 	}
 	delete(w.held, pod)
 	delete(w.bytes, pod)
-}
-
-// Close ends every watch for good.
-func (w *Watches[T]) Close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.closed = true
-	for _, entry := range w.watched {
-		entry.stop()
-	}
-	clear(w.watched)
-	clear(w.held)
-	clear(w.bytes)
 }
