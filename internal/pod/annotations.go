@@ -27,7 +27,7 @@ const (
 // maxSecurityGroups is RunTask's own limit.
 const maxSecurityGroups = 5
 
-// readLauncherAnnotation wants the launcher unless the annotation clearly says no.
+// readLauncherAnnotation reports whether the pod wants the launcher, which it does unless the annotation says false.
 func readLauncherAnnotation(pod *corev1.Pod) (wanted bool, err error) {
 	text := strings.TrimSpace(pod.Annotations[launcherAnnotation])
 	if wanted, err = strconv.ParseBool(strings.ToLower(cmp.Or(text, "true"))); err != nil {
@@ -96,10 +96,16 @@ func readCapacity(pod *corev1.Pod, c Capacity) (Capacity, error) {
 // TaskRole returns the role that the pod or its ServiceAccount names, or "". The account may be nil.
 // If they disagree neither wins: the pod would run with rights that one author did not intend.
 func (m *Model) TaskRole(account *corev1.ServiceAccount, opts Options) (arn string, problem *task.Problem) {
-	arn, problem = accountRole(m.Namespace, account, opts)
+	if account != nil {
+		arn = strings.TrimSpace(account.Annotations[TaskRoleAnnotation])
+	}
+	if arn != "" && !allowed(opts.AllowedTaskRoles, m.Namespace, arn) {
+		return "", refuse("spec.serviceAccountName: the annotation %s of ServiceAccount %q names %.300q, which is not allowed in namespace %q; "+
+			"add it to the node's --allowed-task-roles, or remove the annotation.", TaskRoleAnnotation, account.Name, arn, m.Namespace)
+	}
 	named := m.RoleName
-	if problem != nil || named == "" {
-		return arn, problem
+	if named == "" {
+		return arn, nil
 	}
 	switch roles := allowedRolesNamed(opts.AllowedTaskRoles, m.Namespace, named); {
 	case arn != "" && !slices.Contains(roles, arn):
@@ -128,18 +134,6 @@ func allowedRolesNamed(entries []string, namespace, named string) (arns []string
 		}
 	}
 	return arns
-}
-
-func accountRole(namespace string, account *corev1.ServiceAccount, opts Options) (arn string, problem *task.Problem) {
-	if account == nil {
-		return "", nil
-	}
-	arn = strings.TrimSpace(account.Annotations[TaskRoleAnnotation])
-	if arn != "" && !allowed(opts.AllowedTaskRoles, namespace, arn) {
-		return "", refuse("spec.serviceAccountName: the annotation %s of ServiceAccount %q names %.300q, which is not allowed in namespace %q; "+
-			"add it to the node's --allowed-task-roles, or remove the annotation.", TaskRoleAnnotation, account.Name, arn, namespace)
-	}
-	return arn, nil
 }
 
 // readSecurityGroups returns, sorted, the groups that the pod asks for, or nil.

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 )
@@ -24,12 +25,9 @@ func overLimits(pod *corev1.Pod, m *Model) (faults []string) {
 		faults = append(faults, fmt.Sprintf("spec and metadata: they come to more than %d KiB, so etcd would have no room for the pod's status; "+
 			"move large values into ConfigMaps.", maxPodBytes>>10))
 	}
-	secrets := map[string]bool{}
-	for _, name := range m.References.Secrets {
-		secrets[name] = true
-	}
+	secrets := sets.New(m.References.Secrets...)
 	for _, ref := range pod.Spec.ImagePullSecrets {
-		secrets[ref.Name] = true
+		secrets.Insert(ref.Name)
 	}
 	if objects := len(m.References.ConfigMaps) + len(secrets) + len(m.References.Claims); objects > maxObjects {
 		faults = append(faults, fmt.Sprintf("spec.volumes, spec.imagePullSecrets, spec.containers[*].env and envFrom: they name %d ConfigMaps, Secrets and claims, "+

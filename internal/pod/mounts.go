@@ -11,7 +11,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
-// maxMovedBytes is all that a task definition holds.
+// maxMovedBytes bounds the subPaths that TaskMounts repeats, at the size of a whole task definition.
 const maxMovedBytes = 64 << 10
 
 // Mount is a volume mount as the pod asks for it.
@@ -125,7 +125,7 @@ func checkNesting(c Container) (why, fix string) {
 }
 
 // nesting finds the path that another is inside, in one pass over clean paths in sorted order.
-// It holds only those that begin the latest one, since no later path can be inside the others.
+// It keeps only the paths that are prefixes of the latest one, since no later path can be inside the others.
 type nesting[T any] []nested[T]
 
 type nested[T any] struct {
@@ -146,7 +146,7 @@ func (n *nesting[T]) around(path string) (value T, found bool) {
 	return value, false
 }
 
-// add takes the path that around was last asked about.
+// add records a path, which must be the one that around was last asked about.
 func (n *nesting[T]) add(path string, value T) {
 	if last := len(*n) - 1; last >= 0 && (*n)[last].path == path {
 		*n = (*n)[:last]

@@ -66,7 +66,7 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 		m.PlainVolumes = m.plainVolumes(p.Spec.Volumes)
 	}
 	if m.Size, m.TooLarge = sizeOf(&p.Spec, m.Containers); m.TooLarge == nil {
-		m.shareSize()
+		m.shareSize(len(p.Spec.InitContainers))
 	}
 	m.RoleName = strings.TrimSpace(p.Annotations[podRoleAnnotation])
 	var groupsErr, capacityErr error

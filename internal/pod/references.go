@@ -25,7 +25,7 @@ type References struct {
 func readReferences(spec *corev1.PodSpec, m *Model) References {
 	refs := References{ServiceAccount: cmp.Or(spec.ServiceAccountName, "default")}
 	for _, c := range m.Containers {
-		for ref := range c.EnvReferences {
+		for _, ref := range c.EnvReferences() {
 			if ref.Secret {
 				refs.Secrets = append(refs.Secrets, ref.Name)
 			} else {
@@ -67,26 +67,26 @@ type EnvReference struct {
 	Key string
 }
 
-// EnvReferences yields the references of the container's envFrom and env.
-func (c Container) EnvReferences(yield func(EnvReference) bool) {
-	more := true
-	for i := 0; more && i < len(c.EnvFrom); i++ {
-		switch from := c.EnvFrom[i]; {
+// EnvReferences lists the references of the container's envFrom and env.
+func (c Container) EnvReferences() (refs []EnvReference) {
+	for _, from := range c.EnvFrom {
+		switch {
 		case from.ConfigMapRef != nil:
-			more = yield(EnvReference{Name: from.ConfigMapRef.Name})
+			refs = append(refs, EnvReference{Name: from.ConfigMapRef.Name})
 		case from.SecretRef != nil:
-			more = yield(EnvReference{Secret: true, Name: from.SecretRef.Name})
+			refs = append(refs, EnvReference{Secret: true, Name: from.SecretRef.Name})
 		}
 	}
-	for i := 0; more && i < len(c.Env); i++ {
-		switch from := c.Env[i].ValueFrom; {
+	for _, env := range c.Env {
+		switch from := env.ValueFrom; {
 		case from == nil:
 		case from.ConfigMapKeyRef != nil:
-			more = yield(EnvReference{Name: from.ConfigMapKeyRef.Name, Key: from.ConfigMapKeyRef.Key})
+			refs = append(refs, EnvReference{Name: from.ConfigMapKeyRef.Name, Key: from.ConfigMapKeyRef.Key})
 		case from.SecretKeyRef != nil:
-			more = yield(EnvReference{Secret: true, Name: from.SecretKeyRef.Name, Key: from.SecretKeyRef.Key})
+			refs = append(refs, EnvReference{Secret: true, Name: from.SecretKeyRef.Name, Key: from.SecretKeyRef.Key})
 		}
 	}
+	return refs
 }
 
 // IsAddress reports whether a fieldRef names an address, which nobody knows until the task has been launched.
@@ -159,7 +159,8 @@ func (o Object) All(yield func(key string, content []byte) bool) {
 	}
 }
 
-// BytesOf does not copy, or one ConfigMap would be in memory once for every pod that mounts it.
+// BytesOf returns the text's own bytes, which must not be changed. With a copy, a ConfigMap
+// would be in memory once for every pod that mounts it.
 func BytesOf(text string) []byte {
 	if text == "" {
 		// A nil slice is encoded as null, and an empty one as "".

@@ -74,10 +74,11 @@ func (r rule[T]) whenWrapped() rule[T] {
 
 func works[T any](path, how string) rule[T] { return rule[T]{row: row{path: path, why: how}} }
 
+// supported is works for several paths.
 func supported[T any](why string, paths ...string) []rule[T] {
 	rules := make([]rule[T], len(paths))
 	for i, path := range paths {
-		rules[i].row = row{path: path, why: why}
+		rules[i] = works[T](path, why)
 	}
 	return rules
 }
@@ -116,39 +117,29 @@ func (fs *findings) add(f row) {
 	fs.list = append(fs.list, finding{f.support, f.why, f.fix, []string{f.path}})
 }
 
-// sentences words the findings. howToWrap says how a plain pod could get the launcher.
+// sentences puts each finding into words. howToWrap says how a plain pod could get the launcher.
 func (fs *findings) sentences(howToWrap string) (notices, faults []string) {
 	for _, f := range fs.list {
-		if f.support == fieldDiffers {
-			notices = append(notices, f.text(howToWrap))
-		} else {
-			faults = append(faults, f.text(howToWrap))
+		paths := strings.Join(f.paths[:min(len(f.paths), maxPathsShown)], ", ")
+		if more := len(f.paths) - maxPathsShown; more > 0 {
+			paths += fmt.Sprintf(" and %d more", more)
+		}
+		switch f.support {
+		case fieldNeedsLauncher:
+			faults = append(faults, fmt.Sprintf("%s: %s (%s); %s, or %s.", paths, needsLauncherText, f.why, howToWrap, f.fix))
+		case fieldImpossible:
+			faults = append(faults, fmt.Sprintf("%s: %s (%s); %s.", paths, impossibleText, f.why, f.fix))
+		default:
+			notices = append(notices, fmt.Sprintf("%s: %s.", paths, f.why))
 		}
 	}
 	return notices, faults
 }
 
-func (f finding) text(howToWrap string) string {
-	paths := strings.Join(f.paths[:min(len(f.paths), maxPathsShown)], ", ")
-	if more := len(f.paths) - maxPathsShown; more > 0 {
-		paths += fmt.Sprintf(" and %d more", more)
-	}
-	switch f.support {
-	case fieldNeedsLauncher:
-		return fmt.Sprintf("%s: %s (%s); %s, or %s.", paths, needsLauncherText, f.why, howToWrap, f.fix)
-	case fieldImpossible:
-		return fmt.Sprintf("%s: %s (%s); %s.", paths, impossibleText, f.why, f.fix)
-	default:
-		return fmt.Sprintf("%s: %s.", paths, f.why)
-	}
-}
-
 func apply[T any](found *findings, prefix string, rules []rule[T], subject T) {
 	for _, r := range rules {
 		if r.applies != nil && r.scope.covers(found.wrapped) && r.applies(subject) {
-			f := r.row
-			f.path = prefix + f.path
-			found.add(f)
+			found.add(row{prefix + r.path, r.support, r.why, r.fix})
 		}
 	}
 }

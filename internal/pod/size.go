@@ -2,8 +2,6 @@ package pod
 
 import (
 	"fmt"
-	"math"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -112,19 +110,15 @@ func demand(spec *corev1.PodSpec, containers []Container, name corev1.ResourceNa
 }
 
 // shareSize gives each container its memory limit and its CPU weight within the task's size.
-func (m *Model) shareSize() {
-	firstApp := slices.IndexFunc(m.Containers, func(c Container) bool { return c.Role == App })
-	if firstApp < 0 {
-		firstApp = len(m.Containers)
-	}
-	inits, apps := m.Containers[:firstApp], m.Containers[firstApp:]
+func (m *Model) shareSize(initContainers int) {
+	inits, apps := m.Containers[:initContainers], m.Containers[initContainers:]
 	// ECS documents that the limits must fit in the task together, although init containers
 	// run one at a time. A container whose limit does not fit is left to the task's limit.
 	room := m.Size.MemoryMiB
 	for _, containers := range [][]Container{apps, inits} {
 		for i, c := range containers {
 			if limit := c.askedMemoryMiB(); limit <= room {
-				containers[i].MemoryLimitMiB = toInt32(limit)
+				containers[i].MemoryLimitMiB = int32(limit)
 				room -= limit
 			}
 		}
@@ -132,7 +126,7 @@ func (m *Model) shareSize() {
 	// As on a node, requests weigh the containers against each other.
 	if len(apps) > 1 {
 		for i, c := range apps {
-			apps[i].CPUUnits = toInt32(milliCPUs(c.Resources.Requests[corev1.ResourceCPU]) * unitsPerCPU / 1000)
+			apps[i].CPUUnits = int32(milliCPUs(c.Resources.Requests[corev1.ResourceCPU]) * unitsPerCPU / 1000)
 		}
 	}
 }
@@ -141,7 +135,7 @@ func (c Container) askedMemoryMiB() int64 {
 	return memoryMiB(c.Resources.Limits[corev1.ResourceMemory])
 }
 
-// Quantities can exceed int64, so each is capped far above any task size.
+// Quantities can exceed int64, so each is capped far above any task size. The capped CPUs fit an int32 as ECS units.
 var (
 	cpuCap   = *resource.NewQuantity(1<<20, resource.DecimalSI)
 	bytesCap = *resource.NewQuantity(1<<50, resource.BinarySI)
@@ -170,10 +164,3 @@ func memoryMiB(q resource.Quantity) int64 {
 }
 
 func ceilDiv(n, d int64) int64 { return (n + d - 1) / d }
-
-func toInt32(n int64) int32 {
-	if n < 0 || n > math.MaxInt32 {
-		return math.MaxInt32
-	}
-	return int32(n)
-}

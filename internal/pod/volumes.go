@@ -18,7 +18,8 @@ var apiAccessName = regexp.MustCompile(`^kube-api-access-[a-z0-9]{5}$`)
 // Volume is a mounted volume of the pod, and its place in a wrapped task.
 type Volume struct {
 	*corev1.Volume
-	// TaskName is equal for all replicas. An underscore sets a name made here apart from any in a pod.
+	// TaskName is the volume's name in the task, and equal for all replicas.
+	// A name that the node makes up has an underscore, which no pod's volume can have.
 	TaskName string
 	// Parts are the sorted subPaths of an emptyDir that becomes one task volume for each.
 	Parts []string
@@ -49,10 +50,6 @@ func (m *Model) readVolumes(specs []corev1.Volume) {
 	renamed := 0
 	for i := range specs {
 		v := &Volume{Volume: &specs[i], TaskName: specs[i].Name}
-		// The API server gives this default too, but a manifest may not have been through it.
-		if v.VolumeSource == (corev1.VolumeSource{}) {
-			v.Volume = &corev1.Volume{Name: v.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
-		}
 		if len(subPaths[v.Name]) == 0 || (!v.Prepared() && v.PersistentVolumeClaim == nil) {
 			continue
 		}

@@ -66,7 +66,7 @@ type contents struct {
 	sources Sources
 	// soleUser is the runAsUser that all of the pod's containers share, or nil.
 	soleUser *int64
-	// ofUnknownUser has the volumes that a container mounts whose user is not known until it starts.
+	// ofUnknownUser names the volumes of the containers whose user is not known until they start.
 	ofUnknownUser map[string]bool
 	fields        map[string][]byte
 	// objectSizes is keyed by kind and name.
@@ -174,7 +174,13 @@ func (p *projector) addSource(source corev1.VolumeProjection) error {
 	case source.Secret != nil:
 		return p.addKeys(p.sources.Secret(source.Secret.Name), source.Secret.Items, source.Secret.Optional, "references non-existent secret key")
 	case source.DownwardAPI != nil:
-		return p.addDownward(source.DownwardAPI.Items)
+		for _, item := range source.DownwardAPI.Items {
+			content, err := p.downward(item)
+			if err != nil {
+				return err
+			}
+			p.add(item.Path, content, item.Mode, item.User)
+		}
 	case source.ServiceAccountToken != nil:
 		p.addToken(source.ServiceAccountToken)
 	case source != corev1.VolumeProjection{}:
@@ -201,17 +207,6 @@ func (p *projector) addKeys(o podmodel.Object, items []corev1.KeyToPath, optiona
 		} else if required {
 			return fmt.Errorf("%s: %.256s", noSuchKey, item.Key)
 		}
-	}
-	return nil
-}
-
-func (p *projector) addDownward(items []corev1.DownwardAPIVolumeFile) error {
-	for _, item := range items {
-		content, err := p.downward(item)
-		if err != nil {
-			return err
-		}
-		p.add(item.Path, content, item.Mode, item.User)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 )
 
 func setLifecycle(out *channel.Container, c *corev1.Container) (err error) {
@@ -73,9 +74,9 @@ func probeCommand(c *corev1.Container, command []string) ([]string, error) {
 		literal[env.Name] = env.Value
 	}
 	var words []string
-	var all expansions
+	var all podenv.Expander
 	for _, word := range command {
-		expanded, err := all.expand(word, func(name string) (string, bool) {
+		expanded, err := all.Expand(word, func(name string) (string, bool) {
 			value, ok := literal[name]
 			return value, ok
 		})

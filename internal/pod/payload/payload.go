@@ -67,7 +67,7 @@ func Pod(m *podmodel.Model, s Sources) (*channel.Pod, error) {
 func environmentSecrets(containers []podmodel.Container, secrets map[string]*corev1.Secret) (values [][]byte) {
 	used := map[podmodel.EnvReference]bool{}
 	for _, c := range containers {
-		for ref := range c.EnvReferences {
+		for _, ref := range c.EnvReferences() {
 			used[ref] = true
 		}
 	}

@@ -54,12 +54,13 @@ func (c *contents) oversized(dirs map[string][]string) map[string]error {
 	type candidate struct {
 		size
 		name string
+		// rank is 0 for a volume with tokens, and 1 for any other.
 		rank int
 	}
 	var candidates []candidate
 	for _, v := range c.model.Volumes {
 		if v.Prepared() {
-			candidates = append(candidates, candidate{c.sizeOf(v, dirs), v.Name, -min(len(v.Tokens), 1)})
+			candidates = append(candidates, candidate{c.sizeOf(v, dirs), v.Name, 1 - min(len(v.Tokens), 1)})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.wire, b.wire)) })

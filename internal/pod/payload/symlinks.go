@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -10,13 +9,12 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv/expand"
 )
 
 // symlinks lists the symlinks that stand in for the container's subPath mounts.
 func symlinks(c podmodel.Container, process podenv.Process) ([]channel.Symlink, error) {
 	var list []channel.Symlink
-	var all expansions
+	var all podenv.Expander
 	for _, m := range c.Mounts {
 		if !m.Symlinked() {
 			continue
@@ -36,13 +34,13 @@ func symlinks(c podmodel.Container, process podenv.Process) ([]channel.Symlink, 
 
 // subPath returns a clean path within the volume. Errors quote the pod's own text,
 // since the result may come from a Secret.
-func subPath(m podmodel.Mount, process podenv.Process, all *expansions) (string, error) {
+func subPath(m podmodel.Mount, process podenv.Process, all *podenv.Expander) (string, error) {
 	field, written, result := "subPath", m.SubPath, m.SubPath
 	if m.SubPathExpr != "" {
 		field, written = "subPathExpr", m.SubPathExpr
 		var missing []string
 		var err error
-		result, err = all.expand(written, func(name string) (string, bool) {
+		result, err = all.Expand(written, func(name string) (string, bool) {
 			text := process.Env[name].Text
 			if text == "" {
 				missing = append(missing, name)
@@ -77,7 +75,7 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 		if slices.ContainsFunc(c.Mounts, func(m podmodel.Mount) bool { return m.SubPathExpr != "" }) {
 			process, _ = podenv.Resolve(model, c, s.Sources)
 		}
-		var all expansions
+		var all podenv.Expander
 		for _, m := range c.Mounts {
 			if !m.Symlinked() || m.Volume.EmptyDir == nil {
 				continue
@@ -92,22 +90,4 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 		found[name] = slices.Compact(list)
 	}
 	return found
-}
-
-const maxExpandedBytes = 2 << 20
-
-var errExpandedTooFar = errors.New("together they expand to more than 2 MiB; refer to fewer or shorter variables")
-
-// expansions bounds a list of texts as a whole, since each few bytes of one can name a large variable.
-type expansions struct{ bytes int }
-
-func (e *expansions) expand(text string, lookup func(name string) (string, bool)) (string, error) {
-	if e.bytes > maxExpandedBytes {
-		return "", errExpandedTooFar
-	}
-	result, err := expand.String(text, lookup)
-	if e.bytes += len(result); err != nil {
-		e.bytes += expand.MaxBytes
-	}
-	return result, err
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv/expand"
 )
 
 const (
@@ -179,7 +178,7 @@ func (r *resolver) addKey(name string, o podmodel.Object, key string, optional *
 
 func (r *resolver) expand(text string) (Value, error) {
 	perPod := false
-	expanded, err := expand.String(text, func(name string) (string, bool) {
+	expanded, err := expand(text, func(name string) (string, bool) {
 		value, ok := r.env[name]
 		perPod = perPod || value.PerPod
 		return value.Text, ok

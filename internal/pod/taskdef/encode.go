@@ -32,18 +32,11 @@ func (s *Spec) finish(startedBy string, wrapped bool) *task.Problem {
 	if s.farTooLarge() {
 		return definitionTooLarge(fmt.Sprint("more than ", maxEncodedBytes), wrapped)
 	}
-	overrides, err := canonical(s.Overrides)
-	if err != nil {
-		return refuse("encode the overrides: %v", err)
-	}
-	if len(overrides) > maxOverrideBytes {
+	if overrides := canonical(s.Overrides); len(overrides) > maxOverrideBytes {
 		return refuse("spec.containers[*].env, command and args: values that use the pod's name, UID, labels or annotations come to %d characters, "+
 			"and ECS allows 8,192 in a task's overrides; shorten them, or let a shell read $NAME instead of writing $(NAME) in a long argument.", len(overrides))
 	}
-	content, err := canonical(s.Definition)
-	if err != nil {
-		return refuse("encode the task definition: %v", err)
-	}
+	content := canonical(s.Definition)
 	if len(content) > maxDefinitionBytes {
 		return definitionTooLarge(strconv.Itoa(len(content)), wrapped)
 	}
@@ -59,7 +52,7 @@ func definitionTooLarge(bytes string, wrapped bool) *task.Problem {
 		"shorten them, or set enableServiceLinks to false if the namespace has many Services.", bytes)
 }
 
-// farTooLarge counts less than the encoding of the definition and overrides would take.
+// farTooLarge reports whether a cheap underestimate of the encoded spec already exceeds maxEncodedBytes.
 func (s *Spec) farTooLarge() bool {
 	const perObject, perWord = 12, 3
 	bytes := perObject * len(s.Definition.Volumes)
@@ -89,23 +82,17 @@ func digest(content []byte, length int) string {
 
 // canonical encodes an SDK value without its unset fields. So its length is
 // close to that on the wire, and a new field in the SDK renames no family.
-func canonical(v any) ([]byte, error) {
-	raw, err := json.Marshal(v)
-	if err != nil {
-		return nil, err
-	}
+func canonical(v any) []byte {
+	// None of the steps can fail: the values hold only texts, integers and booleans.
+	raw, _ := json.Marshal(v)
 	var tree any
-	if err := json.Unmarshal(raw, &tree); err != nil {
-		return nil, err
-	}
+	_ = json.Unmarshal(raw, &tree)
 	dropUnset(tree)
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(tree); err != nil {
-		return nil, err
-	}
-	return bytes.TrimSpace(out.Bytes()), nil
+	_ = encoder.Encode(tree)
+	return bytes.TrimSpace(out.Bytes())
 }
 
 func dropUnset(tree any) {

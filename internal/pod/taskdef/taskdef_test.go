@@ -67,12 +67,8 @@ func build(t *testing.T, in Input, opts podmodel.Options) *Spec {
 
 func wantYAML(t *testing.T, value any, wanted string) {
 	t.Helper()
-	encoded, err := canonical(value)
-	if err != nil {
-		t.Fatal(err)
-	}
 	var got, want any
-	if err := json.Unmarshal(encoded, &got); err != nil {
+	if err := json.Unmarshal(canonical(value), &got); err != nil {
 		t.Fatal(err)
 	}
 	if err := yaml.Unmarshal([]byte(wanted), &want); err != nil {

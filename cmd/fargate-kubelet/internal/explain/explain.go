@@ -47,7 +47,7 @@ func explain(name string, stdin io.Reader, stdout io.Writer, format string, opts
 	var report explainReport
 	var out bytes.Buffer
 	err = explainBounds.run(func() error {
-		file, err := manifest.Read(bytes.NewReader(text))
+		file, err := manifest.Read(text)
 		if err != nil {
 			return err
 		}

@@ -176,7 +176,7 @@ func (e *explanation) configMaps(m *podmodel.Model, file *manifest.File) map[str
 		}
 	}
 	for _, c := range m.Containers {
-		for ref := range c.EnvReferences {
+		for _, ref := range c.EnvReferences() {
 			if !ref.Secret && ref.Key != "" && standIns[ref.Name] != nil {
 				standIns[ref.Name].Data[ref.Key] = "FROM_CONFIGMAP"
 			}

@@ -38,11 +38,7 @@ type document struct {
 	json []byte
 }
 
-func readDocuments(r io.Reader) ([]document, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
+func readDocuments(raw []byte) ([]document, error) {
 	if len(raw) > MaxBytes {
 		return nil, fmt.Errorf("the file is larger than %d MiB; split it", MaxBytes>>20)
 	}

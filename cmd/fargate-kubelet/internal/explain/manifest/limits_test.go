@@ -7,7 +7,7 @@ import (
 )
 
 func firstFault(text string) error {
-	file, err := Read(strings.NewReader(text))
+	file, err := Read([]byte(text))
 	if err == nil && len(file.Workloads) > 0 {
 		return file.Workloads[0].Err
 	}
@@ -42,7 +42,7 @@ func TestExtremeQuantitiesInAnySpelling(t *testing.T) {
 }
 
 func TestTextThatLooksLikeAnExtremeQuantityIsKept(t *testing.T) {
-	file, err := Read(strings.NewReader(podWith(`"containers": [{"name": "a", "args": ["12e45678", "a\"\\", "1e-999999999"], "resources": {"limits": {"cpu": 1}}}]`)))
+	file, err := Read([]byte(podWith(`"containers": [{"name": "a", "args": ["12e45678", "a\"\\", "1e-999999999"], "resources": {"limits": {"cpu": 1}}}]`)))
 	if err != nil || file.Workloads[0].Err != nil || fmt.Sprint(file.Workloads[0].Pod.Spec.Containers[0].Args) != `[12e45678 a"\ 1e-999999999]` {
 		t.Errorf("got %+v, %v", file, err)
 	}
@@ -79,7 +79,7 @@ func TestBinding(t *testing.T) {
 		{"by-name", "volumeName: named", "named"}, {"by-ref", "", "reserved"}, {"by-class", "storageClassName: one", "only"},
 		{"other", "volumeName: elsewhere", ""}, {"taken", "volumeName: reserved", ""}, {"either", "storageClassName: two", ""}, {"no-class", "", ""},
 	} {
-		file, err := Read(strings.NewReader(text + fmt.Sprintf("---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {%s}}", c[0], c[1])))
+		file, err := Read([]byte(text + fmt.Sprintf("---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {%s}}", c[0], c[1])))
 		if err != nil {
 			t.Fatal(err)
 		}

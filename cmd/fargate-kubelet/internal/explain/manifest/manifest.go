@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,8 +41,8 @@ type File struct {
 }
 
 // Read parses a whole file. A fault in one workload is left in its Err.
-func Read(r io.Reader) (*File, error) {
-	documents, err := readDocuments(r)
+func Read(raw []byte) (*File, error) {
+	documents, err := readDocuments(raw)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +79,7 @@ type header struct {
 }
 
 // add takes one object. An item of a typed list, such as a PodList, may leave its type implied.
-// Lists is how many it is inside.
+// lists counts the lists that the object is inside.
 func (f *File) add(data []byte, implied metav1.TypeMeta, lists int) error {
 	if f.objects++; f.objects > maxObjects {
 		return errTooMany

@@ -32,7 +32,7 @@ func TestSpellingsOfOnePod(t *testing.T) {
 		"list":            `{"apiVersion": "v1", "kind": "List", "items": [` + podJSON + `]}`,
 		"merge":           strings.Replace(podYAML, "{name: web}", "{labels: &l {name: x}, <<: *l, name: web}", 1),
 	} {
-		file, err := Read(strings.NewReader(text))
+		file, err := Read([]byte(text))
 		if err != nil || len(file.Workloads) != 1 || file.Workloads[0].Err != nil {
 			t.Errorf("%s: got %+v, %v", name, file, err)
 			continue
@@ -51,7 +51,7 @@ func TestEveryKindGivesItsPod(t *testing.T) {
 		if body == "" {
 			body = "spec: {template: {" + pod + "}}"
 		}
-		file, err := Read(strings.NewReader(fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: a}\n"+body, k.apiVersion, name, k.policies[0])))
+		file, err := Read([]byte(fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: a}\n"+body, k.apiVersion, name, k.policies[0])))
 		if err != nil || len(file.Workloads) != 1 || file.Workloads[0].Err != nil || file.Workloads[0].Pod.Spec.Containers[0].Name != "app" {
 			t.Errorf("%s: got %+v, %v", name, file, err)
 		}
@@ -80,7 +80,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{strings.Repeat("[", 101) + strings.Repeat("]", 101), "nested"},
 		{strings.Repeat(" ", MaxBytes+1), "32 MiB"},
 	} {
-		file, err := Read(strings.NewReader(c[0]))
+		file, err := Read([]byte(c[0]))
 		if err == nil && len(file.Workloads) > 0 {
 			err = file.Workloads[0].Err
 		}

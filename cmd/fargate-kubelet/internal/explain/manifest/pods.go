@@ -144,12 +144,10 @@ func containersOf(pod *corev1.Pod) (all []*corev1.Container) {
 	return all
 }
 
-// setDefaults applies those of the API server's defaults that bear on a task.
+// setDefaults applies those of the API server's defaults that bear on a task, and that the pod's Model does not apply itself.
 func setDefaults(pod *corev1.Pod) {
 	spec := &pod.Spec
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default")
-	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, new(true))
-	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 	for i := range spec.Volumes {
 		if v := &spec.Volumes[i]; v.VolumeSource == (corev1.VolumeSource{}) {
 			v.EmptyDir = &corev1.EmptyDirVolumeSource{}
@@ -162,11 +160,6 @@ func setDefaults(pod *corev1.Pod) {
 			}
 			if _, set := c.Resources.Requests[name]; !set {
 				c.Resources.Requests[name] = limit
-			}
-		}
-		for _, env := range c.Env {
-			if env.ValueFrom != nil && env.ValueFrom.FieldRef != nil {
-				env.ValueFrom.FieldRef.APIVersion = cmp.Or(env.ValueFrom.FieldRef.APIVersion, "v1")
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package expand
+package podenv
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ func lookup(name string) (string, bool) {
 	return value, ok
 }
 
-func TestString(t *testing.T) {
+func TestExpand(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "", "plain": "plain", "$(A)": "1", "x$(A)y$(A)": "x1y1", "$(EMPTY)": "", "$(a b)": "spaced",
 		"$(B)": "$(A)", "$(UNKNOWN)": "$(UNKNOWN)", "$()": "$()", "$(X$$)": "$(X$$)",
@@ -23,18 +23,18 @@ func TestString(t *testing.T) {
 		"$A": "$A", "${A}": "${A}", "$": "$", "$(A": "$(A", "$(A$$": "$(A$", ")$(A": ")$(A",
 		"$($(A))": "$($(A))", "$(A))": "1)", "$é$(A)": "$é1",
 	} {
-		if got, err := String(text, lookup); err != nil || got != want {
-			t.Errorf("String(%q) = %q, %v; want %q", text, got, err, want)
+		if got, err := expand(text, lookup); err != nil || got != want {
+			t.Errorf("expand(%q) = %q, %v; want %q", text, got, err, want)
 		}
 	}
 }
 
-func TestResultIsBounded(t *testing.T) {
-	half := func(string) (string, bool) { return strings.Repeat("x", MaxBytes/2), true }
-	if got, err := String("$(A)$(A)", half); err != nil || len(got) != MaxBytes {
+func TestAnExpansionIsBounded(t *testing.T) {
+	half := func(string) (string, bool) { return strings.Repeat("x", maxExpandedBytes/2), true }
+	if got, err := expand("$(A)$(A)", half); err != nil || len(got) != maxExpandedBytes {
 		t.Errorf("at the limit: %d bytes, %v", len(got), err)
 	}
-	if _, err := String("$(A)$(A)!", half); !errors.Is(err, errTooLong) {
+	if _, err := expand("$(A)$(A)!", half); !errors.Is(err, errTooLong) {
 		t.Errorf("past the limit: %v", err)
 	}
 }
@@ -52,18 +52,18 @@ func checkProperties(t *testing.T, text string) {
 		}
 		return match
 	})
-	if len(text) > MaxBytes {
+	if len(text) > maxExpandedBytes {
 		return
 	}
-	if got, err := String(text, lookup); err != nil || got != want {
-		t.Fatalf("String(%q) = %q, %v; the grammar gives %q", text, got, err, want)
+	if got, err := expand(text, lookup); err != nil || got != want {
+		t.Fatalf("expand(%q) = %q, %v; the grammar gives %q", text, got, err, want)
 	}
-	if got, err := String(strings.ReplaceAll(text, "$", "$$"), lookup); err != nil || got != text {
+	if got, err := expand(strings.ReplaceAll(text, "$", "$$"), lookup); err != nil || got != text {
 		t.Fatalf("escaping %q gave back %q, %v", text, got, err)
 	}
 }
 
-func TestAgreesWithTheGrammar(t *testing.T) {
+func TestExpandAgreesWithTheGrammar(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"$", "$", "(", ")", "$(", "A", "B", "EMPTY", "é", "\n", "\xff"}
 	for range 20_000 {
@@ -75,7 +75,7 @@ func TestAgreesWithTheGrammar(t *testing.T) {
 	}
 }
 
-func FuzzString(f *testing.F) {
+func FuzzExpand(f *testing.F) {
 	f.Add("$$(A) $(B) $(")
 	f.Fuzz(checkProperties)
 }
