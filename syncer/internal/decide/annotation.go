@@ -20,7 +20,7 @@ const (
 
 // Verify checks a state that only the pod's annotation has against the pod's status and its
 // tasks, which the pod's author cannot write. It returns the state to go on from, or false
-// if they contradict it. It needs no more of the input than Now, Pod, Verdict, State and Tasks.
+// if they contradict it or cannot yet confirm it.
 func Verify(in Input) (podstate.State, bool) {
 	s, status := in.State, &in.Pod.Status
 	running := runningTaskID(status)
@@ -53,6 +53,10 @@ func Verify(in Input) (podstate.State, bool) {
 		}
 	case arn != "" && (showsTask(status, arn) || in.Now.Sub(within(s.Since, earliest, in.Now)) > tokenMemory):
 		// The status shows the task, or ECS may have forgotten it. The reconcile will ask for it by name.
+		if in.ConfirmedAt.IsZero() {
+			// One read can miss a task, and a forged TaskVersion would then be waited for without end.
+			return s, false
+		}
 		s.Images, s.InitImages = images, initImages
 	case arn != "" || in.launching():
 		// Nothing shows that this launch happened. Sending it again finds its task, if there is one.

@@ -46,6 +46,19 @@ func TestRareRaces(t *testing.T) {
 			phase: corev1.PodSucceeded, tasks: 1,
 		},
 		{
+			name: "a forged state names a version of a task that is in neither list", policy: corev1.RestartPolicyNever,
+			play: func(s script) {
+				forged := s.pod.state
+				forged.TaskVersion += 1000
+				s.killNodeAndLoseState()
+				s.kube.update(s.pod, func(pod *corev1.Pod) { pod.Annotations[podstate.Annotation] = forged.Encode() })
+				s.ecs.exit(s.task(), 0, 0)
+				s.ecs.nextLags = []time.Duration{0, maxStale}
+				s.startProcess()
+			},
+			phase: corev1.PodSucceeded, tasks: 1,
+		},
+		{
 			name: "a late event names a higher attempt, from before the count began again", policy: corev1.RestartPolicyAlways,
 			play: func(s script) {
 				s.ecs.exit(s.task(), 0, 1)
