@@ -2,16 +2,16 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
 )
 
@@ -63,21 +63,31 @@ func readDocuments(raw []byte) ([]document, error) {
 	return splitYAML(text)
 }
 
-// toUTF8 reads UTF-8, or UTF-16 with a byte order mark.
 func toUTF8(raw []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, err
+	var order binary.ByteOrder
+	switch {
+	case len(raw) < 2:
+	case raw[0] == 0xff && raw[1] == 0xfe, raw[0] != 0 && raw[1] == 0:
+		order = binary.LittleEndian
+	case raw[0] == 0xfe && raw[1] == 0xff, raw[0] == 0 && raw[1] != 0:
+		order = binary.BigEndian
+	}
+	if order != nil {
+		units := make([]uint16, len(raw)/2)
+		for i := range units {
+			units[i] = order.Uint16(raw[2*i:])
+		}
+		raw = []byte(string(utf16.Decode(units)))
 	}
 	// Files that were joined have a byte order mark at the start of each.
-	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
+	raw = bytes.ReplaceAll(bytes.TrimPrefix(raw, []byte("\ufeff")), []byte("\n\ufeff"), []byte("\n"))
 	number := 0
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(raw) {
 		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, fmt.Errorf("line %d is not UTF-8 or UTF-16 text; save the file as UTF-8", number)
 		}
 	}
-	return text, nil
+	return raw, nil
 }
 
 // splitJSON stops at one document more than a file may have.

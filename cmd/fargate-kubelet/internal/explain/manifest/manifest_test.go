@@ -25,7 +25,7 @@ func TestSpellingsOfOnePod(t *testing.T) {
 	for name, text := range map[string]string{
 		"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(podYAML, "\n", "\r\n"),
 		"UTF-16":          inUTF16("\ufeff"+podYAML, binary.LittleEndian),
-		"UTF-16, big end": inUTF16("\ufeff"+podJSON, binary.BigEndian),
+		"UTF-16, no mark": inUTF16(podJSON, binary.BigEndian),
 		"empty documents": "---\n# none\n---\n" + podYAML + "---\n---\n",
 		"JSON stream":     `{"apiVersion": "v1", "kind": "Service"}` + podJSON,
 		"JSON in YAML":    "---\n" + podJSON,
@@ -75,7 +75,6 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"a:\n\tb: c", "line 2 is indented with a tab"},
 		{"name: web", "apiVersion or kind"},
 		{"a: b\nc: \xe9", "line 2"},
-		{inUTF16(podJSON, binary.BigEndian), "save the file as UTF-8"},
 		{bomb, "aliases expanded"},
 		{"a: &a [*a]", "nested"},
 		{strings.Repeat("[", 101) + strings.Repeat("]", 101), "nested"},
