@@ -32,6 +32,8 @@ type kube struct {
 type podRecord struct {
 	*corev1.Pod
 	gone, forced bool
+	// removedFinished says that the pod was deleted after it had ended, which the API server does without waiting for the node.
+	removedFinished bool
 	// tampered pods had their status or state overwritten, so their history may be lost.
 	tampered bool
 	// forged says that the annotation has held a resealed state of the author's making.
@@ -98,6 +100,7 @@ func (k *kube) remove(r *podRecord) {
 
 func (k *kube) deleteGracefully(r *podRecord) {
 	if terminal(r.Status.Phase) {
+		r.removedFinished = true
 		k.remove(r)
 		return
 	}

@@ -24,6 +24,7 @@ func (w *world) checkLaunch(t *taskRecord) {
 		case w.kube.record(t.uid).forced:
 			// The pod was force-deleted under a launch that was already on its way.
 		case w.kube.record(other.uid).forced && t.launchedBy.cannotKnow(other):
+		case w.kube.record(other.uid).removedFinished && !anyRunning(other) && t.launchedBy.cannotKnow(other):
 		default:
 			w.broke("two live tasks: the name %s has %s already", t.name, other.ARN)
 		}
