@@ -45,7 +45,7 @@ type auth struct {
 
 type callerKey struct{}
 
-func newAuth(cfg Config, ca clientCA) (*auth, error) {
+func newAuth(cfg Config, ca *clientCA) (*auth, error) {
 	// Each client has a limiter of its own, so bad tokens cannot hold up the API server's calls.
 	limited := rest.CopyConfig(cfg.Kube)
 	limited.QPS, limited.Burst = reviewRate, 2*reviewRate

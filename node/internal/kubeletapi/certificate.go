@@ -3,11 +3,11 @@ package kubeletapi
 import (
 	"context"
 	"crypto/tls"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 )
 
 const (
@@ -56,31 +56,31 @@ func (s *Server) watchCertificate(ctx context.Context) {
 // certificateFiles follows a pair of files. It keeps the last good pair while they are half written.
 type certificateFiles struct {
 	cfg         Config
-	files       *dynamiccertificates.DynamicCertKeyPairContent
 	certificate atomic.Pointer[tls.Certificate]
 }
 
 func (f *certificateFiles) current() *tls.Certificate { return f.certificate.Load() }
 
-// run waits for a first good pair, which the library needs before it can watch the files.
 func (f *certificateFiles) run(ctx context.Context) {
-	var lastFault string
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		var err error
-		if f.files, err = dynamiccertificates.NewDynamicServingContentFromFiles("serving-cert", f.cfg.CertFile, f.cfg.KeyFile); err == nil {
-			f.files.AddListener(f)
-			f.Enqueue()
-			f.files.Run(ctx, 1)
-		} else if err.Error() != lastFault {
-			lastFault = err.Error()
-			f.cfg.Log.Warn("cannot load --tls-cert-file and --tls-key-file", "error", err)
+	keepLoading(ctx, certificateCheckEvery, f.cfg.Log, "cannot load --tls-cert-file and --tls-key-file", func(context.Context) error {
+		certificate, err := tls.LoadX509KeyPair(f.cfg.CertFile, f.cfg.KeyFile)
+		if err == nil {
+			f.certificate.Store(&certificate)
 		}
-	}, certificateCheckEvery)
+		return err
+	})
 }
 
-// Enqueue is how the library announces a new pair.
-func (f *certificateFiles) Enqueue() {
-	if certificate, err := tls.X509KeyPair(f.files.CurrentCertKeyContent()); err == nil {
-		f.certificate.Store(&certificate)
-	}
+// keepLoading calls load until ctx ends, and warns of each new error. It polls, since the file
+// watchers of dynamiccertificates miss a symlink that is pointed at a new file while the old one stays.
+func keepLoading(ctx context.Context, every time.Duration, log *slog.Logger, warning string, load func(context.Context) error) {
+	var lastFault string
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := load(ctx); err == nil {
+			lastFault = ""
+		} else if err.Error() != lastFault && ctx.Err() == nil {
+			lastFault = err.Error()
+			log.Warn(warning, "error", err)
+		}
+	}, every)
 }

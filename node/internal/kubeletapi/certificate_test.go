@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -43,12 +44,29 @@ func (c cluster) testCertificateFiles(t *testing.T) {
 
 	cert, key = ca.issue("second")
 	write(cfg.CertFile, cert)
-	eventually(t, "a warning of the half-written pair", func() bool { return libraryErrors.has("does not match") })
+	eventually(t, "a warning of the half-written pair", func() bool { return log.has("does not match") })
 	if !serves("first") {
 		t.Error("a half-written pair displaced the good one")
 	}
 	write(cfg.KeyFile, key)
 	eventually(t, "the second certificate", func() bool { return serves("second") })
+
+	// As certbot does, point symlinks at each new pair, and keep the old files.
+	for _, name := range []string{"third", "fourth"} {
+		cert, key = ca.issue(name)
+		repoint(t, cfg.CertFile, cert)
+		repoint(t, cfg.KeyFile, key)
+		eventually(t, "the "+name+" certificate", func() bool { return serves(name) })
+	}
+}
+
+// repoint makes path a symlink to a new file with the content.
+func repoint(t *testing.T, path string, content []byte) {
+	t.Helper()
+	target := filepath.Join(t.TempDir(), "target")
+	if err := errors.Join(os.WriteFile(target, content, 0o600), os.Symlink(target, path+".new"), os.Rename(path+".new", path)); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (c cluster) requesting(nodeName string) Config {
@@ -100,7 +118,7 @@ func (c cluster) testForeignRequest(t *testing.T) {
 	}
 	requests := c.Client().CertificatesV1().CertificateSigningRequests()
 	file := func(ctx context.Context) (*certificatesv1.CertificateSigningRequest, error) {
-		return requestClient{requests, r}.Create(ctx, requestFor(must(r.pendingKey())), metav1.CreateOptions{})
+		return newRequestClient(c.Client(), r).Create(ctx, requestFor(must(r.pendingKey())), metav1.CreateOptions{})
 	}
 	must(r.pendingKey())
 	foreign := must(requests.Create(t.Context(), requestFor(newKey()), metav1.CreateOptions{}))

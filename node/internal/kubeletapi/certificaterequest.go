@@ -40,7 +40,7 @@ type requestedCertificate struct {
 func newRequestedCertificate(cfg Config, kube kubernetes.Interface) (_ *requestedCertificate, err error) {
 	r := &requestedCertificate{cfg: cfg}
 	r.manager, err = certificate.NewManager(&certificate.Config{
-		ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) { return requestClientset{kube, r}, nil },
+		ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) { return newRequestClient(kube, r), nil },
 		// The kubelet-serving signer takes no other subject.
 		Template: &x509.CertificateRequest{
 			Subject:     pkix.Name{CommonName: "system:node:" + cfg.NodeName, Organization: []string{"system:nodes"}},
@@ -96,28 +96,23 @@ func (r *requestedCertificate) Update(certPEM, keyPEM []byte) (*tls.Certificate,
 	return &pair, nil
 }
 
-// These wrappers make the manager call requestClient.Create in place of the client's own.
-type (
-	requestClientset struct {
-		kubernetes.Interface
-		owner *requestedCertificate
-	}
-	requestGroup struct {
-		certificatesclient.CertificatesV1Interface
-		owner *requestedCertificate
-	}
-	requestClient struct {
-		certificatesclient.CertificateSigningRequestInterface
-		owner *requestedCertificate
-	}
-)
-
-func (c requestClientset) CertificatesV1() certificatesclient.CertificatesV1Interface {
-	return requestGroup{c.Interface.CertificatesV1(), c.owner}
+// requestClient is a clientset, its certificates group and that group's client of requests,
+// all in one, so that the manager reaches the Create below in place of the client's own.
+type requestClient struct {
+	kubernetes.Interface
+	certificatesclient.CertificatesV1Interface
+	certificatesclient.CertificateSigningRequestInterface
+	owner *requestedCertificate
 }
 
-func (c requestGroup) CertificateSigningRequests() certificatesclient.CertificateSigningRequestInterface {
-	return requestClient{c.CertificatesV1Interface.CertificateSigningRequests(), c.owner}
+func newRequestClient(kube kubernetes.Interface, owner *requestedCertificate) requestClient {
+	return requestClient{kube, kube.CertificatesV1(), kube.CertificatesV1().CertificateSigningRequests(), owner}
+}
+
+func (c requestClient) CertificatesV1() certificatesclient.CertificatesV1Interface { return c }
+
+func (c requestClient) CertificateSigningRequests() certificatesclient.CertificateSigningRequestInterface {
+	return c
 }
 
 // Create files the pending key's request unless it is there, and approves it if the node may.

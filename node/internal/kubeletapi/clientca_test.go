@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -37,20 +36,15 @@ func (c cluster) testClientCAFile(t *testing.T) {
 	if _, err := New(cfg); err == nil {
 		t.Error("a missing file was accepted")
 	}
-	write := func(ca authority) {
-		if err := os.WriteFile(cfg.ClientCAFile, ca.pem(), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	write(first)
+	repoint(t, cfg.ClientCAFile, first.pem())
 	address := serve(t, must(New(cfg)))
 	c.expectAdmin(t, first, address, http.StatusServiceUnavailable)
-	write(second)
+	repoint(t, cfg.ClientCAFile, second.pem())
 	c.expectAdmin(t, second, address, http.StatusServiceUnavailable)
 	c.expectAdmin(t, first, address, http.StatusUnauthorized)
 }
 
-// The node starts with no permissions, and then gets those that every release of the chart grants.
+// The node starts with no permissions, and then gets the least that it needs.
 func (c cluster) testPublishedCA(t *testing.T) {
 	const user = "follower"
 	var log logged
@@ -61,7 +55,6 @@ func (c cluster) testPublishedCA(t *testing.T) {
 
 	meta, rbac := metav1.ObjectMeta{Name: user}, c.Client().RbacV1()
 	must(rbac.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"}},
 		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}, ResourceNames: []string{clusterCAConfigMap}},
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
 	}}, metav1.CreateOptions{}))
@@ -86,7 +79,8 @@ func (c cluster) testPublishedCA(t *testing.T) {
 	c.expectAdmin(t, added, address, http.StatusServiceUnavailable)
 }
 
-func TestTheKubeconfigsCAStandsInUntilOneIsPublished(t *testing.T) {
+func TestTheKubeconfigsCAStandsInWhileNoneIsPublished(t *testing.T) {
+	t.Parallel()
 	var published atomic.Bool
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		var configMap corev1.ConfigMap
@@ -100,7 +94,7 @@ func TestTheKubeconfigsCAStandsInUntilOneIsPublished(t *testing.T) {
 	own, cfg := newAuthority(), Config{Kube: &rest.Config{}, Log: slog.New(slog.DiscardHandler)}
 	cfg.Kube.CAData = own.pem()
 	ca := must(newClientCA(cfg, must(kubernetes.NewForConfig(&rest.Config{Host: api.URL}))))
-	go ca.Run(t.Context(), 1)
+	go ca.run(t.Context())
 	trusted := func() bool {
 		options, ok := ca.VerifyOptions()
 		if !ok {
@@ -112,4 +106,6 @@ func TestTheKubeconfigsCAStandsInUntilOneIsPublished(t *testing.T) {
 	eventually(t, "the kubeconfig's CA to be trusted", trusted)
 	published.Store(true)
 	eventually(t, "that trust to end", func() bool { return !trusted() })
+	published.Store(false)
+	eventually(t, "the withdrawn CA to give way", trusted)
 }

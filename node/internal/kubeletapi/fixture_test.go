@@ -9,7 +9,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -20,7 +19,6 @@ import (
 	"testing"
 	"time"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -49,16 +47,9 @@ func (l *logged) has(text string) bool {
 	return strings.Contains(l.text.String(), text)
 }
 
-// libraryErrors has what Kubernetes' libraries would add to the node's log.
-var libraryErrors logged
-
-func TestMain(m *testing.M) {
-	utilruntime.ErrorHandlers = []utilruntime.ErrorHandler{func(_ context.Context, err error, _ string, _ ...any) { _, _ = fmt.Fprintln(&libraryErrors, err) }}
-	m.Run()
-}
-
 // The tests share one API server.
 func TestServer(t *testing.T) {
+	t.Parallel()
 	c := cluster{controlplanetest.APIServer(t)}
 	for name, test := range map[string]func(*testing.T){
 		"every route refuses all but the authorised":  c.testEveryRoute,

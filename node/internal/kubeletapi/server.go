@@ -59,7 +59,7 @@ type Config struct {
 type Server struct {
 	cfg         Config
 	auth        *auth
-	clientCA    clientCA
+	clientCA    *clientCA
 	certificate certificateSource
 	// streams has a slot for each open call on a stream route.
 	streams chan struct{}
@@ -103,7 +103,7 @@ func (s *Server) Lead(ctx context.Context, routes Routes) {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go s.clientCA.Run(ctx, 1)
+	go s.clientCA.run(ctx)
 	go s.certificate.run(ctx)
 	go s.watchCertificate(ctx)
 	server := &http.Server{
