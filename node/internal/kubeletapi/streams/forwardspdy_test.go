@@ -2,6 +2,7 @@ package streams
 
 import (
 	"bytes"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -121,6 +122,19 @@ func TestAMistakeCostsAForwarderOneStream(t *testing.T) {
 			f.until(isReset(mistake(f)))
 			f.expectForwarded(n, f.connect(1))
 		})
+	}
+}
+
+func TestManyIDsOutOfOrderEndTheCall(t *testing.T) {
+	for _, id := range []frames.StreamId{1, 1<<31 + 1} {
+		f := startNode(t).forwarder()
+		f.open(corev1.StreamTypeError, "80", 0)
+		for range maxInvalidStreams + 1 {
+			must(t, f.WriteFrame(opening(id, corev1.StreamTypeData, "80", 0)))
+		}
+		if _, err := io.Copy(io.Discard, f); os.IsTimeout(err) {
+			t.Errorf("the call outlasted %d openings of stream %d", maxInvalidStreams+1, id)
+		}
 	}
 }
 

@@ -1,8 +1,11 @@
 package streams
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -20,6 +23,9 @@ const (
 	maxStreamHeaderBytes = 1 << 10
 	maxControlFrameBytes = 64 << 10
 )
+
+// maxInvalidStreams is how many streams with an ID out of order a client may open before its call is ended.
+const maxInvalidStreams = 16
 
 // upgradeToSPDY agrees on one of the protocols, and takes over the connection. If it fails, it has written the response.
 //
@@ -43,9 +49,15 @@ func upgradeToSPDY(c *client, req *http.Request, protocols ...string) (conn net.
 
 // serveSPDY passes each stream that the client opens to handle, which must accept or reset it.
 // The library calls handle from several goroutines, so streams may arrive out of order.
-func serveSPDY(c *client, conn net.Conn, handle func(*spdyStream)) (*spdystream.Connection, error) {
-	session, err := spdystream.NewConnectionWithOptions(keptOpen{conn}, true, frames.WithMaxHeaderCount(maxStreamHeaders),
-		frames.WithMaxHeaderFieldSize(maxStreamHeaderBytes), frames.WithMaxControlFramePayloadSize(maxControlFrameBytes))
+func serveSPDY(c *client, conn net.Conn, handle func(*spdyStream)) (session *spdystream.Connection, err error) {
+	options := []frames.FramerOption{
+		frames.WithMaxHeaderCount(maxStreamHeaders), frames.WithMaxHeaderFieldSize(maxStreamHeaderBytes), frames.WithMaxControlFramePayloadSize(maxControlFrameBytes),
+	}
+	checked := &spdyConn{Conn: conn}
+	if checked.framer, err = frames.NewFramerWithOptions(nil, io.TeeReader(conn, &checked.frame), options...); err != nil {
+		return nil, err
+	}
+	session, err = spdystream.NewConnectionWithOptions(checked, true, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -61,10 +73,36 @@ func serveSPDY(c *client, conn net.Conn, handle func(*spdyStream)) (*spdystream.
 	return session, nil
 }
 
-// keptOpen stops the library from closing the connection after its last stream. See client.awaitClose.
-type keptOpen struct{ net.Conn }
+// spdyConn passes a client's bytes to the library unchanged, and counts the streams whose ID is out of order.
+// The library refuses each of those in a new goroutine, which stays for as long as the client reads nothing.
+type spdyConn struct {
+	net.Conn
+	// framer leaves the bytes of each frame that it reads in frame.
+	framer  *frames.Framer
+	frame   bytes.Buffer
+	nextID  frames.StreamId
+	invalid int
+}
 
-func (keptOpen) Close() error { return nil }
+func (c *spdyConn) Read(p []byte) (int, error) {
+	if c.frame.Len() == 0 {
+		frame, err := c.framer.ReadFrame()
+		if err != nil {
+			return 0, err
+		}
+		if opening, ok := frame.(*frames.SynStreamFrame); ok {
+			if id := opening.StreamId; id >= c.nextID && id <= math.MaxInt32 {
+				c.nextID = id + 2
+			} else if c.invalid++; c.invalid > maxInvalidStreams {
+				return 0, spdystream.ErrInvalidStreamId
+			}
+		}
+	}
+	return c.frame.Read(p)
+}
+
+// Close stops the library from closing the connection after its last stream. See client.awaitClose.
+func (*spdyConn) Close() error { return nil }
 
 // spdyStream is a stream that a client has opened. Once accepted it must be read or reset,
 // since its unread data holds up other streams, and can hide that the client has gone.
