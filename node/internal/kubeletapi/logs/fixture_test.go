@@ -14,9 +14,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
@@ -41,6 +43,7 @@ func start(t testing.TB, adjust ...func(*Handler)) *fixture {
 	f.handler = New(Config{
 		Logs: infra.NewLogs(cloud.SDKConfig()), Group: localaws.LogGroup, Cluster: "arn:aws:ecs:r:1:cluster/prod", Rate: 1000,
 		Pod: func(_, _ string) *corev1.Pod { return f.pod.Load() }, Log: slog.New(slog.DiscardHandler),
+		Report: func(types.UID) intent.Report { return intent.Report{} },
 	})
 	timings := &f.handler.timings
 	timings.minPoll, timings.maxPoll, timings.statusPoll, timings.minSettle = 10*time.Millisecond, 50*time.Millisecond, 5*time.Millisecond, 50*time.Millisecond

@@ -36,7 +36,7 @@ type Config struct {
 	Rate float64
 	// Pod returns the newest version of a pod, or nil.
 	Pod func(namespace, name string) *corev1.Pod
-	// Report, if set, returns the latest report of a wrapped pod's agent.
+	// Report returns the latest report of a wrapped pod's agent.
 	Report func(types.UID) intent.Report
 	Log    *slog.Logger
 }
@@ -94,28 +94,23 @@ func refuse(status int, format string, args ...any) error {
 
 // ServeHTTP takes the namespace, pod and container from the path values.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	out := newOutput(w, h.timings.stall)
+	out := &output{w: w, stall: h.timings.stall}
 	// The server writes the end of the response after this returns.
 	defer out.allowWrite()
-	h.reportFailure(req, out, h.serve(req, out))
-}
-
-// reportFailure tells the client of a failure, as a status if none has been sent.
-func (h *Handler) reportFailure(req *http.Request, out *output, err error) {
+	err := h.serve(req, out)
 	if err == nil || errors.Is(err, errEnough) {
 		return
 	}
+	status := http.StatusInternalServerError
 	if req.Context().Err() != nil {
-		err = refuse(http.StatusServiceUnavailable, "the node is stopping or no longer leads: try again")
-	} else if _, expected := errors.AsType[*refusal](err); !expected && !out.broken {
+		status, err = http.StatusServiceUnavailable, errors.New("the node is stopping or no longer leads: try again")
+	} else if refused, ok := errors.AsType[*refusal](err); ok {
+		status = refused.status
+	} else if !out.broken {
 		h.cfg.Log.Warn("cannot read a container's log", "path", req.URL.Path, "error", err)
 	}
 	if !out.begun {
-		status := http.StatusInternalServerError
-		if refused, ok := errors.AsType[*refusal](err); ok {
-			status = refused.status
-		}
-		httperror.Write(out.w, req, status, err.Error())
+		httperror.Write(w, req, status, err.Error())
 		return
 	}
 	// The API server passes a broken stream on as a finished one, so the text must say it too.

@@ -33,10 +33,6 @@ type output struct {
 	begun, broken bool
 }
 
-func newOutput(w http.ResponseWriter, stall time.Duration) *output {
-	return &output{w: w, stall: stall, room: unlimited}
-}
-
 func (o *output) event(at time.Time, message string) error {
 	before := len(o.pending)
 	if o.timestamps && !o.midLine {

@@ -18,7 +18,8 @@ import (
 const (
 	// clockSlack allows for a task's clock being ahead of the node's.
 	clockSlack = time.Second
-	fewEvents  = 100
+	// fewEvents is the size of a short page.
+	fewEvents = 100
 )
 
 // reader serves one request. It holds one page at a time.
@@ -60,9 +61,7 @@ func (r *reader) refresh() {
 	if pod := r.cfg.Pod(r.pod.Namespace, r.pod.Name); pod != nil && pod.UID == r.pod.UID {
 		status = statusOf(pod, r.instance.id.Container)
 	}
-	if r.instance = r.instance.updated(status, now); r.cfg.Report != nil {
-		r.instance = r.instance.withExactTimes(r.cfg.Report(r.pod.UID))
-	}
+	r.instance = r.instance.updated(status, now).withExactTimes(r.cfg.Report(r.pod.UID))
 	if r.ended.IsZero() && !r.instance.finished.IsZero() {
 		if r.ended = r.instance.finished; r.ended.After(now) {
 			r.ended = now

@@ -1,12 +1,22 @@
 package stats
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 )
+
+// ServeResource answers /metrics/resource.
+func (s Source) ServeResource(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; version="+expfmt.TextVersion)
+	for _, family := range resourceMetrics(s.summary(time.Now())) {
+		_, _ = expfmt.MetricFamilyToText(w, family)
+	}
+}
 
 // resourceMetrics restates a summary as the kubelet's resource metrics.
 func resourceMetrics(summary *statsapi.Summary) []*dto.MetricFamily {

@@ -4,6 +4,8 @@ package stats
 
 import (
 	"cmp"
+	"encoding/json"
+	"net/http"
 	"slices"
 	"time"
 
@@ -24,6 +26,12 @@ type Source struct {
 	Pods  func() []*corev1.Pod
 	// Sample returns nil for a pod that has none.
 	Sample func(types.UID) *usage.Sample
+}
+
+// ServeSummary answers /stats/summary.
+func (s Source) ServeSummary(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(s.summary(time.Now()))
 }
 
 // summary covers the node, and each pod that has a fresh reading of all its running containers.
@@ -65,24 +73,21 @@ func (s Source) summary(now time.Time) *statsapi.Summary {
 
 // containerStats returns all the running containers or none: an autoscaler would take a part for the whole.
 func containerStats(pod *corev1.Pod, sample *usage.Sample) (all []statsapi.ContainerStats) {
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for i := range statuses {
-			running := statuses[i].State.Running
-			if running == nil {
-				continue
-			}
-			r := sample.Find(statuses[i].Name)
-			if r == nil || r.Missing {
-				return nil
-			}
-			var own total
-			own.add(r)
-			stats := statsapi.ContainerStats{Name: r.Name, StartTime: metav1.NewTime(r.StartedAt), CPU: own.cpuStats(r.CPU), Memory: own.memoryStats()}
-			if r.StartedAt.IsZero() {
-				stats.StartTime = running.StartedAt
-			}
-			all = append(all, stats)
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.State.Running == nil {
+			continue
 		}
+		r := sample.Find(status.Name)
+		if r == nil || r.Missing {
+			return nil
+		}
+		var own total
+		own.add(r)
+		stats := statsapi.ContainerStats{Name: r.Name, StartTime: metav1.NewTime(r.StartedAt), CPU: own.cpuStats(r.CPU), Memory: own.memoryStats()}
+		if r.StartedAt.IsZero() {
+			stats.StartTime = status.State.Running.StartedAt
+		}
+		all = append(all, stats)
 	}
 	return all
 }

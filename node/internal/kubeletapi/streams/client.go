@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
@@ -36,28 +35,24 @@ type client struct {
 	conn         net.Conn
 
 	halfClosed halfClosedRelays
-
-	mu        sync.Mutex
-	idleTimer *time.Timer
+	idleTimer  *time.Timer
 }
 
 // newClient starts the call's idle timer. The caller must call disconnect.
 func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
-	c := &client{ResponseWriter: w, limits: l}
+	c := &client{ResponseWriter: w, limits: l, idleTimer: time.NewTimer(l.idle)}
 	c.disconnected, c.disconnect = context.WithCancel(context.Background())
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.idleTimer = time.AfterFunc(l.idle, func() { c.cancel(fmt.Errorf("the stream carried no data for %s, and was closed", l.idle)) })
 	go func() {
 		select {
 		case <-req.Context().Done():
 			c.cancel(errTermEnded)
 		case <-c.disconnected.Done():
 			c.cancel(errClientGone)
+		case <-c.idleTimer.C:
+			c.cancel(fmt.Errorf("the stream carried no data for %s, and was closed", l.idle))
 		case <-c.ctx.Done():
 		}
-		c.mu.Lock()
-		c.idleTimer.Stop()
-		c.mu.Unlock()
 		if pause.For(c.disconnected, explainTimeout) == nil {
 			c.disconnect()
 		}
@@ -66,13 +61,7 @@ func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
 }
 
 // resetIdle notes that data has passed.
-func (c *client) resetIdle() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ctx.Err() == nil {
-		c.idleTimer.Reset(c.idle)
-	}
-}
+func (c *client) resetIdle() { c.idleTimer.Reset(c.idle) }
 
 // Hijack implements http.Hijacker.
 func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {

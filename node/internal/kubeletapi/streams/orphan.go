@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,9 +15,9 @@ func maybeTranslated(req *http.Request) bool { return req.Header.Get("X-Forwarde
 // client stalls and then dies, the API server keeps the call and drops its output, so the call
 // is never idle. It does end stdin, so the client is alive as long as a read of stdin blocks.
 type orphanWatch struct {
-	*client
-	stdin io.Reader
-	timer *time.Timer
+	stdin   io.Reader
+	timer   *time.Timer
+	timeout time.Duration
 }
 
 // watchForOrphan returns the stdin to read from.
@@ -26,19 +25,20 @@ func watchForOrphan(c *client, stdin io.Reader) io.Reader {
 	if c.orphan == 0 {
 		return stdin
 	}
-	timer := time.AfterFunc(c.orphan, func() {
-		c.cancel(fmt.Errorf("the API server has given no sign of the client for %s, so the command was stopped: "+
-			"keep its stdin open, set KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false, or raise the node's --exec-orphan-timeout", c.orphan))
-	})
-	context.AfterFunc(c.ctx, func() { timer.Stop() })
-	return orphanWatch{c, stdin, timer}
+	timer := time.NewTimer(c.orphan)
+	go func() {
+		select {
+		case <-timer.C:
+			c.cancel(fmt.Errorf("the API server has given no sign of the client for %s, so the command was stopped: "+
+				"keep its stdin open, set KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false, or raise the node's --exec-orphan-timeout", c.orphan))
+		case <-c.ctx.Done():
+		}
+	}()
+	return orphanWatch{stdin, timer, c.orphan}
 }
 
 func (o orphanWatch) Read(p []byte) (int, error) {
 	o.timer.Stop()
-	n, err := o.stdin.Read(p)
-	if o.timer.Reset(o.orphan); o.ctx.Err() != nil {
-		o.timer.Stop()
-	}
-	return n, err
+	defer o.timer.Reset(o.timeout)
+	return o.stdin.Read(p)
 }

@@ -19,17 +19,8 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
-const (
-	// The kubelet's defaults.
-	defaultIdle  = 4 * time.Hour
-	defaultSetup = 30 * time.Second
-
-	defaultCloseGrace  = time.Second
-	defaultAnswerGrace = time.Minute
-	defaultAliveCheck  = 2 * time.Second
-	// maxForwards counts the connections of every port-forward on the node.
-	maxForwards = 1024
-)
+// maxForwards counts the connections of every port-forward on the node.
+const maxForwards = 1024
 
 // Launchers reaches the launchers of running tasks.
 type Launchers interface {
@@ -64,7 +55,10 @@ type limits struct {
 
 // New takes nil launchers on a node that runs every pod plain.
 func New(pod func(namespace, name string) *corev1.Pod, launchers Launchers, orphanTimeout time.Duration) *Server {
-	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{defaultIdle, defaultSetup, defaultCloseGrace, defaultAnswerGrace, defaultAliveCheck, orphanTimeout}}
+	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{
+		idle: 4 * time.Hour, setup: 30 * time.Second, // The kubelet's defaults.
+		closeGrace: time.Second, answerGrace: time.Minute, aliveCheckEvery: 2 * time.Second, orphan: orphanTimeout,
+	}}
 }
 
 // ServeAttach refuses: a container's own streams belong to ECS's log driver.
