@@ -33,10 +33,10 @@ var receiveBackoff = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Ji
 // Sink takes the snapshots. Its methods are called from many goroutines.
 type Sink interface {
 	// Offer hands over one snapshot and calls done exactly once: with
-	// EventApplied once a sync that included it has finished, EventStale, or
-	// EventForeign. done never blocks, and may be called before Offer returns
-	// or under a lock. During an API server outage it is simply late; at
-	// shutdown it may never come.
+	// EventApplied or EventRefused once a sync that included it has finished,
+	// or else with EventStale or EventForeign. done never blocks, and may be
+	// called before Offer returns or under a lock. During an API server outage
+	// it is simply late; at shutdown it may never come.
 	Offer(s task.Snapshot, done func(metrics.EventOutcome))
 	// QueueReachable is called with whether receives work, at least at each change.
 	QueueReachable(ok bool)

@@ -152,7 +152,7 @@ func (k *task) connect() {
 func (k *task) send(message channel.ToAgent) { must(k, channel.Write(k.conn, message)) }
 
 func (k *task) sendPod(runOnce bool, containers ...channel.Container) {
-	k.send(channel.ToAgent{Pod: &channel.Pod{RunOnce: runOnce, GraceSeconds: 300, Address: "127.0.0.1", Containers: containers}})
+	k.send(channel.ToAgent{Pod: &channel.Pod{RunsToCompletion: runOnce, GraceSeconds: 300, Address: "127.0.0.1", Containers: containers}})
 }
 
 func (k *task) run(cmd *exec.Cmd) *process {

@@ -67,7 +67,7 @@ func TestAStartErrorIsRedactedAndATerminationMessageIsNot(t *testing.T) {
 	b := app("b", "printf hunter2 >dev/message")
 	b.MessagePath = "/dev/message"
 	k.send(channel.ToAgent{Pod: &channel.Pod{
-		RunOnce: true, Redact: true, Secrets: [][]byte{[]byte("hunter2")},
+		RunsToCompletion: true, Redact: true, Secrets: [][]byte{[]byte("hunter2")},
 		Containers: []channel.Container{{Name: "a", Role: channel.RoleApp, Argv: []string{"x-hunter2"}}, b},
 	}})
 	k.start("a")
@@ -84,11 +84,11 @@ func TestOnlyAContainerItselfGetsItsEnvironment(t *testing.T) {
 	k.sendPod(true, server("side", channel.RoleSidecar), later)
 	k.start("side")
 	k.await("side", ready)
-	unproved := k.shim("later", "side")
-	unproved.Env = nil
+	withoutProof := k.shim("later", "side")
+	withoutProof.Env = nil
 	const refusal = "fargate-launcher: this is not container \"later\": its " + channel.EnvProof + " is missing or wrong\n"
 	equal(t, "the answer to another's proof", k.run(k.shim("later", "side")).exits(128), refusal)
-	equal(t, "the answer to no proof", k.run(unproved).exits(128), refusal)
+	equal(t, "the answer to no proof", k.run(withoutProof).exits(128), refusal)
 	equal(t, "the log", k.start("later").exits(0), "hunter2 []\n")
 	k.agent.exits(0)
 }

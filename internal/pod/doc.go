@@ -1,6 +1,6 @@
-// Package pod is the one place where a pod's spec and annotations are read and judged.
+// Package pod is the one place where a pod's spec and annotations are interpreted and judged.
 // Parse returns a Verdict: a Model of the pod, whether it can run, and what will differ from an
-// ordinary node. The rest of the node works from the Model. Nothing here or below does I/O.
+// ordinary node. Tasks are built from the Model alone. Nothing here or below does I/O.
 //
 //	                 ┌─ taskdef ─▶ the ECS task definition
 //	Parse ─▶ Model ──┼─ payload ─▶ what the launcher is sent: processes, probes and files
@@ -17,4 +17,7 @@
 //     An annotation, or anything else that depends on the node's Options, is read in Parse.
 //  3. Use it in taskdef if ECS must act on it, or in payload if the launcher must.
 //     Neither of them checks the spec again.
+//  4. For the launcher, also add it to channel.Pod or channel.Container. The agent passes a
+//     container's share on in local.Run, and the shim applies it in prepare_linux.go.
+//     Launchers of earlier releases ignore it.
 package pod

@@ -66,7 +66,7 @@ func TestTheAgentWaitsOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 		"a failed init":         {true, channel.RoleInit, "m", func(s *state) { s.takeSignal(now) }, true},
 	} {
 		s := newState()
-		s.pod, s.hasPod = channel.Pod{RunOnce: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}, true
+		s.pod, s.hasPod = channel.Pod{RunsToCompletion: c.runOnce, Containers: []channel.Container{{Name: "a", Role: c.role}}}, true
 		s.shims["a"] = &shim{}
 		s.applyAck(1, new(int64(0)))
 		s.applyUpdate("a", local.Update{State: &channel.ContainerReport{Exit: &channel.Exit{Code: 1, Message: c.message}}}, now)
@@ -92,7 +92,7 @@ func TestAnEssentialExitMakesASignalDue(t *testing.T) {
 	now := time.Unix(1000, 0)
 	for runOnce, want := range map[bool]time.Time{false: now.Add(ecsStopLag), true: {}} {
 		s := newState()
-		s.pod, s.hasPod = channel.Pod{RunOnce: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
+		s.pod, s.hasPod = channel.Pod{RunsToCompletion: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
 		s.shims["a"] = &shim{}
 		if s.shimGone("a", now); !s.signalDue.Equal(want) {
 			t.Errorf("run once %t: a signal is due at %v", runOnce, s.signalDue)

@@ -64,7 +64,7 @@ func (s *state) recordWaitLimit(now time.Time) time.Duration {
 // stoppedByOthers reports whether a stop signal now must come from someone's StopTask on a task whose work is done.
 // After an essential container's exit, or an init container's failure, ECS sends one unasked.
 func (s *state) stoppedByOthers() bool {
-	return s.pod.RunOnce && s.stopping && s.shimsGone() && !slices.ContainsFunc(s.pod.Containers, func(c channel.Container) bool {
+	return s.pod.RunsToCompletion && s.stopping && s.shimsGone() && !slices.ContainsFunc(s.pod.Containers, func(c channel.Container) bool {
 		return c.Role == channel.RoleInit && !s.shims[c.Name].succeeded()
 	})
 }

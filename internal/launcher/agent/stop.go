@@ -27,7 +27,7 @@ func (s *state) maySignal(index int) bool {
 
 // essential reports whether ECS stops the task when this container exits.
 func (s *state) essential(index int) bool {
-	return index >= 0 && !s.pod.RunOnce && s.pod.Containers[index].Role == channel.RoleApp
+	return index >= 0 && !s.pod.RunsToCompletion && s.pod.Containers[index].Role == channel.RoleApp
 }
 
 // mustHoldExit holds back an essential container's exit while others still stop:
@@ -54,14 +54,14 @@ func (s *state) finished() bool {
 			}
 		case channel.RoleSidecar:
 			// A sidecar has ended only if its shim has, and then only a new task can bring it back.
-			if c.ended() && (!c.everStarted || !s.pod.RunOnce) {
+			if c.ended() && (!c.everStarted || !s.pod.RunsToCompletion) {
 				return true
 			}
 		default:
 			appsEnded = appsEnded && c.ended()
 		}
 	}
-	return s.pod.RunOnce && appsEnded
+	return s.pod.RunsToCompletion && appsEnded
 }
 
 // stopBegan is when the grace period started: ECS signals the app containers first, and the rest once those have exited.

@@ -45,10 +45,10 @@ type ToNode struct {
 
 // Pod is all that the launcher needs to run a pod with the node down.
 type Pod struct {
-	// RunOnce is set under Never and OnFailure. The app containers are then not
+	// RunsToCompletion is set under Never and OnFailure. The app containers are then not
 	// essential, and the agent ends the task when they have all exited.
-	RunOnce      bool  `json:"runOnce,omitempty"`
-	GraceSeconds int64 `json:"graceSeconds"`
+	RunsToCompletion bool  `json:"runOnce,omitempty"`
+	GraceSeconds     int64 `json:"graceSeconds"`
 	// Address is the pod's own, and the default host of probes and hooks.
 	Address string `json:"address"`
 	// Containers are in start order: init containers and sidecars, then app containers.

@@ -38,11 +38,11 @@ func Pod(m *podmodel.Model, s Sources) (*channel.Pod, error) {
 	}
 	containers := m.Unfinished(s.Finished)
 	out := &channel.Pod{
-		RunOnce:      m.RunsToCompletion(),
-		GraceSeconds: m.GraceSeconds,
-		Address:      s.Addresses[0],
-		Redact:       true,
-		Secrets:      environmentSecrets(containers, s.Secrets),
+		RunsToCompletion: m.RunsToCompletion(),
+		GraceSeconds:     m.GraceSeconds,
+		Address:          s.Addresses[0],
+		Redact:           true,
+		Secrets:          environmentSecrets(containers, s.Secrets),
 	}
 	for _, alias := range m.HostAliases {
 		if len(alias.Hostnames) > 0 {

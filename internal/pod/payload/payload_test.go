@@ -104,7 +104,7 @@ func TestWholePod(t *testing.T) {
 	s := sources
 	s.Finished = []string{"done"}
 	env := map[string]string{"HOSTNAME": "web-0"}
-	equal(t, &channel.Pod{Redact: true, RunOnce: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
+	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
 		{Name: "first", Role: channel.RoleInit, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
 		{Name: "proxy", Role: channel.RoleSidecar, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
 		{
