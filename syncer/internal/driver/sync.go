@@ -68,8 +68,6 @@ func (d *Driver) sync(ctx context.Context, uid types.UID) error {
 	d.Launcher.Follow(uid, plan.Link)
 	if plan.Pod == nil || (stored != nil && decide.Terminal(stored.Status.Phase)) {
 		d.Launcher.Forget(uid)
-	}
-	if plan.Pod == nil {
 		d.verdicts.Delete(uid)
 	}
 	if !plan.Wake.IsZero() {

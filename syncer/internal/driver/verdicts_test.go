@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"context"
+	"log/slog"
 	"sync"
 	"testing"
 	"time"
@@ -10,12 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
 
-// checker is a Launcher that tells of each pod that it checks.
+// checker is a Launcher that reports each pod that it checks.
 type checker struct {
 	Launcher
 	checking func(*corev1.Pod)
@@ -25,6 +30,9 @@ func (c checker) Check(pod *corev1.Pod) podmodel.Verdict {
 	c.checking(pod)
 	return podmodel.Verdict{Model: podmodel.Read(pod)}
 }
+
+func (checker) Follow(types.UID, *intent.Link) {}
+func (checker) Forget(types.UID)               {}
 
 // lockAndClock is a Scheduler that runs nothing.
 type lockAndClock struct {
@@ -68,6 +76,36 @@ func TestAVersionOfASpecIsCheckedOnce(t *testing.T) {
 		d.verdictOf(pod)
 		if d.verdictOf(pod); checks != c.want {
 			t.Errorf("%s: %d checks, want %d", c.name, checks, c.want)
+		}
+	}
+}
+
+// patcher is an APIServer that takes every write.
+type patcher struct{ APIServer }
+
+func (patcher) PatchStatus(_ context.Context, pod *corev1.Pod, write *ledger.Write) (*corev1.Pod, error) {
+	stored := pod.DeepCopy()
+	stored.ResourceVersion += "0"
+	stored.Status, stored.Annotations[podstate.Annotation] = *write.Status, write.Annotation
+	return stored, nil
+}
+
+// Finished pods can pile up by the thousand, and each verdict holds a copy of a spec.
+func TestNoVerdictIsKeptForAPodThatHasEnded(t *testing.T) {
+	checks, pod := 0, pendingPod("pod")
+	pod.Spec.ActiveDeadlineSeconds, pod.Status.StartTime = new(int64(1)), new(metav1.Unix(1, 0))
+	d := newDriver(t, func(*corev1.Pod) { checks++ })
+	d.API, d.Metrics, d.Log = patcher{}, metrics.New(), slog.New(slog.DiscardHandler)
+	d.Record = func(*corev1.Pod, ...podevents.Event) {}
+	d.PodChanged(pod)
+	d.Locked(func(now time.Time) { d.Ledger.BeginReconcile(now).End(now) })
+	for range 2 {
+		if err := d.sync(t.Context(), pod.UID); err != nil {
+			t.Fatal(err)
+		}
+		phase := d.Ledger.PodByUID(pod.UID).Status.Phase
+		if _, kept := d.verdicts.Load(pod.UID); kept || checks != 1 || phase != corev1.PodFailed {
+			t.Fatalf("the pod is %s after %d checks, want Failed after 1; verdict kept: %t", phase, checks, kept)
 		}
 	}
 }

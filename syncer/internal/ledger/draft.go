@@ -70,9 +70,12 @@ func (d *Draft) Decide() {
 	if d.in.Previous == nil {
 		d.in.Previous = &e.pod.Status
 	}
-	d.in.Verdict = d.check(e.pod)
+	// A pod that has ended needs no verdict, and a kept one would hold an older copy of its spec in memory.
+	if e.unverified || e.state.Stage() != podstate.Final {
+		d.in.Verdict = d.check(e.pod)
+	}
 	if d.in.Verdict.Model == nil {
-		// A syncer.Launcher from outside this module cannot make a Model.
+		// The pod has ended, or a syncer.Launcher from outside this module could not make a Model.
 		d.in.Verdict.Model = podmodel.Read(e.pod)
 	}
 	if e.unverified {
