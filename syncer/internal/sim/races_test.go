@@ -46,6 +46,21 @@ func TestRareRaces(t *testing.T) {
 			phase: corev1.PodSucceeded, tasks: 1,
 		},
 		{
+			name: "reconciles confirm each other for one pod's sake before another pod is seen", policy: corev1.RestartPolicyNever,
+			play: func(s script) {
+				s.killNodeAndLoseState()
+				s.ecs.exit(s.task(), 0, 0)
+				s.until("the task has stopped", s.task().Stopped)
+				s.kube.cacheAsOf, s.kube.watchFrom = s.pod.CreationTimestamp.Add(-time.Second), s.now.Add(3*time.Minute)
+				s.startProcess()
+				// Only a confirmed reconcile gets rid of this pod's forged state. The pod then runs the second task.
+				other := s.newPod("other", corev1.RestartPolicyAlways)
+				other.Annotations[podstate.Annotation] = podstate.State{UID: other.UID, Seq: 1, Final: corev1.PodFailed}.Encode()
+				s.node.driver.PodChanged(s.kube.create(other).Pod)
+			},
+			phase: corev1.PodSucceeded, tasks: 2,
+		},
+		{
 			name: "a forged state names a version of a task that is in neither list", policy: corev1.RestartPolicyNever,
 			play: func(s script) {
 				forged := s.pod.state
