@@ -3,6 +3,7 @@
 package task
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -97,13 +98,8 @@ func (s *Snapshot) ChangedAt() time.Time {
 	if !s.UpdatedAt.IsZero() {
 		return s.UpdatedAt
 	}
-	latest := s.CreatedAt
-	for _, t := range [...]time.Time{s.PullStartedAt, s.PullStoppedAt, s.StartedAt, s.StoppingAt, s.ExecutionStoppedAt, s.StoppedAt} {
-		if t.After(latest) {
-			latest = t
-		}
-	}
-	return latest
+	times := []time.Time{s.CreatedAt, s.PullStartedAt, s.PullStoppedAt, s.StartedAt, s.StoppingAt, s.ExecutionStoppedAt, s.StoppedAt}
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // ID returns the last segment of a task ARN, in either ARN format.

@@ -49,11 +49,11 @@ func backOffLaunch(s podstate.State, problem task.Problem, subnet string, spot b
 	}
 	switch problem.Reason {
 	case task.ReasonMountError:
-		return s, emit(warning(problem.Reason, s.Message))
+		return s, emit(Warning(problem.Reason, s.Message))
 	case task.ReasonErrImagePull, task.ReasonConfigError:
-		return s, emit(warning("Failed", "Error: "+s.Message))
+		return s, emit(Warning("Failed", "Error: "+s.Message))
 	}
-	return s, emit(warning("FailedCreatePodSandBox", problem.Reason+": "+s.Message))
+	return s, emit(Warning("FailedCreatePodSandBox", problem.Reason+": "+s.Message))
 }
 
 // scheduleReplacement counts the end of a task whose pod goes on, and sets the next try.
@@ -100,7 +100,7 @@ func backOffRestart(in Input, t *followedTask, cs containers) (s podstate.State,
 		if failed := failedInit(t, cs); failed != nil {
 			s.Message += fmt.Sprintf(": init container %s exited with code %d", failed.Name, exitOf(failed).ExitCode)
 		}
-		fx.Events = append(fx.Events, warning("BackOff", "Back-off restarting failed container in pod "+in.Pod.Name))
+		fx.Events = append(fx.Events, Warning("BackOff", "Back-off restarting failed container in pod "+in.Pod.Name))
 	}
 	return s, fx
 }

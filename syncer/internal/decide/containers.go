@@ -65,7 +65,7 @@ func (c container) exitIn(t *Task) *corev1.ContainerStateTerminated {
 	return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 }
 
-// foreign reports whether the status tells of a run, and was not written by this node.
+// foreign reports whether the status shows a run, and was not written by this node.
 func (c container) foreign() bool {
 	_, ours := task.ParseContainerID(c.ContainerID)
 	return !c.waiting() && !ours

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 )
 
 // Effects is all that a decision asks for besides the write of a status and a state.
@@ -47,11 +48,7 @@ type Stop struct {
 }
 
 // Event is a Kubernetes Event about the pod.
-type Event struct {
-	Type, Reason, Message string
-	// FieldPath names the container, if the Event is about one.
-	FieldPath string
-}
+type Event = podevents.Event
 
 // merge joins the effects of several steps. Events keep their order, a task is stopped
 // for the first cause given, and the widest read and the earliest wake time win.
@@ -113,7 +110,8 @@ func normal(reason, message string) Event {
 	return Event{Type: corev1.EventTypeNormal, Reason: reason, Message: message}
 }
 
-func warning(reason, message string) Event {
+// Warning returns a warning about the pod as a whole.
+func Warning(reason, message string) Event {
 	return Event{Type: corev1.EventTypeWarning, Reason: reason, Message: message}
 }
 

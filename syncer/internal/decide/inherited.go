@@ -72,21 +72,16 @@ func optedOut(pod *corev1.Pod) bool {
 
 // failedAt is the latest time in the pod's status, since a phase has no time of its own.
 func failedAt(pod *corev1.Pod) time.Time {
-	last := pod.CreationTimestamp.Time
-	note := func(t time.Time) {
-		if t.After(last) {
-			last = t
-		}
-	}
+	times := []time.Time{pod.CreationTimestamp.Time}
 	for _, c := range pod.Status.Conditions {
-		note(c.LastTransitionTime.Time)
+		times = append(times, c.LastTransitionTime.Time)
 	}
 	for _, s := range pod.Status.ContainerStatuses {
 		if s.State.Terminated != nil {
-			note(s.State.Terminated.FinishedAt.Time)
+			times = append(times, s.State.Terminated.FinishedAt.Time)
 		}
 	}
-	return last
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // leaveAlone keeps a terminal phase that another writer set.

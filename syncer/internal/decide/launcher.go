@@ -57,7 +57,7 @@ func readyForRelease(in Input, t *followedTask, cs containers) bool {
 func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Effects) {
 	fx.Unheard = !t.report.Connected && !t.Stopping() && cs.any(func(c container) bool { return c.running() && t.reportedExit(c) == nil })
 	if problem := t.report.Problem; fx.Unheard && problem.Reason == task.ReasonLauncherUnreachable {
-		fx.Notices = []Event{warning(problem.Reason, clip(problem.Message)+". The pod's readiness stays as it was last heard.")}
+		fx.Notices = []Event{Warning(problem.Reason, clip(problem.Message)+". The pod's readiness stays as it was last heard.")}
 	}
 	fx.Link = newLink(in, t, cs)
 	fx.Link.Released = in.State.Stage() == podstate.Released

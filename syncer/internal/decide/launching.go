@@ -58,7 +58,7 @@ func betweenTasks(in Input, cs containers) Decision {
 		return launchWhenDue(in, cs).after(recheck)
 	case in.Verdict.Problem != nil:
 		refusal := task.Problem{Reason: in.Verdict.Problem.Reason, Message: clip(in.Verdict.Problem.Message)}
-		return waitFor(in, cs, refusal).after(notice(warning(refusal.Reason, refusal.Message)))
+		return waitFor(in, cs, refusal).after(notice(Warning(refusal.Reason, refusal.Message)))
 	}
 	return launchWhenDue(in, cs)
 }

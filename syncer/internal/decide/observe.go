@@ -155,7 +155,7 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 		c = c.waitingFor(reasonCreating, "")
 	}
 	if exit.Reason == reasonStartError {
-		return c, emit(c.about(warning("Failed", "Error: "+exit.Message)))
+		return c, emit(c.about(Warning("Failed", "Error: "+exit.Message)))
 	}
 	return c, Effects{}
 }
@@ -164,7 +164,7 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 func withDetails(exit corev1.ContainerStateTerminated, reported *channel.Exit) corev1.ContainerStateTerminated {
 	if reported != nil && reported.Code == exit.ExitCode {
 		exit.Reason, exit.Message = cmp.Or(reported.Reason, exit.Reason), cmp.Or(reported.Message, exit.Message)
-		exit.StartedAt, exit.FinishedAt = seconds(cmp.Or(reported.StartedAt, reported.FinishedAt)), seconds(reported.FinishedAt)
+		exit.StartedAt, exit.FinishedAt = firstKnown(reported.StartedAt, reported.FinishedAt), seconds(reported.FinishedAt)
 	}
 	return exit
 }
@@ -182,14 +182,7 @@ func startedAt(t *followedTask, c container, now time.Time) metav1.Time {
 	return firstKnown(t.StartedAt, t.UpdatedAt, now)
 }
 
-func firstKnown(times ...time.Time) metav1.Time {
-	for _, t := range times {
-		if !t.IsZero() {
-			return seconds(t)
-		}
-	}
-	return seconds(time.Time{})
-}
+func firstKnown(times ...time.Time) metav1.Time { return seconds(cmp.Or(times...)) }
 
 // seconds cuts a time to what the API server stores.
 func seconds(t time.Time) metav1.Time { return metav1.Unix(t.Unix(), 0) }

@@ -43,7 +43,7 @@ func pullEvents(in Input, t *followedTask, cs containers) (fx Effects) {
 	return fx
 }
 
-// whyNotStarted explains the waiting containers. It tells of a failed start without waiting for the task to be gone.
+// whyNotStarted explains the waiting containers. It shows a failed start without waiting for the task to be gone.
 func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 	switch {
 	case t.failedToStart() && failedInit(t, cs) == nil && !ending(in, t):
@@ -58,7 +58,7 @@ func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 func stopIfDue(in Input, t *followedTask, cs containers) Effects {
 	switch {
 	case t.Stopping() && t.disrupted():
-		return notice(warning("TaskInterrupted", "Task "+task.ID(t.ARN)+" is being stopped: "+t.StoppedReason))
+		return notice(Warning("TaskInterrupted", "Task "+task.ID(t.ARN)+" is being stopped: "+t.StoppedReason))
 	case t.Stopping():
 		return Effects{}
 	case ending(in, t) && canDrain(t) && in.Now.Before(drainUntil(in, t)):
@@ -122,7 +122,7 @@ func applyImageChange(in Input, t *followedTask, cs containers) Effects {
 	case images == in.State.Images && (initImages == in.State.InitImages || !t.StartedAt.IsZero()):
 		return Effects{}
 	case runsOnce && cs.any(container.hasRun):
-		return notice(warning("ImageUpdateIgnored",
+		return notice(Warning("ImageUpdateIgnored",
 			"A container's image was changed, but with restartPolicy Never a pod that has started is not started again. Create a new pod."))
 	case runsOnce && !t.held && in.Now.Sub(t.ReadAt) > freshRead:
 		// The pod may have started, with the event still on its way.

@@ -18,7 +18,6 @@ import (
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
-	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
 
@@ -150,12 +149,6 @@ func (d *Driver) Offer(snapshot task.Snapshot, done func(metrics.EventOutcome)) 
 		done(metrics.EventStale)
 	case ledger.Foreign:
 		done(metrics.EventForeign)
-	}
-}
-
-func (d *Driver) record(pod *corev1.Pod, events ...decide.Event) {
-	for _, event := range events {
-		d.Record(pod, podevents.Event(event))
 	}
 }
 

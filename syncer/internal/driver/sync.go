@@ -58,7 +58,7 @@ func (d *Driver) sync(ctx context.Context, uid types.UID) error {
 	for _, stop := range plan.Stops {
 		d.Scheduler.Go(func() { d.stop(ctx, plan, stop) })
 	}
-	d.record(plan.Pod, plan.Notices...)
+	d.Record(plan.Pod, plan.Notices...)
 
 	stored, goOn, err := d.write(ctx, plan)
 	if !goOn {
@@ -135,7 +135,7 @@ func (d *Driver) commit(ctx context.Context, plan *ledger.Plan, stored *corev1.P
 			}
 		}
 		d.logWrite(ctx, plan.Pod, stored)
-		d.record(stored, plan.Events...)
+		d.Record(stored, plan.Events...)
 	}
 	acknowledge(changes, true)
 }
@@ -193,10 +193,8 @@ func (d *Driver) takeRefusal(plan *ledger.Plan, err error) (gaveUp bool) {
 		effect = "Until it does, the pod cannot start and its status may be out of date"
 	}
 	d.Log.Warn("the API server refuses a pod's status", "pod", podName(plan.Pod), "error", fmt.Sprintf("%.500v", err))
-	d.record(plan.Pod, decide.Event{
-		Type: corev1.EventTypeWarning, Reason: "FailedSync",
-		Message: fmt.Sprintf("The API server does not take the pod's status: %.500v. %s. If the pod is too large, shorten its spec or annotations.", err, effect),
-	})
+	d.Record(plan.Pod, decide.Warning("FailedSync",
+		fmt.Sprintf("The API server does not take the pod's status: %.500v. %s. If the pod is too large, shorten its spec or annotations.", err, effect)))
 	return gaveUp
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -76,9 +74,7 @@ func (d *Driver) stop(ctx context.Context, plan *ledger.Plan, stop decide.Stop) 
 	log := d.Log.With("pod", podName(plan.Pod), "uid", plan.UID, "task", stop.ARN, "cause", stop.Cause)
 	if err != nil {
 		log.Warn("cannot stop task; trying again", "error", err)
-		d.record(plan.Pod, decide.Event{
-			Type: corev1.EventTypeWarning, Reason: "FailedKillPod", Message: "Cannot stop the pod's task: " + infra.Explain(err).Message,
-		})
+		d.Record(plan.Pod, decide.Warning("FailedKillPod", "Cannot stop the pod's task: "+infra.Explain(err).Message))
 	} else if reply != nil {
 		log.Info("stopped task")
 		d.Metrics.TasksStopped.WithLabelValues(string(stop.Cause)).Inc()

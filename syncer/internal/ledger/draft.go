@@ -54,7 +54,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 		d.in.Tasks = append(d.in.Tasks, new(*t))
 	}
 	d.known.tasks = d.in.Tasks
-	// A cluster-wide reconcile keeps no ended task of a pod that is not yet known.
+	// A reconcile drops the ended tasks of pods that are not yet known, so an earlier one confirms nothing about this pod.
 	if !l.reconciles.confirmedAt.Before(e.podSeenAt) {
 		d.in.ConfirmedAt = l.reconciles.confirmedAt
 	}
@@ -100,10 +100,11 @@ func (e *entry) writeFor(d *decide.Decision, model *podmodel.Model) *Write {
 		return nil
 	}
 	// The task's version is stored with any write, but is no reason for one.
-	bare := d.State
-	bare.TaskVersion = e.state.TaskVersion
+	next := d.State
+	next.TaskVersion = e.state.TaskVersion
+	text, inStatus := podstate.Stored(e.pod)
 	copyHolds := e.pod.ResourceVersion == e.writtenAs || e.pod.Annotations[podstate.Annotation] == e.annotationFor(e.stateText)
-	stateHolds := bare == e.state && e.statusStateText != "" && e.statusStateText == e.stateText && copyHolds
+	stateHolds := next == e.state && inStatus && text == e.stateText && copyHolds
 	mayBeStale := !e.stateCurrent && (d.Launch != nil || len(d.Stops) > 0)
 	if stateHolds && !mayBeStale && (d.Status == nil || e.shows(d.Status)) {
 		return nil

@@ -65,8 +65,6 @@ type entry struct {
 	stateText string
 	written   *corev1.PodStatus
 	writtenAs string
-	// statusStateText is the encoded state that pod's status holds. It is empty if there is none, or the annotation's is newer.
-	statusStateText string
 	// stateCurrent says that the API server has shown this state to be the pod's latest. An
 	// inherited state may come from a stale cache, so no task is launched or stopped until then.
 	stateCurrent bool
@@ -84,7 +82,9 @@ type entry struct {
 	// link is what the last plan asked for.
 	link    *intent.Link
 	changes []Change
+	// noticed holds the notices that have been sent.
 	noticed []decide.Event
+	// waiting and read are those of the last decision.
 	waiting string
 	read    decide.Read
 	// unheardSince is zero unless a container runs whose readiness the node cannot learn.

@@ -33,8 +33,8 @@ type Plan struct {
 	Stops     []decide.Stop
 	Delete    bool
 	Link      *intent.Link
-	Events    []decide.Event
-	Notices   []decide.Event
+	// Events are sent once the write has landed, and Notices at once.
+	Events, Notices []decide.Event
 	// Wake is when to sync again if nothing happens; zero for never.
 	Wake time.Time
 
@@ -106,7 +106,7 @@ func (l *Ledger) planWithoutPod(e *entry, in decide.Input) decide.Decision {
 		d.Read, busy = max(d.Read, decide.ReadOwnTasks), true
 	}
 	if !e.gone && len(d.Stops) > 0 {
-		// The cache may only be behind. A reconcile's live read will tell.
+		// The pod may exist, with the cache behind. The reconcile asks the API server before any task is stopped.
 		d.Stops, d.Read = nil, decide.ReadOwnTasks
 	}
 	if e.link != nil && slices.ContainsFunc(e.tasks, func(t *decide.Task) bool { return t.ARN == e.link.ARN && !t.Over() }) {
@@ -200,7 +200,7 @@ func (l *Ledger) Refused(plan *Plan, tooLarge bool, now time.Time) (gaveUp bool)
 		return false
 	}
 	e.refusal = refusal{version: plan.Pod.ResourceVersion, retryAt: now.Add(refusedRetry), tooLarge: tooLarge}
-	// The pod was current, and so is the state that was read from it.
+	// The API server has shown this version of the pod to be its latest, so the state in it is the latest too.
 	e.stateCurrent = e.stateCurrent || (e.pod != nil && e.pod.ResourceVersion == plan.Pod.ResourceVersion)
 	return true
 }

@@ -37,7 +37,7 @@ type reconcileHistory struct {
 
 	// clusterReadAt is when the last complete cluster-wide reconcile began.
 	clusterReadAt time.Time
-	// The one that began at unconfirmedAt is confirmed by the first that begins confirmGap later.
+	// The cluster-wide reconcile that began at unconfirmedAt is confirmed by the first that begins confirmGap later.
 	unconfirmedAt, confirmedAt time.Time
 	clusterReadProblem         *task.Problem
 	// settled holds the listed tasks that no cluster-wide reconcile need describe again: others', and ended ones.

@@ -10,10 +10,6 @@ import (
 // takeState reads the state from a new version of the pod.
 func (e *entry) takeState(now time.Time) {
 	text, inStatus := podstate.Stored(e.pod)
-	e.statusStateText = ""
-	if inStatus {
-		e.statusStateText = text
-	}
 	switch {
 	case text == e.stateText:
 		e.unverified = e.unverified && !inStatus
