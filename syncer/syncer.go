@@ -36,7 +36,8 @@ const (
 	reconcileCheckEvery = 100 * time.Millisecond
 )
 
-// Launcher turns pods into tasks.
+// Launcher turns pods into tasks. Package node implements it, in tasks.go. It is not
+// the program of the same name that runs inside tasks.
 type Launcher interface {
 	// Check judges a pod by its spec alone. It is pure.
 	Check(*corev1.Pod) podmodel.Verdict

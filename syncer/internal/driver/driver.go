@@ -99,7 +99,7 @@ type Driver struct {
 	verdicts sync.Map
 }
 
-// New returns a Driver that knows no pod yet. It fills in the ledger's Wake and Check.
+// New returns a Driver that knows no pod yet. It fills in the ledger's Enqueue and Check.
 func New(cfg Config, settings ledger.Config) *Driver {
 	d := &Driver{
 		Config:       cfg,
@@ -107,7 +107,7 @@ func New(cfg Config, settings ledger.Config) *Driver {
 		startedBy:    settings.StartedBy,
 		writeRetries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstWriteRetry, lastWriteRetry),
 	}
-	settings.Wake, settings.Check = cfg.Queue.Add, d.verdictOf
+	settings.Enqueue, settings.Check = cfg.Queue.Add, d.verdictOf
 	d.Ledger = ledger.New(settings)
 	return d
 }

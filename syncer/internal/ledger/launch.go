@@ -117,7 +117,7 @@ func (l *Ledger) BeginSend(p *LaunchPermit) bool {
 	}
 	e.launch.permit = nil
 	if l.nameBusy(e) || e.attemptHasTask() || e.pod.DeletionTimestamp != nil {
-		l.cfg.Wake(e.uid)
+		l.cfg.Enqueue(e.uid)
 		return false
 	}
 	e.launch.inFlight = true
@@ -144,7 +144,7 @@ func (l *Ledger) SendAnswered(p *LaunchPermit, result task.LaunchResult, now tim
 			e.launch.unsureAt = time.Time{}
 		}
 	}
-	l.cfg.Wake(e.uid)
+	l.cfg.Enqueue(e.uid)
 }
 
 // NotSent spends a permit whose launch could not be prepared.
@@ -158,6 +158,6 @@ func (l *Ledger) NotSent(p *LaunchPermit, problem task.Problem, now time.Time) {
 func (l *Ledger) RetryNow(uid types.UID) {
 	if e := l.entries[uid]; e != nil && e.pod != nil && e.state.CurrentTask() == "" {
 		e.launch.retryNow = true
-		l.cfg.Wake(uid)
+		l.cfg.Enqueue(uid)
 	}
 }

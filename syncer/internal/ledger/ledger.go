@@ -34,8 +34,8 @@ type Config struct {
 	Check func(*corev1.Pod) podmodel.Verdict
 	// Interval is the time between reconciles while all is well.
 	Interval time.Duration
-	// Wake asks for a pod to be synced soon. It must not call the ledger.
-	Wake func(types.UID)
+	// Enqueue queues a pod for Driver.Work to sync. It must not call the ledger.
+	Enqueue func(types.UID)
 }
 
 // Ledger is not safe for concurrent use.
@@ -118,7 +118,7 @@ func (l *Ledger) PodChanged(pod *corev1.Pod, now time.Time) {
 		e = l.add(pod.UID, task.NameKey(pod.Namespace, pod.Name))
 	}
 	if e.takePod(pod, now) {
-		l.cfg.Wake(e.uid)
+		l.cfg.Enqueue(e.uid)
 	}
 }
 
@@ -156,7 +156,7 @@ func (l *Ledger) PodGone(uid types.UID, now time.Time) {
 	e.gone, e.busy, e.touchedAt = true, true, now
 	e.link = decide.ForceDeleted(e.link, now)
 	e.launch.revoke()
-	l.cfg.Wake(uid)
+	l.cfg.Enqueue(uid)
 }
 
 // Reported takes in the latest report from a pod's channel.
@@ -169,7 +169,7 @@ func (l *Ledger) Reported(uid types.UID, report intent.Report, now time.Time) {
 		e.hold(Change{Source: task.SourceAgent, At: report.ChangedAt}, now)
 	}
 	e.report = &report
-	l.cfg.Wake(uid)
+	l.cfg.Enqueue(uid)
 }
 
 // LastReport returns the latest report from a pod's channel, which is empty before the first.

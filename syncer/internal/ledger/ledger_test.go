@@ -27,7 +27,7 @@ func at(seconds float64) time.Time {
 // withOnePod returns a ledger that has one pod, and has found ECS empty at time 0.
 func withOnePod() *Ledger {
 	l := New(Config{
-		StartedBy: "node", Cluster: "here", Interval: time.Minute, Wake: func(types.UID) {},
+		StartedBy: "node", Cluster: "here", Interval: time.Minute, Enqueue: func(types.UID) {},
 		Policy: decide.Policy{Consistency: 5 * time.Minute, StartTimeout: time.Hour},
 		Check:  func(pod *corev1.Pod) podmodel.Verdict { return podmodel.Verdict{Model: podmodel.Read(pod)} },
 	})

@@ -82,7 +82,7 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 	t.Snapshot, t.HeardAt, t.Lost = s, now, t.Lost && change.Source == task.SourceEvent
 	e.trimTasks()
 	e.touchedAt, e.busy = now, e.busy || (e.pod == nil && !t.Over())
-	l.cfg.Wake(e.uid)
+	l.cfg.Enqueue(e.uid)
 	return t, Newer
 }
 

@@ -61,7 +61,7 @@ func (l *Ledger) Accept(draft *Draft) *Plan {
 	e.takeVerified(draft)
 	stateMoved := e.state != known.state || e.stateCurrent != known.stateCurrent || e.unverified != known.unverified
 	if e.launch != known.launch || stateMoved || (e.pod == nil) != (known.pod == nil) {
-		l.cfg.Wake(e.uid)
+		l.cfg.Enqueue(e.uid)
 		return nil
 	}
 	plan := &Plan{UID: e.uid, Pod: known.pod, Write: draft.write, decision: draft.decision}
@@ -115,7 +115,7 @@ func (l *Ledger) planWithoutPod(e *entry, in decide.Input) decide.Decision {
 	if e.busy && !busy {
 		for _, other := range l.byName[e.nameKey] {
 			if other != e {
-				l.cfg.Wake(other.uid)
+				l.cfg.Enqueue(other.uid)
 			}
 		}
 	}
@@ -145,7 +145,7 @@ func (l *Ledger) Commit(plan *Plan, stored *corev1.Pod, now time.Time) ([]Change
 			e.takePod(stored, now)
 		}
 		if w.interim {
-			l.cfg.Wake(e.uid)
+			l.cfg.Enqueue(e.uid)
 		} else {
 			e.writtenAs = stored.ResourceVersion
 		}
@@ -196,7 +196,7 @@ func (l *Ledger) Refused(plan *Plan, tooLarge bool, now time.Time) (gaveUp bool)
 	}
 	if !e.refusal.tryBrief {
 		e.refusal.tryBrief = true
-		l.cfg.Wake(e.uid)
+		l.cfg.Enqueue(e.uid)
 		return false
 	}
 	e.refusal = refusal{version: plan.Pod.ResourceVersion, retryAt: now.Add(refusedRetry), tooLarge: tooLarge}

@@ -194,7 +194,7 @@ func (r *Reconcile) lose(arn string, e *entry) {
 		e.tasks = append(e.tasks, t)
 	}
 	t.Lost = !t.Stopped()
-	r.ledger.cfg.Wake(e.uid)
+	r.ledger.cfg.Enqueue(e.uid)
 }
 
 // NeedsPods reports whether some task's pod is unknown. If so, the node's pods
@@ -219,11 +219,11 @@ func (r *Reconcile) PodsListed(live map[types.UID]bool, now time.Time) {
 	}
 }
 
-// End finishes the reconcile, and wakes the pods that are waiting for anything.
+// End finishes the reconcile, and queues the pods that are waiting for anything.
 // It returns why the reconcile is incomplete, or nil.
 func (r *Reconcile) End(now time.Time) *task.Problem {
 	l, h := r.ledger, &r.ledger.reconciles
-	wakeAll := !l.HasReadCluster()
+	enqueueAll := !l.HasReadCluster()
 	if !l.HasReadCluster() && len(r.expected) > 0 {
 		h.catchUpUntil = now.Add(catchUp)
 	}
@@ -240,8 +240,8 @@ func (r *Reconcile) End(now time.Time) *task.Problem {
 			h.confirmedAt, h.unconfirmedAt = h.unconfirmedAt, r.start
 		}
 	case !l.HasReadCluster():
-		wakeAll = h.clusterReadProblem == nil || h.clusterReadProblem.Reason != r.problem.Reason
-		if wakeAll {
+		enqueueAll = h.clusterReadProblem == nil || h.clusterReadProblem.Reason != r.problem.Reason
+		if enqueueAll {
 			h.clusterReadProblem = r.problem
 		}
 	}
@@ -249,8 +249,8 @@ func (r *Reconcile) End(now time.Time) *task.Problem {
 		switch e := l.entries[uid]; {
 		case e.pod == nil && !e.busy && len(e.changes) == 0 && now.Sub(e.touchedAt) > goneMemory:
 			l.remove(e)
-		case wakeAll || e.read != decide.ReadNothing || !e.atRest():
-			l.cfg.Wake(uid)
+		case enqueueAll || e.read != decide.ReadNothing || !e.atRest():
+			l.cfg.Enqueue(uid)
 		}
 	}
 	return r.problem

@@ -49,6 +49,6 @@ func (l *Ledger) StopAnswered(uid types.UID, arn string, reply *task.Snapshot, n
 	if e := l.entries[uid]; e != nil && e.stops[arn] != nil {
 		call := e.stops[arn]
 		call.inFlight, call.notUntil = false, now.Add(call.backoff.Step())
-		l.cfg.Wake(uid)
+		l.cfg.Enqueue(uid)
 	}
 }
