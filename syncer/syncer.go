@@ -87,7 +87,7 @@ type Syncer struct {
 func New(cfg Config) *Syncer {
 	s := &Syncer{
 		cfg:       cfg,
-		queue:     workqueue.TypedNewDelayingQueue[types.UID](),
+		queue:     workqueue.NewTypedDelayingQueue[types.UID](),
 		scheduler: &scheduler{launchTurns: make(chan struct{})},
 	}
 	s.driver = driver.New(driver.Config{

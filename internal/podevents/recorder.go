@@ -4,7 +4,6 @@ package podevents
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // Event is a Kubernetes Event about a pod.
@@ -27,9 +27,6 @@ type Event struct {
 // limiter has the kubelet's limits. All Recorders share it, so that the limits hold for the node as a whole.
 // Events that wait for it are dropped once client-go's queue is full.
 var limiter = rate.NewLimiter(50, 100)
-
-// maxMessage bounds a message that may quote a pod's objects.
-const maxMessage = 2048
 
 // routineReasons are those of a start or stop that goes well, which the pod's status shows too.
 var routineReasons = []string{"Pulling", "Pulled", "Created", "Started", "Killing"}
@@ -79,7 +76,7 @@ func (r *Recorder) Record(pod *corev1.Pod, events ...Event) {
 
 // Warn records a warning about the pod as a whole.
 func (r *Recorder) Warn(pod *corev1.Pod, reason, message string) {
-	r.Record(pod, Event{Type: corev1.EventTypeWarning, Reason: reason, Message: clip(message)})
+	r.Record(pod, Event{Type: corev1.EventTypeWarning, Reason: reason, Message: task.Clip(message)})
 }
 
 // RecordFromAgent records an Event that is in the channel's form.
@@ -88,7 +85,7 @@ func (r *Recorder) RecordFromAgent(pod *corev1.Pod, event channel.Event) {
 }
 
 func fromAgent(pod *corev1.Pod, event channel.Event) Event {
-	e := Event{Type: corev1.EventTypeNormal, Reason: event.Reason, Message: clip(event.Message)}
+	e := Event{Type: corev1.EventTypeNormal, Reason: event.Reason, Message: task.Clip(event.Message)}
 	if event.Warning {
 		e.Type = corev1.EventTypeWarning
 	}
@@ -98,13 +95,6 @@ func fromAgent(pod *corev1.Pod, event channel.Event) Event {
 		e.FieldPath = "spec.containers{" + event.Container + "}"
 	}
 	return e
-}
-
-func clip(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage-len("...")] + "..."
-	}
-	return strings.ToValidUTF8(message, "")
 }
 
 // sink sends with the context of the term of leadership, so that a deposed leader writes nothing. client-go's sink has no context.

@@ -2,6 +2,7 @@ package task
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -72,4 +73,14 @@ func IsReason(text string) bool {
 		ReasonNoCapacity, ReasonQuota, ReasonNoAddress, ReasonDenied, ReasonUnavailable,
 		ReasonLaunchFailed, ReasonStartTimeout, ReasonLauncherUnreachable, ReasonMountError,
 	}, text)
+}
+
+const maxMessage = 2048
+
+// Clip bounds a message from outside the node, so that it fits in a status or an Event.
+func Clip(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage-len("...")] + "..."
+	}
+	return strings.ToValidUTF8(message, "")
 }

@@ -70,7 +70,7 @@ func Verify(in Input) (podstate.State, bool) {
 	if !knownReason || s.NextTry.After(in.Now.Add(plausibleWait)) {
 		s.Reason, s.Message, s.NextTry = "", "", time.Time{}
 	}
-	s.Message = clip(s.Message)
+	s.Message = task.Clip(s.Message)
 	return s, true
 }
 

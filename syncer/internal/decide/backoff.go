@@ -38,7 +38,7 @@ func launchDelay(uid types.UID, reason string, failures int) time.Duration {
 // backOffLaunch records a launch that failed, or a task that started nothing.
 func backOffLaunch(s podstate.State, problem task.Problem, subnet string, spot bool, now time.Time) (podstate.State, Effects) {
 	s.Failures++
-	s.Reason, s.Message = problem.Reason, clip(problem.Message)
+	s.Reason, s.Message = problem.Reason, task.Clip(problem.Message)
 	s.FailedAt = podstate.Time(now)
 	s.NextTry = podstate.Time(now.Add(launchDelay(s.UID, problem.Reason, s.Failures)))
 	if subnet != "" {

@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -113,14 +112,4 @@ func normal(reason, message string) Event {
 // Warning returns a warning about the pod as a whole.
 func Warning(reason, message string) Event {
 	return Event{Type: corev1.EventTypeWarning, Reason: reason, Message: message}
-}
-
-const maxMessage = 2048
-
-// clip bounds a message that comes from outside the node.
-func clip(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage-len("...")] + "..."
-	}
-	return strings.ToValidUTF8(message, "")
 }

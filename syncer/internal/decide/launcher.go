@@ -57,7 +57,7 @@ func readyForRelease(in Input, t *followedTask, cs containers) bool {
 func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Effects) {
 	fx.Unheard = !t.report.Connected && !t.Stopping() && cs.any(func(c container) bool { return c.running() && t.reportedExit(c) == nil })
 	if problem := t.report.Problem; fx.Unheard && problem.Reason == task.ReasonLauncherUnreachable {
-		fx.Notices = []Event{Warning(problem.Reason, clip(problem.Message)+". The pod's readiness stays as it was last heard.")}
+		fx.Notices = []Event{Warning(problem.Reason, task.Clip(problem.Message)+". The pod's readiness stays as it was last heard.")}
 	}
 	fx.Link = newLink(in, t, cs)
 	fx.Link.Released = in.State.Stage() == podstate.Released
@@ -113,7 +113,7 @@ func withLauncherReasons(t *followedTask, cs containers) containers {
 	cs = slices.Clone(cs)
 	for i, c := range cs {
 		if reported := t.reported(c); c.waiting() && reported != nil && reported.Reason != "" {
-			cs[i] = c.waitingFor(reported.Reason, clip(reported.Message))
+			cs[i] = c.waitingFor(reported.Reason, task.Clip(reported.Message))
 		}
 	}
 	return cs

@@ -57,7 +57,7 @@ func betweenTasks(in Input, cs containers) Decision {
 		in.State.Since, recheck = recheckLaunch(in)
 		return launchWhenDue(in, cs).after(recheck)
 	case in.Verdict.Problem != nil:
-		refusal := task.Problem{Reason: in.Verdict.Problem.Reason, Message: clip(in.Verdict.Problem.Message)}
+		refusal := task.Problem{Reason: in.Verdict.Problem.Reason, Message: task.Clip(in.Verdict.Problem.Message)}
 		return waitFor(in, cs, refusal).after(notice(Warning(refusal.Reason, refusal.Message)))
 	}
 	return launchWhenDue(in, cs)
@@ -155,6 +155,6 @@ func waitFor(in Input, cs containers, problem task.Problem) Decision {
 func clusterReadProblem(in Input) task.Problem {
 	return task.Problem{
 		Reason:  in.ClusterReadProblem.Reason,
-		Message: "The node launches nothing until it has read its tasks from ECS, which it tries every few seconds: " + clip(in.ClusterReadProblem.Message),
+		Message: "The node launches nothing until it has read its tasks from ECS, which it tries every few seconds: " + task.Clip(in.ClusterReadProblem.Message),
 	}
 }

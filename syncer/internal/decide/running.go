@@ -51,7 +51,7 @@ func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 	case t.Stopping() || !cs.any(func(c container) bool { return c.waiting() && !c.inTask(t.Task) }):
 		return task.Problem{}
 	}
-	return task.Problem{Reason: t.report.Problem.Reason, Message: clip(t.report.Problem.Message)}
+	return task.Problem{Reason: t.report.Problem.Reason, Message: task.Clip(t.report.Problem.Message)}
 }
 
 // stopIfDue stops a live task that the pod can no longer use.

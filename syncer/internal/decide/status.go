@@ -100,7 +100,7 @@ func conditions(in Input, s summary) []corev1.PodCondition {
 	conditions := slices.Clone(in.Pod.Status.Conditions)
 	set := func(kind corev1.PodConditionType, holds bool, reason, message string) {
 		next := corev1.PodCondition{
-			Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: clip(message),
+			Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: task.Clip(message),
 			ObservedGeneration: in.Pod.Generation, LastTransitionTime: seconds(in.Now),
 		}
 		if holds {

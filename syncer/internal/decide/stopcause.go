@@ -83,7 +83,7 @@ func (t *Task) startProblem() task.Problem {
 			break
 		}
 	}
-	problem := task.Problem{Reason: task.ReasonLaunchFailed, Message: clip(strings.TrimPrefix(words, ": "))}
+	problem := task.Problem{Reason: task.ReasonLaunchFailed, Message: task.Clip(strings.TrimPrefix(words, ": "))}
 	switch {
 	case t.Lost:
 		problem.Message = "ECS no longer knows the pod's task"

@@ -45,7 +45,7 @@ func (s *lockAndClock) Unlock()        { s.mu.Unlock() }
 func (s *lockAndClock) Now() time.Time { return time.Now() }
 
 func newDriver(t *testing.T, checking func(*corev1.Pod)) *Driver {
-	queue := workqueue.TypedNewDelayingQueue[types.UID]()
+	queue := workqueue.NewTypedDelayingQueue[types.UID]()
 	t.Cleanup(queue.ShutDown)
 	return New(Config{Launcher: checker{checking: checking}, Queue: queue, Scheduler: &lockAndClock{}}, ledger.Config{})
 }
