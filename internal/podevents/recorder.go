@@ -24,6 +24,15 @@ type Event struct {
 	FieldPath string
 }
 
+// About returns the Event as one about a container. A sidecar is among the init containers.
+func (e Event) About(container string, amongInit bool) Event {
+	e.FieldPath = "spec.containers{" + container + "}"
+	if amongInit {
+		e.FieldPath = "spec.initContainers{" + container + "}"
+	}
+	return e
+}
+
 // limiter has the kubelet's limits. All Recorders share it, so that the limits hold for the node as a whole.
 // Events that wait for it are dropped once client-go's queue is full.
 var limiter = rate.NewLimiter(50, 100)
@@ -89,12 +98,10 @@ func fromAgent(pod *corev1.Pod, event channel.Event) Event {
 	if event.Warning {
 		e.Type = corev1.EventTypeWarning
 	}
-	if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == event.Container }) {
-		e.FieldPath = "spec.initContainers{" + event.Container + "}"
-	} else if event.Container != "" {
-		e.FieldPath = "spec.containers{" + event.Container + "}"
+	if event.Container == "" {
+		return e
 	}
-	return e
+	return e.About(event.Container, slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == event.Container }))
 }
 
 // sink sends with the context of the term of leadership, so that a deposed leader writes nothing. client-go's sink has no context.

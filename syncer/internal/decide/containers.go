@@ -88,13 +88,7 @@ func (c container) waitingFor(reason, message string) container {
 }
 
 // about returns an Event as one about this container.
-func (c container) about(e Event) Event {
-	e.FieldPath = "spec.initContainers{" + c.Name + "}"
-	if c.role == podmodel.App {
-		e.FieldPath = "spec.containers{" + c.Name + "}"
-	}
-	return e
-}
+func (c container) about(e Event) Event { return e.About(c.Name, c.role != podmodel.App) }
 
 // containers are a pod's, in start order. A step that changes them returns a new slice.
 type containers []container
