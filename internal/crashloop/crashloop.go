@@ -1,4 +1,4 @@
-// Package crashloop is the kubelet's back-off between the runs of a container that keeps exiting.
+// Package crashloop is the kubelet's rule for when a container that has exited runs again, and after what back-off.
 // The launcher uses it too and must stay small, so it imports only the standard library.
 package crashloop
 

@@ -49,6 +49,8 @@ type Link struct {
 	KillAt time.Time
 	// Drain has the launcher stop the containers, since ECS would not wait until KillAt.
 	Drain bool
+	// StopContainers names containers for the launcher to stop for good, while the others go on.
+	StopContainers []string
 	// Recorded is the Seq of the agent's last report whose exits are all in the pod's status.
 	Recorded int64
 }

@@ -59,9 +59,14 @@ func (c Capacity) UsesSpot(spotUnavailable bool) bool {
 	return c.Spot && (!c.Fallback || !spotUnavailable)
 }
 
+// plainWord reduces the spellings of a choice to one: lower case, with nothing between its words.
+func plainWord(text string) string {
+	return strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(strings.TrimSpace(text)))
+}
+
 // ParseCapacityType reads on-demand or spot, however they are spelled.
 func ParseCapacityType(text string) (spot bool, err error) {
-	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(strings.TrimSpace(text))) {
+	switch plainWord(text) {
 	case "spot":
 		return true, nil
 	case "ondemand":

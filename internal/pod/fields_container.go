@@ -7,20 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
 const (
 	noProbes       = "ECS does not run Kubernetes probes"
 	noHooks        = "ECS has no lifecycle hooks"
 	noMessages     = "termination messages are not collected"
-	noRestartRules = "a task's containers restart together"
-	usePodPolicy   = "use the pod's restartPolicy"
 	noSecrets      = "its value would be readable in the task definition and in ECS events"
 	fetchSecrets   = "have the program fetch the secret itself"
-	noSubPath      = "ECS mounts whole volumes only"
-	mountWhole     = "mount the whole volume, or use one emptyDir for each path"
 	useAnotherPort = "use another port, or change the node's --launcher-port"
 	neededEarly    = "the objects named are read once for the whole pod, and must exist before the task is launched"
 )
@@ -29,14 +23,12 @@ var containerRules = slices.Concat(
 	supported[Container](asOnAnyNode, "name", "image", "command", "args", "workingDir", "ports",
 		"volumeMounts", "securityContext", "stdin", "tty"),
 	supported[Container]("sets the task's size; a memory limit binds the container, while CPU and storage are limited for the task as a whole", "resources"),
+	restartRules,
+	containerMountRules,
 	[]rule[Container]{
 		impossible("resources", noDevices, removeOrMove, func(c Container) bool { return wantsDevices(c.Resources) }),
 		impossible("volumeDevices", noDevices, removeOrMove, func(c Container) bool { return len(c.VolumeDevices) > 0 }),
-		impossible("restartPolicyRules", noRestartRules, usePodPolicy, func(c Container) bool { return len(c.RestartPolicyRules) > 0 }),
-		impossible("restartPolicy", "only a sidecar can have a policy other than the pod's", usePodPolicy, func(c Container) bool { return c.OwnRestartPolicy }),
 
-		needsLauncher("restartPolicy", "ECS cannot restart a sidecar as Kubernetes does", "make it an ordinary container",
-			func(c Container) bool { return c.Role == Sidecar }),
 		needsLauncher("livenessProbe", noProbes, removeOrMove, func(c Container) bool { return c.LivenessProbe != nil }),
 		needsLauncher("readinessProbe", noProbes, removeOrMove, func(c Container) bool { return c.ReadinessProbe != nil }),
 		needsLauncher("startupProbe", noProbes, removeOrMove, func(c Container) bool { return c.StartupProbe != nil }),
@@ -57,9 +49,6 @@ var containerRules = slices.Concat(
 		}).whenWrapped(),
 		impossible("securityContext.runAsGroup", "a group cannot be set for "+unknownUser, setUser,
 			func(c Container) bool { return c.Security.RunAsGroup != nil && c.userUnknown() }).whenWrapped(),
-		impossible[Container]("volumeMounts", "a linked subPath inside a mount other than a writable emptyDir, or a mount inside a subPathExpr",
-			"mount it elsewhere", nil).whenWrapped(),
-		works[Container]("restartPolicy", "a sidecar restarts inside its task").whenWrapped(),
 		works[Container]("command", "without it, the node reads the entry point from the image's registry").whenWrapped(),
 		different[Container]("env", neededEarly, nil),
 		different[Container]("envFrom", neededEarly, nil),
@@ -67,7 +56,8 @@ var containerRules = slices.Concat(
 			func(c Container) bool {
 				return c.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError
 			}).whenPlain(),
-		different("stdinOnce", "nothing can attach to standard input, so it stays open", func(c Container) bool { return c.StdinOnce }),
+		different("stdinOnce", "nothing can attach to standard input, so it stays open", func(c Container) bool { return c.StdinOnce }).whenPlain(),
+		works[Container]("stdinOnce", asOnAnyNode).whenWrapped(),
 		different("resizePolicy", "a resize takes effect in the pod's next task", func(c Container) bool {
 			return slices.ContainsFunc(c.ResizePolicy, func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer })
 		}),
@@ -112,61 +102,6 @@ var envFromRules = append(
 	supported[*corev1.EnvFromSource](asOnAnyNode, "prefix", "configMapRef"),
 	needsLauncher("secretRef", noSecrets, fetchSecrets, func(e *corev1.EnvFromSource) bool { return e.SecretRef != nil }),
 )
-
-// mountFacts is what the rules look at for one entry of volumeMounts, whose volume may be of a refused kind.
-type mountFacts struct {
-	*corev1.VolumeMount
-	readOnlyRoot, symlinked bool
-	// besideWritableSymlink says that the container has a writable symlink into the same volume.
-	besideWritableSymlink bool
-}
-
-func mountFactsOf(c Container) []mountFacts {
-	symlinked, writable := map[*corev1.VolumeMount]bool{}, map[string]bool{}
-	for _, m := range c.Mounts {
-		if m.Symlinked() {
-			symlinked[m.VolumeMount] = true
-			writable[m.Name] = writable[m.Name] || (!m.ReadOnly && !m.Volume.hasFiles())
-		}
-	}
-	facts := make([]mountFacts, len(c.VolumeMounts))
-	for i := range facts {
-		m := &c.VolumeMounts[i]
-		facts[i] = mountFacts{m, c.ReadOnlyRoot(), symlinked[m], writable[m.Name]}
-	}
-	return facts
-}
-
-var mountRules = slices.Concat(
-	supported[*mountFacts](asOnAnyNode, "name", "mountPath", "readOnly", "recursiveReadOnly"),
-	subPathRules("subPath", func(m *mountFacts) bool { return m.SubPath != "" }),
-	subPathRules("subPathExpr", func(m *mountFacts) bool { return m.SubPathExpr != "" }),
-	[]rule[*mountFacts]{
-		works[*mountFacts]("subPath", "an emptyDir that is only mounted by separate, literal subPaths needs no link").whenWrapped(),
-		different("readOnly", "a linked subPath is writable if the container has a writable one in the same volume", func(m *mountFacts) bool {
-			return m.ReadOnly && m.symlinked && m.besideWritableSymlink
-		}).whenWrapped(),
-		impossible("mountPath", "the launcher uses "+channel.Dir+" and "+channel.VolumesDir, "mount it elsewhere",
-			func(m *mountFacts) bool {
-				at := path.Join("/", m.MountPath)
-				return within(at, channel.Dir) || within(at, channel.VolumesDir)
-			}).whenWrapped(),
-		impossible("mountPropagation", noHost, removeOrMove, func(m *mountFacts) bool {
-			return ptr.Deref(m.MountPropagation, corev1.MountPropagationNone) != corev1.MountPropagationNone
-		}),
-		impossible("bindMountOptions", "ECS has no mount options", removeOrMove, func(m *mountFacts) bool { return len(m.BindMountOptions) > 0 }),
-	},
-)
-
-func subPathRules(field string, isSet func(*mountFacts) bool) []rule[*mountFacts] {
-	return []rule[*mountFacts]{
-		needsLauncher(field, noSubPath, mountWhole, isSet),
-		different(field, "the mount path is a symbolic link into the whole volume, which the container can also reach under "+channel.VolumesDir+
-			", and a file may get live updates", func(m *mountFacts) bool { return isSet(m) && m.symlinked && !m.readOnlyRoot }).whenWrapped(),
-		impossible(field, "the symbolic link that stands in for it cannot be made with readOnlyRootFilesystem", "mount the whole volume, or turn readOnlyRootFilesystem off",
-			func(m *mountFacts) bool { return isSet(m) && m.symlinked && m.readOnlyRoot }).whenWrapped(),
-	}
-}
 
 // within reports whether a clean, absolute name is dir or lies below it.
 func within(name, dir string) bool {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -42,6 +43,8 @@ type Model struct {
 	// Wrapped says that the pod's next task starts its containers through the launcher.
 	// A task that already runs may differ, because the annotation can be edited.
 	Wrapped bool
+	// RestartsInPlace says that any container of a wrapped task restarts in that task. Otherwise only a sidecar does.
+	RestartsInPlace bool
 	// PlainVolumes are the task's volumes unless Wrapped: every emptyDir, and the claims that are mounted.
 	PlainVolumes []*corev1.Volume
 	// Size is zero if no task is large enough, and TooLarge then says why.
@@ -60,6 +63,8 @@ type Model struct {
 type Container struct {
 	*corev1.Container
 	Role Role
+	// Restart says after which exits it runs again.
+	Restart crashloop.Policy
 	// OwnRestartPolicy says that the container is no sidecar, yet has a policy other than the pod's.
 	OwnRestartPolicy bool
 	// Security is the container's security context with the pod's defaults filled in. It is never nil.
@@ -115,6 +120,7 @@ func readContainer(spec *corev1.PodSpec, c *corev1.Container, role Role) Contain
 	return Container{
 		Container:        c,
 		Role:             role,
+		Restart:          readRestart(spec.RestartPolicy, c, role),
 		OwnRestartPolicy: role != Sidecar && c.RestartPolicy != nil && string(*c.RestartPolicy) != string(spec.RestartPolicy),
 		Security:         effectiveSecurity(spec.SecurityContext, c.SecurityContext),
 	}
@@ -129,14 +135,6 @@ func hostname(p *corev1.Pod) string {
 		name = strings.TrimRight(name[:validation.DNS1123LabelMaxLength], "-.")
 	}
 	return name
-}
-
-// RunsOnce reports whether a container that may have started must never start again.
-func (m *Model) RunsOnce() bool { return m.RestartPolicy == corev1.RestartPolicyNever }
-
-// RunsToCompletion reports whether the pod ends when its app containers have succeeded.
-func (m *Model) RunsToCompletion() bool {
-	return m.RunsOnce() || m.RestartPolicy == corev1.RestartPolicyOnFailure
 }
 
 // Container finds a container by its name.

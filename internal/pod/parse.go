@@ -69,13 +69,14 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 		m.shareSize(len(p.Spec.InitContainers))
 	}
 	m.RoleName = strings.TrimSpace(p.Annotations[podRoleAnnotation])
-	var groupsErr, capacityErr error
+	var restartErr, groupsErr, capacityErr error
+	m.RestartsInPlace, restartErr = readRestartAnnotation(p)
 	m.SecurityGroups, groupsErr = readSecurityGroups(p, opts.AllowedSecurityGroups)
 	m.Capacity, capacityErr = readCapacity(p, opts.Capacity)
 
 	notices, faults := checkFields(p, m, opts).sentences(howToWrap(wantsLauncher, opts))
 	faults = append(faults, overLimits(p, m)...)
-	for _, err := range []error{launcherErr, groupsErr} {
+	for _, err := range []error{launcherErr, restartErr, groupsErr} {
 		if err != nil {
 			faults = append(faults, err.Error()+".")
 		}

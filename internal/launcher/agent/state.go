@@ -121,7 +121,7 @@ func (s *state) shimGone(name string, now time.Time) {
 }
 
 func (s *state) report() *channel.Report {
-	report := &channel.Report{Seq: s.seq, HasPod: s.hasPod, Stamps: maps.Clone(s.stamps)}
+	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, HasPod: s.hasPod, Stamps: maps.Clone(s.stamps)}
 	for _, container := range s.pod.Containers {
 		entry := channel.ContainerReport{Name: container.Name}
 		if c := s.shims[container.Name]; c != nil {

@@ -1,6 +1,6 @@
 // Package channel is the contract between the node and the launcher inside a task:
-// where things are, who may connect, and what is said. It imports only the standard
-// library, to keep the launcher small.
+// where things are, who may connect, and what is said. It imports no other
+// module, to keep the launcher small.
 //
 // Tasks outlive upgrades. Within one Protocol, fields and message kinds may be
 // added, and both sides ignore those that they do not know; nothing is removed or

@@ -3,6 +3,8 @@ package channel
 import (
 	"strings"
 	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 )
 
 // KindControl is the connection that carries ToAgent and ToNode messages. A new one replaces the last.
@@ -23,6 +25,10 @@ type ToAgent struct {
 	// Volumes replace the contents of the volumes that they name.
 	Volumes []Volume `json:"volumes,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
+	// StopContainers names containers to stop for good, each with the pod's grace period, while the others go on.
+	StopContainers []string `json:"stopContainers,omitempty"`
+	// Renewal answers one name in a ToNode's Renew.
+	Renewal *Renewal `json:"renewal,omitempty"`
 	// Ack is the Seq of the last report that the node has given to its syncer.
 	Ack int64 `json:"ack,omitempty"`
 	// Recorded is the Seq of the last report whose termination messages are in the pod's status.
@@ -35,6 +41,8 @@ type ToNode struct {
 	Report *Report `json:"report,omitempty"`
 	// Events are sent once each. The agent keeps a few while no node is connected.
 	Events []Event `json:"events,omitempty"`
+	// Renew names Renewable containers that are about to restart. Each is sent once, and an older node does not answer.
+	Renew []string `json:"renew,omitempty"`
 	// Usage is no part of the pod's state, and is not acknowledged.
 	Usage *Usage `json:"usage,omitempty"`
 	// Age is how long ago the oldest change to a container in Report happened. It is nil if there is none.
@@ -43,9 +51,19 @@ type ToNode struct {
 	Redacted bool `json:"redacted,omitempty"`
 }
 
+// Renewal is a container as its ConfigMaps and Secrets now make it.
+type Renewal struct {
+	// Container has only its Name if there is a Problem.
+	Container Container `json:"container"`
+	// Secrets are as in Pod.
+	Secrets [][]byte `json:"secrets,omitempty"`
+	// Problem says why the container cannot start, as when its Secret has been deleted.
+	Problem string `json:"problem,omitempty"`
+}
+
 // Pod is all that the launcher needs to run a pod with the node down.
 type Pod struct {
-	// RunsToCompletion is set under Never and OnFailure. The app containers are then not
+	// RunsToCompletion is set if an app container can end for good. The app containers are then not
 	// essential, and the agent ends the task when they have all exited.
 	RunsToCompletion bool  `json:"runOnce,omitempty"`
 	GraceSeconds     int64 `json:"graceSeconds"`
@@ -78,6 +96,15 @@ type Container struct {
 	Argv []string `json:"argv"`
 	// Env is laid over the image's environment.
 	Env map[string]string `json:"env,omitempty"`
+	// Renewable says that Argv or Env draw on objects that can change, so a restart asks the node for them again.
+	Renewable bool `json:"renewable,omitempty"`
+	// Restart says after which exits the shim runs the program again. If it is nil, only a sidecar restarts.
+	Restart *crashloop.Policy `json:"restart,omitempty"`
+
+	// Stdin, StdinOnce and TTY are as in the pod's spec.
+	Stdin     bool `json:"stdin,omitempty"`
+	StdinOnce bool `json:"stdinOnce,omitempty"`
+	TTY       bool `json:"tty,omitempty"`
 
 	// User, if set, is what to become after set-up, in a container that was started as root.
 	// It is in Docker's form: a name or number, then optionally a colon and a group.
@@ -88,7 +115,8 @@ type Container struct {
 	NonRoot         bool `json:"nonRoot,omitempty"`
 	NoNewPrivileges bool `json:"noNewPrivileges,omitempty"`
 	// Symlinks stand in for subPath mounts, which ECS lacks.
-	Symlinks []Symlink `json:"links,omitempty"`
+	Symlinks   []Symlink  `json:"links,omitempty"`
+	Filesystem Filesystem `json:"filesystem,omitzero"`
 
 	Startup   *Probe  `json:"startup,omitempty"`
 	Readiness *Probe  `json:"readiness,omitempty"`
@@ -102,14 +130,6 @@ type Container struct {
 	// MessageLimit is this container's share of the pod's termination messages, in bytes.
 	MessageLimit    int  `json:"messageLimit,omitempty"`
 	MessageFromLogs bool `json:"messageFromLogs,omitempty"`
-}
-
-// Symlink makes Path a symbolic link to Target, in place of whatever the image has there.
-type Symlink struct {
-	Path   string `json:"path"`
-	Target string `json:"target"`
-	// Within, if set, is the root of a volume that the agent does not prepare. A missing Target is made a folder there.
-	Within string `json:"within,omitempty"`
 }
 
 // Probe has every default filled in.
@@ -194,6 +214,8 @@ type Stop struct {
 type Report struct {
 	// Seq rises with each change.
 	Seq int64 `json:"seq"`
+	// Revision is the launcher's.
+	Revision int `json:"revision,omitempty"`
 	// HasPod says that Pod has arrived. Until then no container has started.
 	HasPod     bool              `json:"hasPod,omitempty"`
 	Containers []ContainerReport `json:"containers,omitempty"`
@@ -215,7 +237,7 @@ type ContainerReport struct {
 	// Exit is how the container ended for good. ECS will report the same code.
 	Exit *Exit `json:"exit,omitempty"`
 
-	// A sidecar restarts inside the task. Restarts rises when a new process starts.
+	// Restarts counts those inside the task, and rises when a new process starts.
 	Restarts int32 `json:"restarts,omitempty"`
 	LastExit *Exit `json:"lastExit,omitempty"`
 }

@@ -34,7 +34,7 @@ var errNotInPath = errors.New("executable file not found in $PATH")
 // children starts the container's processes, and is the only caller of wait: it reaps
 // orphans too, so any other would race it for an exit code.
 type children struct {
-	env             map[string]string
+	imageEnv, env   map[string]string
 	noNewPrivileges bool
 
 	mu      sync.Mutex
@@ -49,7 +49,7 @@ type child struct {
 }
 
 func newChildren(env map[string]string, noNewPrivileges bool) *children {
-	c := &children{env: env, noNewPrivileges: noNewPrivileges, running: map[int]*child{}}
+	c := &children{imageEnv: env, env: env, noNewPrivileges: noNewPrivileges, running: map[int]*child{}}
 	// Orphans come to PID 1 anyway. This is for a task that shares its process namespace.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	deaths := make(chan os.Signal, 1)
@@ -61,6 +61,12 @@ func newChildren(env map[string]string, noNewPrivileges bool) *children {
 		}
 	}()
 	return c
+}
+
+// useEnvironment lays the pod's variables over the image's, for all processes from now on.
+func (c *children) useEnvironment(pod map[string]string) {
+	c.env = maps.Clone(c.imageEnv)
+	maps.Copy(c.env, pod)
 }
 
 func (c *children) reapOne() bool {

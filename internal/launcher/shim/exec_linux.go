@@ -42,7 +42,7 @@ type commandGroup struct {
 }
 
 // admit lets commands run, until the function that it returns kills them.
-func (c *commands) admit(children *children) (end func()) {
+func (c *commands) admit(children *children, _ *logs) (end func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	group := &commandGroup{children: children, ended: ctx}
 	c.mu.Lock()

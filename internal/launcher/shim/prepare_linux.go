@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,10 +36,8 @@ func (s *shim) prepare() (reason string, err error) {
 	if c.NonRoot && id.uid == 0 {
 		return configError, errors.New("container has runAsNonRoot and image will run as root")
 	}
-	for _, symlink := range c.Symlinks {
-		if err := makeSymlink(s.root, symlink); err != nil {
-			return createError, fmt.Errorf("mount a subPath at %s: %w%s", symlink.Path, err, rootHint(err))
-		}
+	if err := s.placeMounts(); err != nil {
+		return createError, err
 	}
 	if err := addHosts(s.root.Path("/etc/hosts"), s.run.Hosts); err != nil {
 		return createError, fmt.Errorf("add hostAliases: %w%s", err, rootHint(err))
@@ -53,7 +50,7 @@ func (s *shim) prepare() (reason string, err error) {
 		return createError, err
 	}
 	starter, _ := known.resolve(current, nil, true)
-	s.children = newChildren(environment(os.Environ(), c.Env, starter.home, id.home), c.NoNewPrivileges)
+	s.children = newChildren(imageEnvironment(os.Environ(), starter.home, id.home), c.NoNewPrivileges)
 	return "", nil
 }
 
@@ -64,9 +61,9 @@ func rootHint(err error) string {
 	return ""
 }
 
-// environment lays the pod's variables over the image's.
+// imageEnvironment returns the variables that a program has before the pod's are laid over them.
 // The runtime has set HOME for the user that it started, who may not be the final one.
-func environment(inherited []string, pod map[string]string, starterHome, home string) map[string]string {
+func imageEnvironment(inherited []string, starterHome, home string) map[string]string {
 	env := map[string]string{"PATH": defaultPath}
 	for _, entry := range inherited {
 		if name, value, _ := strings.Cut(entry, "="); name != local.EnvRoot && name != channel.EnvProof {
@@ -76,7 +73,6 @@ func environment(inherited []string, pod map[string]string, starterHome, home st
 	if env["HOME"] == "" || env["HOME"] == starterHome {
 		env["HOME"] = home
 	}
-	maps.Copy(env, pod)
 	return env
 }
 
@@ -114,77 +110,6 @@ func shareStreams(uid int) {
 			_ = stream.Chmod(0o666)
 		}
 	}
-}
-
-func makeSymlink(root local.Root, symlink channel.Symlink) error {
-	path, target := root.Path(symlink.Path), root.Path(symlink.Target)
-	if symlink.Within != "" {
-		if err := makeSubPath(root.Path(symlink.Within), target); err != nil {
-			return err
-		}
-	}
-	if existing, err := os.Readlink(path); err == nil && existing == target {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	if info, err := os.Lstat(path); err == nil {
-		if err := removeFromImage(root, path, info); err != nil {
-			return err
-		}
-	}
-	return os.Symlink(target, path)
-}
-
-// makeSubPath makes the folders that are missing on the way to target. As on a kubelet, they get the volume's own mode.
-func makeSubPath(volume, target string) error {
-	if _, err := os.Lstat(target); !errors.Is(err, fs.ErrNotExist) || len(target) <= len(volume) {
-		return nil
-	}
-	top, err := os.Stat(volume)
-	if err != nil {
-		return err
-	}
-	if err := makeSubPath(volume, filepath.Dir(target)); err != nil {
-		return err
-	}
-	// Another pod may have made the folder first. On a read-only volume, it is left for another pod to make.
-	if err := os.Mkdir(target, top.Mode()); errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.EROFS) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return os.Chmod(target, top.Mode())
-}
-
-// removeFromImage clears a path for a symlink. It refuses to remove a volume's data, which a real mount would only hide.
-func removeFromImage(root local.Root, path string, info fs.FileInfo) error {
-	if (info.IsDir() || info.Size() == 0) && os.Remove(path) == nil {
-		return nil
-	}
-	inImage := func(dir string) error {
-		var top, here syscall.Stat_t
-		if err := errors.Join(syscall.Stat(root.Path("/"), &top), syscall.Stat(dir, &here)); err != nil {
-			return err
-		}
-		if top.Dev != here.Dev {
-			return fmt.Errorf("that would remove files of the volume at %s: choose another mountPath", dir)
-		}
-		return nil
-	}
-	if err := inImage(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			return inImage(name)
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	return os.RemoveAll(path)
 }
 
 // addHosts adds the lines that are missing, since a task's containers may share the file.

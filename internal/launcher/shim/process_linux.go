@@ -41,10 +41,11 @@ func (s *shim) runProcess() channel.Exit {
 	spec := &s.run.Container
 	oomKills := readOOMKills(s.root)
 	p := &process{shim: s, spec: spec, probeResults: make(chan probeResult), runner: probe.Runner{Address: s.run.Address, Exec: s.children.exec}}
-	logs, err := openLogs(spec.MessageFromLogs)
+	logs, err := openLogs(spec)
 	if err == nil {
 		clearMessage(s.root, spec)
-		p.main, err = s.children.start(spec.Argv, logs.stdin, logs.stdout, logs.stderr)
+		s.children.useEnvironment(spec.Env)
+		p.main, err = logs.start(s.children, spec.Argv)
 	}
 	if err != nil {
 		logs.finish()
@@ -52,7 +53,7 @@ func (s *shim) runProcess() channel.Exit {
 		return channel.Exit{Code: codeStartError, Reason: channel.ReasonStartError, Message: err.Error(), FinishedAt: time.Now()}
 	}
 	p.startedAt = time.Now()
-	endCommands := s.agent.commands.admit(s.children)
+	endCommands := s.agent.commands.admit(s.children, logs)
 	exit := channel.Exit{Code: p.supervise(), StartedAt: p.startedAt, FinishedAt: time.Now()}
 	exit.FailedProbeOrHook = !p.failedKillAt.IsZero()
 	killLeftovers(p.main)

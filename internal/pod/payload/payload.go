@@ -86,9 +86,16 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 		Name:            c.Name,
 		Role:            roles[c.Role],
 		Env:             map[string]string{},
+		Renewable:       len(c.EnvReferences()) > 0,
+		Stdin:           c.Stdin,
+		StdinOnce:       c.StdinOnce,
+		TTY:             c.TTY,
 		MessagePath:     c.TerminationMessagePath,
 		MessageLimit:    min(channel.MaxTerminationMessage, channel.MaxTerminationMessages/len(m.Containers)),
 		MessageFromLogs: c.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if m.RestartsInPlace {
+		out.Restart = &c.Restart
 	}
 	process, err := podenv.Resolve(m, c, s.Sources)
 	if err != nil {
@@ -108,7 +115,7 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 	if out.Argv, err = argv(c, process, image); err != nil {
 		return out, err
 	}
-	if out.Symlinks, err = symlinks(c, process); err != nil {
+	if err := setFilesystem(&out, m, c, process); err != nil {
 		return out, err
 	}
 	if err := setUser(&out, m, c, s); err != nil {

@@ -91,3 +91,8 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 	}
 	return found
 }
+
+func setFilesystem(out *channel.Container, _ *podmodel.Model, c podmodel.Container, process podenv.Process) (err error) {
+	out.Symlinks, err = symlinks(c, process)
+	return err
+}

@@ -44,12 +44,10 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 		},
 	}}
 
-	var previous []ecstypes.ContainerDependency
 	mapped := map[int32]bool{opts.Launcher.AgentPort(): true}
 	for _, c := range m.Unfinished(in.Finished) {
 		def := containerDefinition(m, c, opts, mapped)
 		wrap(&def, m, c, in.Images)
-		def.DependsOn = append(def.DependsOn, previous...)
 		for _, mount := range c.TaskMounts() {
 			def.MountPoints = append(def.MountPoints, mountPoint(mount.Volume, mount.Path, mount.ReadOnly || readOnly[mount.Volume]))
 		}
@@ -64,12 +62,6 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 			Name:        def.Name,
 			Environment: []ecstypes.KeyValuePair{{Name: new(channel.EnvProof), Value: new(channel.ContainerProof(in.LaunchValue, c.Name))}},
 		})
-		switch c.Role {
-		case podmodel.Init:
-			previous = []ecstypes.ContainerDependency{after(c.Name, ecstypes.ContainerConditionSuccess)}
-		case podmodel.Sidecar:
-			previous = []ecstypes.ContainerDependency{after(c.Name, ecstypes.ContainerConditionStart)}
-		}
 	}
 	return nil
 }
@@ -103,7 +95,10 @@ func wrap(def *ecstypes.ContainerDefinition, m *podmodel.Model, c podmodel.Conta
 	def.Essential = new(c.Role == podmodel.App && !m.RunsToCompletion())
 	// The launcher enforces the pod's own grace period.
 	def.StopTimeout = new(int32(maxStopSeconds))
-	def.DependsOn = []ecstypes.ContainerDependency{after(task.AgentContainer, ecstypes.ContainerConditionStart)}
+	// The agent orders the starts, so ECS pulls and creates all containers at once.
+	def.DependsOn = []ecstypes.ContainerDependency{after(task.SetupContainer, ecstypes.ContainerConditionSuccess)}
+	// The shim makes the program's input and terminal, so that a client can attach to them.
+	def.Interactive, def.PseudoTerminal = nil, nil
 	def.MountPoints = []ecstypes.MountPoint{mountPoint(launcherVolume, channel.Dir, true)}
 
 	if id := c.Identity(images); id.DropsRoot() {
