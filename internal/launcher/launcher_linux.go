@@ -24,13 +24,14 @@ func Main(args []string) int {
 	debug.SetGCPercent(25)
 	root := local.Root(os.Getenv(local.EnvRoot))
 	var err error
+	// The image's CMD may follow the arguments that the task definition gives.
 	switch {
-	case len(args) == 1 && args[0] == "setup":
+	case len(args) >= 1 && args[0] == "setup":
 		err = install(root.Path(channel.Binary))
-	case len(args) == 1 && args[0] == "agent":
+	case len(args) >= 1 && args[0] == "agent":
 		err = agent.Run(root)
-	case len(args) == 2 && args[0] == "start":
-		return shim.Run(root, args[1])
+	case len(args) >= 2 && args[0] == "start":
+		return shim.Main(root, args[1])
 	default:
 		fmt.Fprintln(os.Stderr, usage)
 		return 2

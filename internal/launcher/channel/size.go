@@ -37,16 +37,24 @@ func (p Pod) WireSize() int {
 	for i := range p.Containers {
 		c := &p.Containers[i]
 		for _, word := range c.Argv {
-			size += perText + textSize(word)
+			size += perText + textSize(word) + rawSize("1000000", word)
 		}
 		for name, value := range c.Env {
-			size += 2*perText + textSize(name) + textSize(value)
+			size += 2*perText + textSize(name) + textSize(value) + rawSize(name, value)
 		}
 		c.Argv, c.Env, size = nil, nil, size+perContainer
 	}
 	// A Pod has nothing that cannot be encoded.
 	rest, _ := json.Marshal(p)
 	return size + len(rest)
+}
+
+// rawSize is what MarshalJSON adds for a text that is not UTF-8.
+func rawSize(key, text string) int {
+	if utf8.ValidString(text) {
+		return 0
+	}
+	return len(`"rawArgv":{"":""},`) + textSize(key) + base64.StdEncoding.EncodedLen(len(text))
 }
 
 func textSize(text string) (size int) {

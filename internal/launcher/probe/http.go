@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
@@ -80,4 +82,25 @@ func (r Runner) probeHTTP(ctx context.Context, a *channel.HTTPAction) Result {
 		return Result{Warning, "Probe terminated redirects"}
 	}
 	return Result{}
+}
+
+// hookHTTP follows the kubelet: any answer will do, and a server that speaks no TLS is asked again without it.
+func (r Runner) hookHTTP(ctx context.Context, a channel.HTTPAction) error {
+	const userAgent = "kube-lifecycle/" + kubeletVersion
+	response, err := r.get(ctx, &a, userAgent)
+	if err == nil {
+		return response.Body.Close()
+	} else if !errors.Is(err, http.ErrSchemeMismatch) {
+		return err
+	}
+	a.TLS = false
+	a.Headers = slices.DeleteFunc(slices.Clone(a.Headers), func(header [2]string) bool { return strings.EqualFold(header[0], "Authorization") })
+	response, plainErr := r.get(ctx, &a, userAgent)
+	if plainErr != nil {
+		return err
+	}
+	if r.Warn != nil {
+		r.Warn("LifecycleHTTPFallback", "request to HTTPS lifecycle hook "+r.address(a.Endpoint)+" got HTTP response, retry with HTTP succeeded")
+	}
+	return response.Body.Close()
 }

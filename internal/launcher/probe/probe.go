@@ -40,6 +40,8 @@ type Runner struct {
 	Address string
 	// Exec runs a command in the container until it exits or ctx ends.
 	Exec func(ctx context.Context, argv []string) (code int, output string, err error)
+	// Warn, if set, records an Event about a hook that succeeded. It is called on the hook's goroutine.
+	Warn func(reason, message string)
 }
 
 func (r Runner) address(e channel.Endpoint) string {
@@ -87,12 +89,7 @@ func (r Runner) Hook(ctx context.Context, a channel.Action) error {
 		}
 		return err
 	case a.HTTP != nil:
-		// As on a kubelet, any answer will do.
-		response, err := r.get(ctx, a.HTTP, "kube-lifecycle/"+kubeletVersion)
-		if err != nil {
-			return err
-		}
-		return response.Body.Close()
+		return r.hookHTTP(ctx, *a.HTTP)
 	case a.SleepSeconds != nil:
 		return pause.For(ctx, local.Seconds(*a.SleepSeconds))
 	}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -34,10 +33,12 @@ var errNotInPath = errors.New("executable file not found in $PATH")
 // children starts the container's processes, and is the only caller of wait: it reaps
 // orphans too, so any other would race it for an exit code.
 type children struct {
-	imageEnv, env   map[string]string
-	noNewPrivileges bool
+	imageEnv map[string]string
+	oomScore oomScore
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// env is replaced between runs, and never changed.
+	env     map[string]string
 	running map[int]*child
 }
 
@@ -48,8 +49,8 @@ type child struct {
 	exited chan int32
 }
 
-func newChildren(env map[string]string, noNewPrivileges bool) *children {
-	c := &children{imageEnv: env, env: env, noNewPrivileges: noNewPrivileges, running: map[int]*child{}}
+func newChildren(imageEnv map[string]string, score oomScore) *children {
+	c := &children{imageEnv: imageEnv, env: imageEnv, oomScore: score, running: map[int]*child{}}
 	// Orphans come to PID 1 anyway. This is for a task that shares its process namespace.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	deaths := make(chan os.Signal, 1)
@@ -65,8 +66,19 @@ func newChildren(env map[string]string, noNewPrivileges bool) *children {
 
 // useEnvironment lays the pod's variables over the image's, for all processes from now on.
 func (c *children) useEnvironment(pod map[string]string) {
-	c.env = maps.Clone(c.imageEnv)
-	maps.Copy(c.env, pod)
+	env := maps.Clone(c.imageEnv)
+	maps.Copy(env, pod)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.env = env
+	standInForProgram(entries(env))
+}
+
+func entries(env map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
 }
 
 func (c *children) reapOne() bool {
@@ -98,35 +110,38 @@ func (c *children) startWith(argv []string, attributes *syscall.ProcAttr) (*chil
 	if len(argv) == 0 {
 		return nil, errors.New("no command specified")
 	}
-	for name, value := range c.env {
+	c.mu.Lock()
+	env := c.env
+	c.mu.Unlock()
+	for name, value := range env {
 		if strings.ContainsRune(value, 0) {
 			return nil, fmt.Errorf("the environment variable %s contains a NUL byte", name)
 		}
-		attributes.Env = append(attributes.Env, name+"="+value)
 	}
-	started, err := c.fork(argv, attributes)
+	// What the caller has put in attributes.Env are defaults.
+	attributes.Env = append(slices.DeleteFunc(attributes.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, set := env[name]
+		return set
+	}), entries(env)...)
+	started, err := c.fork(argv, env["PATH"], attributes)
 	if err != nil {
-		return nil, fmt.Errorf("exec: %s: %w", c.describe(argv[0]), err)
+		return nil, fmt.Errorf("exec: %s: %w", describe(argv[0], env), err)
 	}
 	return started, nil
 }
 
-func (c *children) fork(argv []string, attributes *syscall.ProcAttr) (*child, error) {
-	path, err := lookPath(argv[0], c.env["PATH"])
+func (c *children) fork(argv []string, search string, attributes *syscall.ProcAttr) (*child, error) {
+	path, err := lookPath(argv[0], search)
 	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// no_new_privs belongs to a thread, so it is set on the one that forks.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if c.noNewPrivileges {
-		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-			return nil, fmt.Errorf("forbid privilege escalation: %w", err)
-		}
-	}
-	pid, err := syscall.ForkExec(path, argv, attributes)
+	var pid int
+	onFirstThread(func() {
+		c.oomScore.highestDuring(func() { pid, err = syscall.ForkExec(path, argv, attributes) })
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -136,15 +151,15 @@ func (c *children) fork(argv []string, attributes *syscall.ProcAttr) (*child, er
 
 // describe quotes a command for an error, with $(VAR) in place of each variable's value. Quoting
 // would alter a secret that came from a variable, and the agent's redaction would then miss it.
-func (c *children) describe(command string) string {
+func describe(command string, env map[string]string) string {
 	const maxShown = 256
-	names := slices.Sorted(maps.Keys(c.env))
+	names := slices.Sorted(maps.Keys(env))
 	var out strings.Builder
 	for at, hiddenTo := 0, 0; at < len(command) && at < maxShown && out.Len() < maxShown; at++ {
 		// Values can overlap, as a host does with a URL, so take the one that reaches furthest.
 		var variable string
 		for _, name := range names {
-			if value := c.env[name]; len(value) >= redact.Shortest && at+len(value) > hiddenTo && strings.HasPrefix(command[at:], value) {
+			if value := env[name]; len(value) >= redact.Shortest && at+len(value) > hiddenTo && strings.HasPrefix(command[at:], value) {
 				variable, hiddenTo = "$("+name+")", at+len(value)
 			}
 		}

@@ -46,11 +46,15 @@ func (s *shim) prepare() (reason string, err error) {
 	if err := makeMessageFile(s.root, c.MessagePath); err != nil && c.MessagePath != defaultMessagePath {
 		s.warn("Failed", "terminationMessagePath cannot be created: %v%s", err, rootHint(err))
 	}
+	score := openOOMScore()
 	if err := s.become(id); err != nil {
 		return createError, err
 	}
+	if err := s.confine(); err != nil {
+		return createError, err
+	}
 	starter, _ := known.resolve(current, nil, true)
-	s.children = newChildren(imageEnvironment(os.Environ(), starter.home, id.home), c.NoNewPrivileges)
+	s.children = newChildren(imageEnvironment(os.Environ(), starter.home, id.home), score)
 	return "", nil
 }
 

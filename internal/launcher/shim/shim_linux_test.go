@@ -25,7 +25,9 @@ func TestHomeFollowsTheUserUnlessItWasChosen(t *testing.T) {
 		pod       map[string]string
 		want      string
 	}{{"HOME=/root", nil, "/home/web"}, {"HOME=/image", nil, "/image"}, {"HOME=/image", map[string]string{"HOME": "/pod"}, "/pod"}} {
-		if got := environment([]string{test.inherited}, test.pod, "/root", "/home/web")["HOME"]; got != test.want {
+		c := &children{imageEnv: imageEnvironment([]string{test.inherited}, "/root", "/home/web")}
+		c.useEnvironment(test.pod)
+		if got := c.env["HOME"]; got != test.want {
 			t.Errorf("%+v gave %s", test, got)
 		}
 	}
@@ -41,7 +43,7 @@ func TestDescribeHidesValuesInOnePass(t *testing.T) {
 		{map[string]string{"LONG": "value", "B": "$(LO", "C": "LONG"}, "value", `"$(LONG)"`},
 		{map[string]string{"A": "secret"}, strings.Repeat("x", 252) + "secret", `"` + strings.Repeat("x", 252) + `$(A)"`},
 	} {
-		if got := (&children{env: test.env}).describe(test.command); got != test.want {
+		if got := describe(test.command, test.env); got != test.want {
 			t.Errorf("%q gave %s, want %s", test.command, got, test.want)
 		}
 	}
