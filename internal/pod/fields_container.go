@@ -58,7 +58,7 @@ var containerRules = slices.Concat(
 			}).whenPlain(),
 		different("stdinOnce", "nothing can attach to standard input, so it stays open", func(c Container) bool { return c.StdinOnce }).whenPlain(),
 		works[Container]("stdinOnce", asOnAnyNode).whenWrapped(),
-		different("resizePolicy", "a resize takes effect in the pod's next task", func(c Container) bool {
+		different("resizePolicy", "a task's size is fixed, so the API server refuses to resize a running pod", func(c Container) bool {
 			return slices.ContainsFunc(c.ResizePolicy, func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer })
 		}),
 		different("volumeMounts", "Fargate makes an emptyDir owned by root with mode 0755, so a non-root user cannot write to it "+

@@ -95,3 +95,27 @@ func TestThresholdsCountResultsInARow(t *testing.T) {
 		}
 	}
 }
+
+func TestAnHTTPSHookFallsBackWithoutItsLogin(t *testing.T) {
+	headers := make(chan http.Header, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { headers <- r.Header }))
+	defer server.Close()
+	var reasons []string
+	runner := Runner{Address: "127.0.0.1", Warn: func(reason, _ string) { reasons = append(reasons, reason) }}
+	action := channel.Action{HTTP: &channel.HTTPAction{
+		Endpoint: channel.Endpoint{Port: int32(server.Listener.Addr().(*net.TCPAddr).Port)}, TLS: true,
+		Headers: [][2]string{{"authorization", "Bearer x"}, {"X-Kept", "yes"}},
+	}}
+	if err := runner.Hook(t.Context(), action); err != nil {
+		t.Fatal(err)
+	}
+	if got := <-headers; got.Get("Authorization") != "" || got.Get("X-Kept") != "yes" {
+		t.Errorf("the plain request had the headers %v", got)
+	}
+	if len(reasons) != 1 || reasons[0] != "LifecycleHTTPFallback" {
+		t.Errorf("the Events are %v", reasons)
+	}
+	if result := runner.Probe(t.Context(), action, time.Minute); result.Outcome != Failure {
+		t.Errorf("a probe fell back too: %+v", result)
+	}
+}
