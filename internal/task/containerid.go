@@ -1,8 +1,10 @@
 package task
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const containerIDScheme = "ecs://"
@@ -25,6 +27,26 @@ func (id ContainerID) String() string {
 	return text
 }
 
+// WithTimes is the ID for the terminated state of a run that shares its task, and so its log stream, with others.
+// It ends in "#RESTARTS@STARTED-FINISHED", in Unix milliseconds, since the status's own times are whole seconds.
+// A status's own containerID never has this form, in which an older node would miss the count.
+func (id ContainerID) WithTimes(started, finished time.Time) string {
+	if started.IsZero() {
+		started = finished
+	}
+	return fmt.Sprintf("%s%s/%s#%d@%d-%d", containerIDScheme, id.Task, id.Container, id.Restarts, started.UnixMilli(), finished.UnixMilli())
+}
+
+// RunTimes returns the times in an ID that WithTimes made, and false for any other.
+func RunTimes(text string) (started, finished time.Time, found bool) {
+	_, times, _ := strings.Cut(text, "@")
+	var from, until int64
+	if _, err := fmt.Sscanf(times, "%d-%d", &from, &until); err != nil {
+		return time.Time{}, time.Time{}, false
+	}
+	return time.UnixMilli(from), time.UnixMilli(until), true
+}
+
 // ParseContainerID reads an ID from a pod's status. It returns false for an
 // empty ID or another runtime's, and leaves any part that is missing empty.
 func ParseContainerID(text string) (ContainerID, bool) {
@@ -32,6 +54,7 @@ func ParseContainerID(text string) (ContainerID, bool) {
 	if !ours {
 		return ContainerID{}, false
 	}
+	rest, _, _ = strings.Cut(rest, "@")
 	rest, count, restarted := strings.Cut(rest, "#")
 	var id ContainerID
 	id.Task, id.Container, _ = strings.Cut(rest, "/")

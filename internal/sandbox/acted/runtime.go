@@ -55,7 +55,7 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 		if err != nil {
 			return nil, err
 		}
-		a := &agent{channels: &h.runtime.channels, report: channel.Report{Stamps: map[string]string{}}}
+		a := &agent{channels: &h.runtime.channels, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
 		h.runtime.agents.Store(h.address, a)
 		context.AfterFunc(p.ctx, func() {
 			_ = listener.Close()

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,9 @@ type agent struct {
 	arn    string
 	ctx    context.Context
 	cancel context.CancelFunc
+	// early ends when ECS first shows the agent as running. Until then a failed dial means nothing.
+	early    context.Context
+	endEarly context.CancelFunc
 	// usage is kept apart from the report, since a new sample must not wake the syncer.
 	usage atomic.Pointer[usage.Sample]
 	// handshakes has a slot for each stream that is being opened.
@@ -84,6 +88,7 @@ type connection struct {
 	acked, recorded  int64
 	drained, deleted bool
 	killAt           time.Time
+	stopped          []string
 
 	// These belong to the agent's pusher.
 	hasPod  bool
@@ -102,6 +107,9 @@ func newAgent(pool *Pool, uid types.UID, link *intent.Link) *agent {
 		handshakes: make(chan struct{}, maxHandshakes), limits: newRateLimits(), receivedAt: time.Now().Add(-maxAge),
 	}
 	a.ctx, a.cancel = context.WithCancel(pool.ctx)
+	if a.early, a.endEarly = context.WithCancel(a.ctx); link.AgentRunning {
+		a.endEarly()
+	}
 	a.reporter.do, a.stopper.do, a.pusher.do, a.rotator.do = a.forwardReport, a.sendStopAndAck, a.push, a.rotateTokens
 	a.secrets.Store(new(redact.Set))
 	return a
@@ -113,7 +121,11 @@ func (a *agent) update(link *intent.Link) {
 	old := a.link
 	a.link = link
 	a.mu.Unlock()
-	if link.Drain != old.Drain || !link.KillAt.Equal(old.KillAt) || link.Recorded != old.Recorded || deleted(link) != deleted(old) {
+	if link.AgentRunning {
+		a.endEarly()
+	}
+	if link.Drain != old.Drain || !link.KillAt.Equal(old.KillAt) || link.Recorded != old.Recorded || deleted(link) != deleted(old) ||
+		!slices.Equal(link.StopContainers, old.StopContainers) {
 		a.stopper.wake()
 	}
 	if link.Released != old.Released || !maps.Equal(link.Pod.Labels, old.Pod.Labels) || !sameAnnotations(link.Pod.Annotations, old.Pod.Annotations) {
@@ -154,15 +166,25 @@ func (a *agent) recordEvent(event channel.Event) {
 	}
 }
 
-// run dials, and reads until the connection fails, over and over until the agent is cancelled.
+// run keeps the channel open until the agent is cancelled. It dials from when there is an address, since ECS
+// may show no container as running while the task is pending, and starts afresh when ECS does show the agent.
 func (a *agent) run() {
 	defer a.pusher.close()
 	defer a.rotator.close()
+	a.keepDialling(a.early, func(error) {})
+	a.keepDialling(a.ctx, func(err error) {
+		problem := a.unreachable(err)
+		a.changeReport(func(r *intent.Report) { r.Problem = problem })
+	})
+}
+
+// keepDialling dials, and reads until the connection fails, over and over. The end of ctx leaves an open connection alone.
+func (a *agent) keepDialling(ctx context.Context, keepsFailing func(error)) {
 	fresh := wait.Backoff{Duration: firstRedial, Factor: 2, Cap: lastRedial, Steps: math.MaxInt}
 	failingSince, redial := time.Now(), fresh
-	for a.ctx.Err() == nil {
+	for ctx.Err() == nil {
 		began := time.Now()
-		conn, err := a.dial()
+		conn, err := a.dial(ctx)
 		if err == nil {
 			err = a.receive(conn)
 			a.changeReport(func(r *intent.Report) { r.Connected = false })
@@ -171,10 +193,9 @@ func (a *agent) run() {
 				redial = fresh
 			}
 		} else if time.Since(failingSince) >= unreachableAfter {
-			problem := a.unreachable(err)
-			a.changeReport(func(r *intent.Report) { r.Problem = problem })
+			keepsFailing(err)
 		}
-		_ = pause.For(a.ctx, redial.Step())
+		_ = pause.For(ctx, redial.Step())
 	}
 }
 
@@ -183,11 +204,11 @@ func (a *agent) address() string {
 }
 
 // dial makes the control connection. The handshake fails if another task has the address.
-func (a *agent) dial() (net.Conn, error) {
-	if err := a.pool.dials.Wait(a.ctx); err != nil {
+func (a *agent) dial(ctx context.Context) (net.Conn, error) {
+	if err := a.pool.dials.Wait(ctx); err != nil {
 		return nil, err
 	}
-	conn, _, err := a.pool.cfg.Key.Dial(a.ctx, a.address(), a.newestLink().Owner.ClientToken())
+	conn, _, err := a.pool.cfg.Key.Dial(ctx, a.address(), a.newestLink().Owner.ClientToken())
 	if err != nil {
 		return nil, err
 	}

@@ -118,7 +118,7 @@ func (b *bench) follow(name string) *fakeAgent {
 		Containers:     []corev1.Container{{Name: "app", VolumeMounts: []corev1.VolumeMount{{Name: "token"}}}},
 		Volumes:        []corev1.Volume{{Name: "token", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{}}}},
 	}}
-	a := &fakeAgent{bench: b, link: intent.Link{Pod: pod, Model: podmodel.Read(pod), Owner: owner, ARN: name, Addresses: []string{"127.0.0.1"}, AgentRunning: true, Released: true}}
+	a := &fakeAgent{bench: b, link: intent.Link{Pod: pod, Model: podmodel.Read(pod), Owner: owner, ARN: name, Addresses: []string{"127.0.0.1"}, Released: true}}
 	a.change(func(*intent.Link) {})
 	a.accept()
 	return a

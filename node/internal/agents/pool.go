@@ -92,7 +92,7 @@ func (p *Pool) Follow(uid types.UID, link *intent.Link) {
 		a.cancel()
 		delete(p.agents, uid)
 	}
-	if link != nil && link.AgentRunning && p.cfg.Key != nil {
+	if link != nil && p.cfg.Key != nil {
 		p.agents[uid] = newAgent(p, uid, link)
 		go p.agents[uid].run()
 	}

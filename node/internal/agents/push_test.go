@@ -172,3 +172,17 @@ func BenchmarkFanOut(b *testing.B) {
 		})
 	}
 }
+
+func TestContainersToStopAreNamedOnEachConnection(t *testing.T) {
+	t.Parallel()
+	a := newBench(t).follow("pod")
+	stopsApp := func(m channel.ToAgent) bool { return slices.Equal(m.StopContainers, []string{"app"}) }
+	a.send(running(1))
+	a.receive(func(m channel.ToAgent) bool { return m.Ack == 1 })
+	a.change(func(l *intent.Link) { l.AgentRunning, l.StopContainers = true, []string{"app"} })
+	a.receive(stopsApp)
+	must(t, a.conn.Close())
+	a.accept()
+	a.send(running(1))
+	a.receive(stopsApp)
+}

@@ -30,7 +30,7 @@ func TestAReportIsMadeFitForStatus(t *testing.T) {
 	))
 	created := a.link.Pod.CreationTimestamp.Time
 	if diff := cmp.Diff([]status{
-		{Name: "app", Reason: "ContainerCreating", Message: long[:1024], StartedAt: created,
+		{Name: "app", Reason: "ContainerCreating", Message: long[:1024], StartedAt: created, Restarts: 5, LastExit: &channel.Exit{},
 			Exit: &channel.Exit{Code: 255, Message: long[:4096], StartedAt: created, FinishedAt: now}},
 		{Name: "side", Reason: "CrashLoopBackOff", Restarts: 1_000_000, LastExit: &channel.Exit{Code: 128, Reason: "StartError", Message: long[:1024], FinishedAt: now}},
 	}, a.awaitReport(hasSeq(1)).Agent.Containers); diff != "" {

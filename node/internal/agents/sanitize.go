@@ -7,7 +7,6 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
-	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -24,7 +23,10 @@ const (
 var (
 	waitReasons  = []string{"", "ContainerCreating", crashloop.Reason, "CreateContainerConfigError", "CreateContainerError"}
 	exitReasons  = []string{"", channel.ReasonStartError, "OOMKilled"}
-	eventReasons = []string{"BackOff", "Failed", "FailedMount", "FailedPostStartHook", "FailedPreStopHook", "Killing", "ProbeWarning", "Unhealthy"}
+	eventReasons = []string{
+		"BackOff", "Failed", "FailedMount", "FailedPostStartHook", "FailedPreStopHook", "Killing", "LifecycleHTTPFallback", "ProbeWarning", "Unhealthy",
+		"WritableRoot",
+	}
 )
 
 // sanitizer makes what an agent sends fit for the pod's status and Events. It trusts none of it.
@@ -34,17 +36,16 @@ type sanitizer struct {
 	hide func(string) string
 }
 
-// role returns the role of one of the pod's containers, and whether the task has that container.
-func (s sanitizer) role(name string) (role podmodel.Role, found bool) {
-	c, found := s.link.Model.Container(name)
-	return c.Role, found && !slices.Contains(s.link.Finished, name)
+// inTask reports whether a name is that of one of the pod's containers, and the task has that container.
+func (s sanitizer) inTask(name string) bool {
+	_, found := s.link.Model.Container(name)
+	return found && !slices.Contains(s.link.Finished, name)
 }
 
 func (s sanitizer) text(text string) string { return channel.Clip(s.hide(text), channel.MaxText) }
 
 func (s sanitizer) admits(event channel.Event) bool {
-	_, found := s.role(event.Container)
-	return (found || event.Container == "") && slices.Contains(eventReasons, event.Reason)
+	return (s.inTask(event.Container) || event.Container == "") && slices.Contains(eventReasons, event.Reason)
 }
 
 func (s sanitizer) possible(at time.Time) bool {
@@ -60,17 +61,13 @@ func (s sanitizer) time(at time.Time) time.Time {
 }
 
 func (s sanitizer) report(sent *channel.Report) *channel.Report {
-	report := &channel.Report{Seq: max(sent.Seq, 0), HasPod: sent.HasPod}
+	report := &channel.Report{Seq: max(sent.Seq, 0), Revision: max(sent.Revision, 0), HasPod: sent.HasPod}
 	for _, c := range sent.Containers {
-		role, found := s.role(c.Name)
-		if !found || report.Container(c.Name) != nil {
+		if !s.inTask(c.Name) || report.Container(c.Name) != nil {
 			continue
 		}
 		if !slices.Contains(waitReasons, c.Reason) {
 			c.Reason = "ContainerCreating"
-		}
-		if role != podmodel.Sidecar {
-			c.Restarts, c.LastExit = 0, nil
 		}
 		c.StartedAt, c.Restarts = s.time(c.StartedAt), min(max(c.Restarts, 0), maxRestarts)
 		c.Exit, c.LastExit = s.exit(c.Exit), s.exit(c.LastExit)
@@ -113,8 +110,7 @@ func (s sanitizer) stamps(sent map[string]string) map[string]string {
 func (s sanitizer) usage(sent *channel.Usage) *channel.Usage {
 	usage := &channel.Usage{}
 	for _, c := range sent.Containers {
-		_, found := s.role(c.Name)
-		if (found || c.Name == task.AgentContainer || c.Name == task.SetupContainer) && c.At.Sub(s.now).Abs() < maxSkew {
+		if (s.inTask(c.Name) || c.Name == task.AgentContainer || c.Name == task.SetupContainer) && c.At.Sub(s.now).Abs() < maxSkew {
 			if !s.possible(c.StartedAt) {
 				c.StartedAt = time.Time{}
 			}

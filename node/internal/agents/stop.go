@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
@@ -10,18 +11,21 @@ import (
 // lateStop is how long after the end of its grace period a running pod is still sent a Stop.
 const lateStop = 10 * time.Second
 
-// sendStopAndAck sends whichever of the two is due. They are short, and so need no permit.
+// sendStopAndAck sends whichever stops and acknowledgement are due. They are short, and so need no permit.
 func (a *agent) sendStopAndAck() {
 	c, link := a.current()
 	if c == nil {
 		return
 	}
 	message := channel.ToAgent{Stop: c.nextStop(link, a.started.Load(), time.Now())}
+	if !slices.Equal(link.StopContainers, c.stopped) {
+		c.stopped, message.StopContainers = link.StopContainers, link.StopContainers
+	}
 	if seq := c.forwardedSeq.Load(); seq != 0 && (seq != c.acked || link.Recorded > c.recorded) {
 		c.acked, c.recorded = seq, max(c.recorded, link.Recorded)
 		message.Ack, message.Recorded = seq, new(c.recorded)
 	}
-	if message.Stop != nil || message.Ack != 0 {
+	if message.Stop != nil || len(message.StopContainers) > 0 || message.Ack != 0 {
 		// After a failure the next connection starts afresh.
 		_ = a.send(c, message)
 	}
