@@ -85,8 +85,7 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 	out := channel.Container{
 		Name:            c.Name,
 		Role:            roles[c.Role],
-		Env:             map[string]string{},
-		Renewable:       len(c.EnvReferences()) > 0,
+		Renewable:       len(c.EnvReferences()) > 0 || slices.ContainsFunc(c.Env, readsEditableField),
 		Stdin:           c.Stdin,
 		StdinOnce:       c.StdinOnce,
 		TTY:             c.TTY,
@@ -101,15 +100,8 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 	if err != nil {
 		return out, err
 	}
-	var unfit []string
-	for name, value := range process.Env {
-		out.Env[name] = value.Text
-		if strings.ContainsRune(value.Text, 0) {
-			unfit = append(unfit, name)
-		}
-	}
-	if len(unfit) > 0 {
-		return out, fmt.Errorf("env %.256q holds a NUL byte, which no process can be given; mount binary data as a file", slices.Min(unfit))
+	if out.Env, err = environment(process); err != nil {
+		return out, err
 	}
 	image := c.ImageIn(s.Images)
 	if out.Argv, err = argv(c, process, image); err != nil {
@@ -125,6 +117,26 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 		out.StopSignal = image.StopSignal
 	}
 	return out, setLifecycle(&out, c.Container)
+}
+
+func readsEditableField(env corev1.EnvVar) bool {
+	// Only one label or annotation can be named, and it is in brackets.
+	return env.ValueFrom != nil && env.ValueFrom.FieldRef != nil && strings.HasSuffix(env.ValueFrom.FieldRef.FieldPath, "]")
+}
+
+func environment(process podenv.Process) (map[string]string, error) {
+	env := make(map[string]string, len(process.Env))
+	var unfit []string
+	for name, value := range process.Env {
+		env[name] = value.Text
+		if strings.ContainsRune(value.Text, 0) {
+			unfit = append(unfit, name)
+		}
+	}
+	if len(unfit) > 0 {
+		return nil, fmt.Errorf("env %.256q holds a NUL byte, which no process can be given; mount binary data as a file", slices.Min(unfit))
+	}
+	return env, nil
 }
 
 func argv(c podmodel.Container, process podenv.Process, image *task.Image) ([]string, error) {
