@@ -27,6 +27,10 @@ func (s *shim) prepare() (reason string, err error) {
 	if s.ownSignal, err = parseSignal(c.StopSignal); err != nil {
 		return configError, err
 	}
+	// A mount may replace /etc/passwd, so mounts come first.
+	if err := s.placeMounts(); err != nil {
+		return createError, err
+	}
 	known := accounts{readEnd(s.root.Path("/etc/passwd"), maxAccountsFile), readEnd(s.root.Path("/etc/group"), maxAccountsFile)}
 	current := fmt.Sprintf("%d:%d", os.Geteuid(), os.Getegid())
 	id, err := known.resolve(cmp.Or(c.User, current), c.Groups, c.StrictGroups)
@@ -35,9 +39,6 @@ func (s *shim) prepare() (reason string, err error) {
 	}
 	if c.NonRoot && id.uid == 0 {
 		return configError, errors.New("container has runAsNonRoot and image will run as root")
-	}
-	if err := s.placeMounts(); err != nil {
-		return createError, err
 	}
 	if err := addHosts(s.root.Path("/etc/hosts"), s.run.Hosts); err != nil {
 		return createError, fmt.Errorf("add hostAliases: %w%s", err, rootHint(err))
