@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// maxShimConnections must have room for maxExecs beside the containers.
+	// maxShimConnections must have room for maxExecs and maxAttached beside the containers.
 	maxExecs    = 16
+	maxAttached = 16
 	maxForwards = 64
 	// streamSetup bounds each step before the work begins.
 	streamSetup = 10 * time.Second
@@ -52,7 +53,7 @@ type pendingExec struct {
 	ended    chan struct{}
 }
 
-// serveExec joins the node to the container's shim, and does not look at what passes.
+// serveExec joins the node to the container's shim, for a command or an attach, and does not look at what passes.
 func (a *agent) serveExec(node net.Conn, request channel.Exec) error {
 	// Any process in the pod can reach the socket. The token keeps it from posing as this shim.
 	key, pending := execKey{request.Container, rand.Text()}, pendingExec{make(chan net.Conn), make(chan struct{})}

@@ -14,6 +14,8 @@ import (
 const (
 	// KindExec runs a command. Its request is an Exec.
 	KindExec = "exec"
+	// KindAttach joins the streams of a container's own program. Its request is an Exec with Attach set.
+	KindAttach = "attach"
 	// KindForward connects to a port on the task's loopback. Its request is a Forward.
 	KindForward = "forward"
 )
@@ -28,13 +30,21 @@ const (
 	InputWindow = 4
 )
 
-// Exec asks for a command to be run in a container.
+// Exec asks for a command to be run in a container, or for the streams of its program.
 type Exec struct {
 	Container string `json:"container"`
 	// Argv is bytes, since JSON would alter an argument that is not UTF-8.
 	Argv [][]byte `json:"argv"`
 	// Terminal, if set, asks for one of this size. All output is then FrameOutput.
 	Terminal *Size `json:"terminal,omitempty"`
+	// Attach is set in place of Argv and Terminal.
+	Attach *Attach `json:"attach,omitempty"`
+}
+
+// Attach says which of the program's streams a client wants. Its End has no Code: that is in the pod's status.
+type Attach struct {
+	Input  bool `json:"input,omitempty"`
+	Output bool `json:"output,omitempty"`
 }
 
 // Size is a terminal's, in characters.
@@ -50,7 +60,7 @@ type Forward struct {
 
 // End is how a stream ended.
 type End struct {
-	// Refusal says why the request was not served.
+	// Refusal says why the request was not served, or not to its end.
 	Refusal string `json:"refusal,omitempty"`
 	Code    int32  `json:"code,omitempty"`
 	// Message says why a command could not run, with Code 126 or 127.
@@ -156,17 +166,19 @@ func (s *Stream) SendAll(kind FrameType, from io.Reader) error {
 
 // Sink is where the task puts what the node sends.
 type Sink struct {
-	// Input that cannot be written is dropped. A write must end once Serve has returned.
+	// Input that cannot be written is dropped. A write may outlast Serve, and the caller must bound that.
 	Input    io.Writer
 	EndInput func()
 	Resize   func(Size)
 }
 
 // Serve is the task's receiving side. It returns when the node closes, or oversteps its window.
-func (s *Stream) Serve(sink Sink) {
-	queue := make(chan []byte, InputWindow)
+// The input that has arrived by then is still written, after which drained closes.
+func (s *Stream) Serve(sink Sink) (drained <-chan struct{}) {
+	queue, done := make(chan []byte, InputWindow), make(chan struct{})
 	defer close(queue)
 	go func() {
+		defer close(done)
 		for data := range queue {
 			if len(data) == 0 {
 				sink.EndInput()
@@ -180,10 +192,8 @@ func (s *Stream) Serve(sink Sink) {
 		kind, payload, err := s.Receive()
 		var size Size
 		switch {
-		case err != nil:
-			return
-		case kind == FrameInput && len(queue) == cap(queue):
-			return
+		case err != nil, kind == FrameInput && len(queue) == cap(queue):
+			return done
 		case kind == FrameInput:
 			queue <- payload
 		case kind == FrameResize && sink.Resize != nil && json.Unmarshal(payload, &size) == nil:

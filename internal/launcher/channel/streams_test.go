@@ -14,6 +14,8 @@ import (
 func TestVersion1Streams(t *testing.T) {
 	const want = "\x00\x00\x00\x0f" + `{"kind":"exec"}` +
 		"\x00\x00\x00\x4b" + `{"container":"c","argv":["c2g=","/w=="],"terminal":{"width":8,"height":24}}` +
+		"\x00\x00\x00\x11" + `{"kind":"attach"}` +
+		"\x00\x00\x00\x43" + `{"container":"c","argv":null,"attach":{"input":true,"output":true}}` +
 		"\x00\x00\x00\x12" + `{"kind":"forward"}` + "\x00\x00\x00\x0b" + `{"port":80}` +
 		"\x01\x00\x02in" + "\x01\x00\x00" + "\x02\x00\x16" + `{"width":1,"height":2}` +
 		"\x03\x00\x03out" + "\x04\x00\x03err" + "\x05\x00\x00" +
@@ -23,7 +25,8 @@ func TestVersion1Streams(t *testing.T) {
 		defer near.Close()
 		s := NewStream(near)
 		if err := errors.Join(
-			Write(near, Open{KindExec}), Write(near, Exec{"c", [][]byte{[]byte("sh"), {0xff}}, &Size{8, 24}}),
+			Write(near, Open{KindExec}), Write(near, Exec{"c", [][]byte{[]byte("sh"), {0xff}}, &Size{8, 24}, nil}),
+			Write(near, Open{KindAttach}), Write(near, Exec{Container: "c", Attach: &Attach{true, true}}),
 			Write(near, Open{KindForward}), Write(near, Forward{80}),
 			s.SendInput(t.Context(), []byte("in")), s.SendInput(t.Context(), nil), s.SendJSON(FrameResize, Size{1, 2}),
 			s.SendAll(FrameOutput, strings.NewReader("out")), s.Send(FrameErrors, []byte("err")), s.Send(FrameCredit, nil),

@@ -23,7 +23,7 @@ const (
 	commandsWait = time.Second
 )
 
-// commands runs what kubectl exec asks for, while the container's process runs.
+// commands serves kubectl exec and attach, while the container's process runs.
 type commands struct {
 	socket string
 	// hello is the message with which the shim claimed its container.
@@ -37,14 +37,15 @@ type commands struct {
 // commandGroup is the commands of one run of the container's process.
 type commandGroup struct {
 	children *children
+	logs     *logs
 	ended    context.Context
 	active   sync.WaitGroup
 }
 
 // admit lets commands run, until the function that it returns kills them.
-func (c *commands) admit(children *children, _ *logs) (end func()) {
+func (c *commands) admit(children *children, logs *logs) (end func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	group := &commandGroup{children: children, ended: ctx}
+	group := &commandGroup{children: children, logs: logs, ended: ctx}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = group
@@ -66,7 +67,7 @@ func (c *commands) join() *commandGroup {
 	return c.current
 }
 
-// answer connects to the agent for one command.
+// answer connects to the agent for one command or attach.
 func (c *commands) answer(token string) {
 	conn, err := net.DialTimeout("unix", c.socket, socketTimeout)
 	if err != nil {
@@ -82,6 +83,12 @@ func (c *commands) answer(token string) {
 	group := c.join()
 	if group == nil {
 		local.Finish(conn, channel.End{Refusal: local.NotRunning(hello.Container).Error()})
+		return
+	}
+	if request.Attach != nil {
+		// An attach outlasts the commands, since it gets the last of the program's output.
+		group.active.Done()
+		group.logs.attach(conn, hello.Container, *request.Attach)
 		return
 	}
 	defer group.active.Done()
@@ -116,7 +123,7 @@ func (g *commandGroup) run(conn net.Conn, request channel.Exec) {
 		defer close(closed)
 		stream.Serve(streams.sink())
 	}()
-	finishOutput := streams.sendOutput(stream)
+	finishOutput := streams.sendOutput(stream.SendAll)
 	var code int32
 	select {
 	case code = <-started.exited:
@@ -138,7 +145,7 @@ func (c *children) startSession(argv []string, files [3]*os.File, terminal bool)
 		Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal},
 	}
-	if _, set := c.env["TERM"]; terminal && !set {
+	if terminal {
 		attributes.Env = []string{"TERM=xterm"}
 	}
 	return c.startWith(argv, attributes)

@@ -1,9 +1,9 @@
 package shim
 
 import (
+	"bytes"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,72 +13,117 @@ import (
 const (
 	maxTailBytes = 2048
 	maxTailLines = 80
-	logDrainWait = 2 * time.Second
+	// logDrainWait bounds the wait for a log driver that takes no more output.
+	logDrainWait = 10 * time.Second
 )
 
-// tail keeps the end of what is written to it.
-type tail struct {
-	limit int
-	mu    sync.Mutex
-	data  []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p[max(0, len(p)-t.limit):]...)
-	t.data = t.data[max(0, len(t.data)-t.limit):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.data)
-}
-
-// logs are the process's standard streams. They are the shim's own, or pipes if the log's end may become the termination message.
+// logs are the standard streams of one run of the container's program.
+// Its output passes through the shim, to the log and to the clients that are attached.
 type logs struct {
-	stdin, stdout, stderr *os.File
-	tail                  tail
-	pipes                 []*os.File
-	copying               sync.WaitGroup
+	spec *channel.Container
+	own  *ownStreams
+	// streams is nil if the program is given the shim's own.
+	streams      *stdio
+	finishOutput func()
+	tail         tail
+	audience     *audience
+	// inputSlots has one for each client with input, attached or gone, that the program may yet read.
+	inputSlots chan struct{}
 }
 
 func openLogs(c *channel.Container) (*logs, error) {
-	l := &logs{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, tail: tail{limit: maxTailBytes}}
-	if !c.MessageFromLogs {
+	l := &logs{spec: c, tail: tail{limit: maxTailBytes}, audience: newAudience(), inputSlots: make(chan struct{}, maxInputs)}
+	var err error
+	if l.own, err = keepOwnStreams(); err != nil {
+		return l, err
+	}
+	// An older node asks ECS for the terminal, and not the shim.
+	if !c.TTY && !c.Stdin && !c.MessageFromLogs && l.own.terminal {
 		return l, nil
 	}
-	for _, stream := range []**os.File{&l.stdout, &l.stderr} {
-		reader, writer, err := os.Pipe()
-		if err != nil {
-			return l, err
-		}
-		log := *stream
-		*stream, l.pipes = writer, append(l.pipes, writer)
-		l.copying.Go(func() {
-			defer reader.Close()
-			_, _ = io.Copy(io.MultiWriter(&l.tail, log), reader)
-		})
+	var terminal *channel.Size
+	if c.TTY {
+		terminal = &channel.Size{}
 	}
+	if l.streams, err = openStdio(terminal); err != nil {
+		return l, err
+	}
+	l.finishOutput = l.streams.sendOutput(l.copyOutput)
 	return l, nil
 }
 
 // start runs the container's program on these streams.
 func (l *logs) start(children *children, argv []string) (*child, error) {
-	return children.start(argv, l.stdin, l.stdout, l.stderr)
+	if l.streams == nil {
+		return children.start(argv, os.Stdin, os.Stdout, os.Stderr)
+	}
+	files := l.streams.child
+	if !l.spec.Stdin && !l.spec.TTY {
+		// It is empty, unless an older node asked ECS to keep it open.
+		files[0] = os.Stdin
+	}
+	l.own.replace(files)
+	if l.spec.TTY {
+		return children.startSession(argv, files, true)
+	}
+	return children.start(argv, files[0], files[1], files[2])
 }
 
-// finish passes on the last of the output, and returns its last lines.
+// copyOutput serves the log first, so that it has all that any client has seen.
+func (l *logs) copyOutput(kind channel.FrameType, from io.Reader) error {
+	var log io.Writer = l.own.stdout
+	if kind == channel.FrameErrors {
+		log = l.own.stderr
+	}
+	if l.spec.MessageFromLogs {
+		log = io.MultiWriter(&l.tail, log)
+	}
+	if l.spec.TTY {
+		log = &plainLines{to: log}
+	}
+	for buffer := make([]byte, channel.MaxFrame); ; {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			_, _ = log.Write(buffer[:n])
+			l.audience.offer(kind, buffer[:n])
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// finish passes on the last of the output, ends every attach, and returns the last lines if they may become the termination message.
 func (l *logs) finish() string {
-	for _, pipe := range l.pipes {
-		_ = pipe.Close()
+	if l.streams == nil {
+		return ""
 	}
-	waitAtMost(&l.copying, logDrainWait)
-	lines := strings.SplitAfter(l.tail.String(), "\n")
-	if lines[len(lines)-1] == "" {
-		lines = lines[:len(lines)-1]
+	l.own.restore()
+	l.streams.closeChildEnds()
+	l.audience.stopWaiting()
+	var draining sync.WaitGroup
+	draining.Go(func() {
+		l.finishOutput()
+		l.streams.close()
+	})
+	waitAtMost(&draining, logDrainWait)
+	l.audience.dismiss()
+	return l.tail.lastLines(maxTailLines)
+}
+
+// plainLines ends a terminal's lines with a line feed alone, as containerd's log does.
+type plainLines struct {
+	to io.Writer
+	// heldReturn says that the last write ended with a carriage return, which has not been passed on.
+	heldReturn bool
+}
+
+func (w *plainLines) Write(p []byte) (int, error) {
+	text := p
+	if w.heldReturn {
+		text = append([]byte("\r"), p...)
 	}
-	return strings.Join(lines[max(0, len(lines)-maxTailLines):], "")
+	text, w.heldReturn = bytes.CutSuffix(text, []byte("\r"))
+	_, err := w.to.Write(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+	return len(p), err
 }

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// lateOutput is how long a command's background processes may still write after it has exited.
+	// lateOutput is how long a process's background processes may still write after it has exited.
 	lateOutput = time.Second
 	// maxBuffered is the most that a pipe can be made to hold without privilege.
 	maxBuffered = 1 << 20
 	endOfText   = "\x04"
 )
 
-// stdio is a command's three streams: pipes, or one terminal.
+// stdio is a process's three streams: pipes, or one terminal.
 type stdio struct {
 	child    [3]*os.File
 	input    *os.File
@@ -47,7 +47,7 @@ func openStdio(terminal *channel.Size) (*stdio, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		s.closeChildEnds()
 		s.close()
-		return nil, fmt.Errorf("open the command's streams: %w", err)
+		return nil, fmt.Errorf("open pipes in the container: %w", err)
 	}
 	return s, nil
 }
@@ -102,14 +102,14 @@ func withDescriptor(file *os.File, use func(fd int)) {
 	}
 }
 
-// sendOutput passes output on. Call finish once the command has exited: it returns when
-// all that the command wrote has been sent, however slow the client is.
-func (s *stdio) sendOutput(stream *channel.Stream) (finish func()) {
+// sendOutput passes output on. Call finish once the process has exited: it returns when
+// all that the process wrote has been sent, however slow sendAll is.
+func (s *stdio) sendOutput(sendAll func(channel.FrameType, io.Reader) error) (finish func()) {
 	var sending sync.WaitGroup
 	for kind, file := range s.outputs {
 		sending.Go(func() {
-			if errors.Is(stream.SendAll(kind, file), os.ErrDeadlineExceeded) {
-				_ = stream.SendAll(kind, io.LimitReader(buffered{file}, maxBuffered))
+			if errors.Is(sendAll(kind, file), os.ErrDeadlineExceeded) {
+				_ = sendAll(kind, io.LimitReader(buffered{file}, maxBuffered))
 			}
 		})
 	}

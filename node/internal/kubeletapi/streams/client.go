@@ -29,7 +29,11 @@ type client struct {
 	// ctx ends with the reason why the call cannot go on.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// disconnected ends when the connection has failed or is of no more use. Its end closes the connection.
+	// hungUp ends when the connection has failed. Unless the call keeps its input, that disconnects at once.
+	hungUp     context.Context
+	endHungUp  context.CancelFunc
+	keepsInput bool
+	// disconnected ends when the connection is of no more use. Its end closes the connection.
 	disconnected context.Context
 	disconnect   context.CancelFunc
 	conn         net.Conn
@@ -42,6 +46,7 @@ type client struct {
 func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
 	c := &client{ResponseWriter: w, limits: l, idleTimer: time.NewTimer(l.idle)}
 	c.disconnected, c.disconnect = context.WithCancel(context.Background())
+	c.hungUp, c.endHungUp = context.WithCancel(c.disconnected)
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	go func() {
 		select {
@@ -60,6 +65,23 @@ func newClient(w http.ResponseWriter, req *http.Request, l limits) *client {
 	return c
 }
 
+// keepInput lets the call go on for a while after its client has hung up, so
+// that what the client sent before is still read. Call it before the upgrade.
+func (c *client) keepInput() {
+	c.keepsInput = true
+	context.AfterFunc(c.hungUp, func() {
+		_ = pause.For(c.disconnected, c.linger)
+		c.disconnect()
+	})
+}
+
+func (c *client) hangUp() {
+	if !c.keepsInput {
+		c.disconnect()
+	}
+	c.endHungUp()
+}
+
 // resetIdle notes that data has passed.
 func (c *client) resetIdle() { c.idleTimer.Reset(c.idle) }
 
@@ -70,28 +92,28 @@ func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	context.AfterFunc(c.disconnected, func() { _ = conn.Close() })
-	c.conn = watchedConn{conn, buffered.Reader, c.disconnect}
+	c.conn = watchedConn{conn, buffered.Reader, c.hangUp}
 	return c.conn, bufio.NewReadWriter(bufio.NewReader(c.conn), bufio.NewWriter(c.conn)), nil
 }
 
 // awaitClose lets the client close first. If the node closed first, the client's next
 // ping would reset the connection, and lose the output that is still on its way.
-func (c *client) awaitClose() { <-c.disconnected.Done() }
+func (c *client) awaitClose() { <-c.hungUp.Done() }
 
 // endWebSocket sends a normal closure. The library's own Close would not wait for the answer.
 func (c *client) endWebSocket() { _, _ = c.conn.Write([]byte{0x88, 2, 0x03, 0xe8}) }
 
-// watchedConn disconnects at its first failure.
+// watchedConn hangs up at its first failure.
 type watchedConn struct {
 	net.Conn
-	reader     io.Reader
-	disconnect func()
+	reader io.Reader
+	hangUp func()
 }
 
 func (w watchedConn) Read(p []byte) (int, error) {
 	n, err := w.reader.Read(p)
 	if err != nil {
-		w.disconnect()
+		w.hangUp()
 		// The libraries log any other error, and a client that leaves is no fault of the node's.
 		return n, io.EOF
 	}
@@ -101,12 +123,12 @@ func (w watchedConn) Read(p []byte) (int, error) {
 func (w watchedConn) Write(p []byte) (int, error) {
 	n, err := w.Conn.Write(p)
 	if err != nil {
-		w.disconnect()
+		w.hangUp()
 	}
 	return n, err
 }
 
 func (w watchedConn) Close() error {
-	w.disconnect()
+	w.hangUp()
 	return nil
 }

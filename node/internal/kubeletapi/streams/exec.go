@@ -20,13 +20,13 @@ import (
 // firstSizeWait lets a program start on a terminal of the right size.
 const firstSizeWait = 250 * time.Millisecond
 
-// command is what a client asks to run, and which streams it wants.
+// command is what a client asks to run, and which streams it wants. An attach has no argv.
 type command struct {
 	argv                       [][]byte
 	stdin, stdout, stderr, tty bool
 }
 
-func parseCommand(rawQuery string) (command, error) {
+func parseCommand(rawQuery string, attach bool) (command, error) {
 	// URL.Query would drop an argument that it cannot read, and run the rest.
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
@@ -35,6 +35,9 @@ func parseCommand(rawQuery string) (command, error) {
 	set := func(name string) bool { return query.Get(name) == "1" }
 	c := command{stdin: set(corev1.ExecStdinParam), stdout: set(corev1.ExecStdoutParam), tty: set(corev1.ExecTTYParam)}
 	c.stderr = set(corev1.ExecStderrParam) && !c.tty
+	if attach {
+		query.Del(corev1.ExecCommandParam)
+	}
 	for _, argument := range query[corev1.ExecCommandParam] {
 		if strings.ContainsRune(argument, 0) {
 			return c, errors.New("an argument cannot contain a NUL byte")
@@ -42,12 +45,20 @@ func parseCommand(rawQuery string) (command, error) {
 		c.argv = append(c.argv, []byte(argument))
 	}
 	switch {
-	case len(c.argv) == 0:
+	case len(c.argv) == 0 && !attach:
 		return c, errors.New("you must specify a command")
 	case !c.stdin && !c.stdout && !c.stderr:
 		return c, errors.New("you must specify at least 1 of stdin, stdout, stderr")
 	}
 	return c, nil
+}
+
+// action is what the kubelet's errors call it.
+func (c command) action() string {
+	if c.argv == nil {
+		return "attaching to"
+	}
+	return "executing command in"
 }
 
 // execStreams are a command's streams on either protocol. One that the client did not ask for is empty, or discards.
@@ -66,7 +77,7 @@ type commandFunc func(execStreams) (int32, error)
 
 // ServeExec runs a command in a container.
 func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
-	cmd, err := parseCommand(req.URL.RawQuery)
+	cmd, err := parseCommand(req.URL.RawQuery, false)
 	if err != nil {
 		httperror.Write(w, req, http.StatusBadRequest, err.Error())
 		return
@@ -77,13 +88,18 @@ func (s *Server) ServeExec(w http.ResponseWriter, req *http.Request) {
 	}
 	c := newClient(w, req, s.limits)
 	defer c.disconnect()
-	serve := execOverSPDY
-	if wsstream.IsWebSocketRequest(req) {
-		serve = execOverWebSocket
-	}
-	serve(c, req, cmd, func(streams execStreams) (int32, error) {
+	serveCommand(c, req, cmd, func(streams execStreams) (int32, error) {
 		return s.exec(c, pod.UID, req.PathValue("container"), cmd, streams)
 	})
+}
+
+// serveCommand gives run its streams, over the protocol that the client chose.
+func serveCommand(c *client, req *http.Request, cmd command, run commandFunc) {
+	if wsstream.IsWebSocketRequest(req) {
+		execOverWebSocket(c, req, cmd, run)
+	} else {
+		execOverSPDY(c, req, cmd, run)
+	}
 }
 
 func (s *Server) exec(c *client, uid types.UID, container string, cmd command, streams execStreams) (int32, error) {
@@ -105,11 +121,7 @@ func (s *Server) exec(c *client, uid types.UID, container string, cmd command, s
 	if cmd.stdin || !cmd.tty {
 		go r.sendInput(streams.stdin, streams.aliveCheck)
 	}
-	go func() {
-		for size := range streams.sizes {
-			_ = r.stream.SendJSON(channel.FrameResize, size)
-		}
-	}()
+	go r.sendSizes(streams.sizes)
 	end, err := r.receive(streams.stdout, streams.stderr, func() {})
 	switch {
 	case err != nil || end.Message == "":

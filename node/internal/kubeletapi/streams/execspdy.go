@@ -37,7 +37,7 @@ func execOverSPDY(c *client, req *http.Request, cmd command, run commandFunc) {
 			streams.stdin = watchForOrphan(c, streams.stdin)
 		}
 		if code, err = run(streams); err != nil {
-			err = apierrors.NewInternalError(fmt.Errorf("error executing command in container: %w", err))
+			err = apierrors.NewInternalError(fmt.Errorf("error %s container: %w", cmd.action(), err))
 		}
 	}
 	// client-go takes a connection that closes with no status for a success.

@@ -29,7 +29,7 @@ func watchForOrphan(c *client, stdin io.Reader) io.Reader {
 	go func() {
 		select {
 		case <-timer.C:
-			c.cancel(fmt.Errorf("the API server has given no sign of the client for %s, so the command was stopped: "+
+			c.cancel(fmt.Errorf("the API server has given no sign of the client for %s, so its command or attach was ended: "+
 				"keep its stdin open, set KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false, or raise the node's --exec-orphan-timeout", c.orphan))
 		case <-c.ctx.Done():
 		}

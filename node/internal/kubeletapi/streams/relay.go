@@ -12,7 +12,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
-// relay carries one command or one forwarded connection between a client and a launcher.
+// relay carries one command, attach or forwarded connection between a client and a launcher.
 type relay struct {
 	client *client
 	stream *channel.Stream
@@ -21,7 +21,7 @@ type relay struct {
 	end context.CancelCauseFunc
 }
 
-// open starts a command or a connection in the pod's task. The caller must end the relay.
+// open starts the relay's work in the pod's task. The caller must end the relay.
 func (s *Server) open(c *client, uid types.UID, kind string, request any) (*relay, error) {
 	setup, cancel := context.WithTimeout(c.ctx, s.setup)
 	defer cancel()
@@ -39,17 +39,21 @@ func (s *Server) open(c *client, uid types.UID, kind string, request any) (*rela
 	return r, nil
 }
 
-// sendInput passes on all of from, and then its end. What the task no longer wants is
-// read and dropped, so that the client's other streams are not held up behind it.
-func (r *relay) sendInput(from io.Reader, aliveCheck io.Writer) {
-	var err error
+// copyInput passes on all of from, and returns the error that ended it. What the task no
+// longer wants is read and dropped, so that the client's other streams are not held up behind it.
+func (r *relay) copyInput(from io.Reader, aliveCheck io.Writer) (err error) {
 	for buffer, n := make([]byte, channel.MaxFrame), 0; err == nil; {
 		if n, err = from.Read(buffer); n > 0 && r.send(buffer[:n], aliveCheck) == nil {
 			r.client.resetIdle()
 		}
 	}
+	return err
+}
+
+// sendInput passes on all of from, and then its end.
+func (r *relay) sendInput(from io.Reader, aliveCheck io.Writer) {
 	// Input that was cut short must not pass for complete.
-	if errors.Is(err, io.EOF) && r.client.disconnected.Err() == nil {
+	if errors.Is(r.copyInput(from, aliveCheck), io.EOF) && r.client.disconnected.Err() == nil {
 		_ = r.send(nil, aliveCheck)
 	} else {
 		r.end(errClientGone)
@@ -69,6 +73,12 @@ func (r *relay) send(data []byte, aliveCheck io.Writer) error {
 		_, _ = aliveCheck.Write(nil)
 	}
 	return r.ctx.Err()
+}
+
+func (r *relay) sendSizes(sizes <-chan channel.Size) {
+	for size := range sizes {
+		_ = r.stream.SendJSON(channel.FrameResize, size)
+	}
 }
 
 // receive passes output on until the task says how the stream ended. A refusal is an error.

@@ -68,7 +68,7 @@ func serveSPDY(c *client, conn net.Conn, handle func(*spdyStream)) (session *spd
 	})
 	go func() {
 		<-session.CloseChan()
-		c.disconnect()
+		c.hangUp()
 	}()
 	return session, nil
 }

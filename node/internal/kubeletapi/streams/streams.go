@@ -1,4 +1,4 @@
-// Package streams serves exec and port-forward, by joining a client to the pod's launcher.
+// Package streams serves exec, attach and port-forward, by joining a client to the pod's launcher.
 //
 // A call's protocol (SPDY, or channels in a WebSocket) only gives it streams. A relay carries them to the launcher.
 package streams
@@ -49,6 +49,8 @@ type limits struct {
 	answerGrace time.Duration
 	// aliveCheckEvery is how often the node checks that a client is still there, while its input is held up.
 	aliveCheckEvery time.Duration
+	// linger is how long the input of an attach may still take to reach the task, once its client has hung up.
+	linger time.Duration
 	// orphan is how long a command may run for a client that may have died unseen. Zero is no bound.
 	orphan time.Duration
 }
@@ -57,13 +59,8 @@ type limits struct {
 func New(pod func(namespace, name string) *corev1.Pod, launchers Launchers, orphanTimeout time.Duration) *Server {
 	return &Server{pod, launchers, make(chan struct{}, maxForwards), limits{
 		idle: 4 * time.Hour, setup: 30 * time.Second, // The kubelet's defaults.
-		closeGrace: time.Second, answerGrace: time.Minute, aliveCheckEvery: 2 * time.Second, orphan: orphanTimeout,
+		closeGrace: time.Second, answerGrace: time.Minute, aliveCheckEvery: 2 * time.Second, linger: 30 * time.Second, orphan: orphanTimeout,
 	}}
-}
-
-// ServeAttach refuses: a container's own streams belong to ECS's log driver.
-func (s *Server) ServeAttach(w http.ResponseWriter, req *http.Request) {
-	httperror.Write(w, req, http.StatusNotImplemented, "attach is not supported on Fargate, where a container's output goes to CloudWatch Logs: use kubectl logs -f, or kubectl exec -it")
 }
 
 // find returns the call's pod if that has a launcher. Otherwise it writes the response, and returns nil.
