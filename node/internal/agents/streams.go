@@ -20,6 +20,8 @@ const maxHandshakes = 8
 // errNoAgent means that the pod has no agent: it is plain, or its task is not running.
 var errNoAgent = errors.New("the pod has no running launcher")
 
+var errStarting = errors.New("the pod is not running: its task is still starting")
+
 // Dial opens a stream of one kind to the pod's agent, and sends its request. The caller closes it.
 func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any) (net.Conn, error) {
 	a := p.find(uid)
@@ -37,6 +39,9 @@ func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any
 	}
 	conn, kinds, err := p.cfg.Key.Dial(ctx, a.address(), a.newestLink().Owner.ClientToken())
 	if err != nil {
+		if !a.newestLink().AgentRunning {
+			return nil, errStarting
+		}
 		return nil, errors.New(a.unreachable(err).Message)
 	}
 	if !slices.Contains(kinds, kind) {

@@ -53,6 +53,9 @@ func TestDialSaysWhyItCannot(t *testing.T) {
 		t.Errorf("with no task: %v", err)
 	}
 	pool.Follow(owner.UID, &intent.Link{Pod: &corev1.Pod{}, Owner: owner, ARN: "arn", Addresses: []string{"127.0.0.1"}, AgentRunning: true})
+	if _, err := pool.Dial(t.Context(), owner.UID, channel.KindAttach, channel.Exec{}); !strings.Contains(fmt.Sprint(err), "too old to serve attach streams: replace the pod") {
+		t.Errorf("attach, with an old launcher: %v", err)
+	}
 	// A failure must give its handshake slot back.
 	for range maxHandshakes + 1 {
 		if err := dial(); !strings.Contains(fmt.Sprint(err), "too old to serve exec") {
@@ -62,5 +65,10 @@ func TestDialSaysWhyItCannot(t *testing.T) {
 	_ = listener.Close()
 	if err := dial(); !strings.Contains(fmt.Sprint(err), "cannot reach the task's launcher") {
 		t.Errorf("with no launcher: %v", err)
+	}
+	owner.UID = "pending"
+	pool.Follow(owner.UID, &intent.Link{Pod: &corev1.Pod{}, Owner: owner, ARN: "arn", Addresses: []string{"127.0.0.1"}})
+	if err := dial(); !errors.Is(err, errStarting) {
+		t.Errorf("with a launcher that ECS has not started: %v", err)
 	}
 }
