@@ -55,6 +55,7 @@ func Run(root local.Root) error {
 	handlers := map[string]func(net.Conn){
 		channel.KindControl: a.serveControl,
 		channel.KindExec:    serveStreams(maxExecs, "commands running", a.serveExec),
+		channel.KindAttach:  serveStreams(maxAttached, "clients attached", a.serveExec),
 		channel.KindForward: serveStreams(maxForwards, "forwarded connections", a.serveForward),
 	}
 	server, err := newNodeServer(os.Getenv(channel.EnvNodeKey), os.Getenv(channel.EnvLaunchValue), handlers)
