@@ -58,7 +58,7 @@ type agent struct {
 	receivedAt time.Time
 
 	// The workers are separate, so that each can wait without holding up the others.
-	reporter, stopper, pusher, rotator worker
+	reporter, stopper, pusher, rotator, renewer worker
 
 	// redactsItself is what the agent's last report says. While it is false, secrets keeps the values that the task was sent.
 	redactsItself atomic.Bool
@@ -72,11 +72,15 @@ type agent struct {
 	connection *connection
 	// latest is the newest report, and forwarded the last that the syncer was given.
 	latest, forwarded intent.Report
+	// renewals names the containers that wait for a Renewal, oldest first.
+	renewals []string
 }
 
 // connection is one control connection, with what has been sent on it.
 type connection struct {
 	conn net.Conn
+	// revision is the launcher's.
+	revision int
 	// writing is held for the whole of a message.
 	writing sync.Mutex
 	// receivedSeq is the Seq of the last report. The agent's lock guards it.
@@ -111,6 +115,7 @@ func newAgent(pool *Pool, uid types.UID, link *intent.Link) *agent {
 		a.endEarly()
 	}
 	a.reporter.do, a.stopper.do, a.pusher.do, a.rotator.do = a.forwardReport, a.sendStopAndAck, a.push, a.rotateTokens
+	a.renewer.do = a.sendRenewals
 	a.secrets.Store(new(redact.Set))
 	return a
 }

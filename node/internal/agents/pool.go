@@ -30,6 +30,8 @@ type Sources interface {
 	Pod(context.Context, *intent.Link) (pod *channel.Pod, secrets [][]byte, problem *task.Problem)
 	// Volumes returns those that can be made, even if there is a problem with others.
 	Volumes(context.Context, *intent.Link) ([]sources.Draft, *task.Problem)
+	// Renewal resolves a container for its next run. A problem means that the node cannot tell what it should be.
+	Renewal(ctx context.Context, link *intent.Link, container string) (channel.Renewal, *task.Problem)
 	// SecretValues returns the present values of the Secrets that a pod refers to.
 	SecretValues(context.Context, *intent.Link) ([][]byte, *task.Problem)
 }

@@ -164,6 +164,9 @@ func (t *transfer) sendPod() error {
 	ctx, cancel := context.WithTimeout(t.ctx, sourcesTimeout)
 	defer cancel()
 	pod, secrets, problem := t.pool.cfg.Sources.Pod(ctx, t.newestLink())
+	if problem == nil {
+		problem = tooOld(t.to.revision, t.newestLink().Model, pod)
+	}
 	// The pod may have begun to end while its volumes were sent.
 	if t.problem = problem; problem != nil || !t.newestLink().KillAt.IsZero() {
 		return nil
@@ -178,6 +181,7 @@ func (t *transfer) sendPod() error {
 	}
 	t.to.hasPod = true
 	t.started.Store(true)
+	t.warnOfMissingTerminals(t.to.revision, pod)
 	return nil
 }
 

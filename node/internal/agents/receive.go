@@ -42,10 +42,15 @@ func (a *agent) receive(conn net.Conn) error {
 				a.recordEvent(event)
 			}
 		}
+		for _, name := range message.Renew {
+			if sanitize.inTask(name) {
+				a.queueRenewal(name)
+			}
+		}
 		if report := message.Report; report != nil {
 			var opened *connection
 			if first {
-				opened = &connection{conn: conn, hasPod: report.HasPod, stamps: sanitize.stamps(report.Stamps)}
+				opened = &connection{conn: conn, revision: report.Revision, hasPod: report.HasPod, stamps: sanitize.stamps(report.Stamps)}
 			}
 			a.noteRedaction(message.Redacted)
 			a.takeReport(sanitize.report(report), changeTime(message.Age, first, a.receivedAt, now), opened)
@@ -106,6 +111,7 @@ func (a *agent) takeReport(report *channel.Report, changedAt time.Time, opened *
 		a.stopper.wake()
 		a.pusher.wake()
 		a.rotator.wake()
+		a.renewer.wake()
 	}
 }
 

@@ -19,6 +19,17 @@ type fakeSources struct {
 	pod         atomic.Pointer[channel.Pod]
 	secret      atomic.Pointer[string]
 	secretReads atomic.Int32
+	renewals    atomic.Int32
+}
+
+// unreadable is the container whose objects the API server never gives.
+const unreadable = "side"
+
+func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container string) (channel.Renewal, *task.Problem) {
+	if f.renewals.Add(1); container == unreadable {
+		return channel.Renewal{}, &task.Problem{Message: "no answer from the API server"}
+	}
+	return channel.Renewal{Container: channel.Container{Name: container, Env: map[string]string{"KEY": *f.secret.Load()}}}, nil
 }
 
 func (f *fakeSources) set(pods string, volumes ...channel.Volume) { f.volumes.Store(pods, volumes) }

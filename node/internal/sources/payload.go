@@ -74,6 +74,16 @@ func (r *Reader) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]
 	return pod, pod.Secrets, nil
 }
 
+// Renewal resolves one of a pod's containers for its next run. As a kubelet does, it reads what its watches last saw.
+func (r *Reader) Renewal(ctx context.Context, link *intent.Link, container string) (channel.Renewal, *task.Problem) {
+	sources, problem := r.payloadSources(ctx, link)
+	if problem != nil {
+		return channel.Renewal{}, problem
+	}
+	c, _ := link.Model.Container(container)
+	return payload.Renewal(link.Model, c, sources.Sources), nil
+}
+
 // SecretValues returns the present values of the Secrets that a pod refers to. They must not be changed.
 func (r *Reader) SecretValues(ctx context.Context, link *intent.Link) ([][]byte, *task.Problem) {
 	found, problem := r.readObjects(ctx, link)

@@ -1,0 +1,32 @@
+package agents
+
+import (
+	"fmt"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+)
+
+const updateLauncher = "update --launcher-image, and replace the pod"
+
+// tooOld says why a launcher of this revision must not be sent the pod, or is nil.
+func tooOld(revision int, m *podmodel.Model, pod *channel.Pod) *task.Problem {
+	for _, c := range pod.Containers {
+		spec, _ := m.Container(c.Name)
+		if need := c.Beyond(revision, spec.OwnRestartPolicy); need != "" {
+			return &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf(
+				"container %s has %s, which the task's launcher is too old for: %s", c.Name, need, updateLauncher)}
+		}
+	}
+	return nil
+}
+
+func (a *agent) warnOfMissingTerminals(revision int, pod *channel.Pod) {
+	for _, c := range pod.Containers {
+		if c.LacksTerminal(revision) {
+			a.recordEvent(channel.Event{Container: c.Name, Warning: true, Reason: "NoTerminal",
+				Message: "The task's launcher is too old to give the container a terminal: " + updateLauncher})
+		}
+	}
+}
