@@ -67,6 +67,8 @@ type Config struct {
 	// LauncherImage, if set, has pods wrapped. The fields below it matter only then.
 	LauncherImage string
 	LauncherPort  int32
+	// AllowWritableRoot lets a container whose read-only root needs Landlock start without it, unless its pod's annotation says otherwise.
+	AllowWritableRoot bool
 	// Namespace holds the Secret with the node's key.
 	Namespace string
 	// RegistryMirrors maps a registry's host, or *, to the URL at which the node reads its images.

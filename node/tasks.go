@@ -38,7 +38,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
 			APIHost: cfg.APIHost, APIPort: cfg.APIPort, Capacity: podmodel.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
-			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups,
+			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,
 		},
 	}
 	if cfg.LauncherImage != "" {

@@ -41,6 +41,9 @@ launcher:
   # Default: the node's image. ECS pulls it into every task, so imagePullSecrets do not apply.
   image: ""
   port: 17250
+  # Some subPath mounts need Landlock to keep a root read-only. Where a task's kernel lacks it,
+  # the container waits; with this it starts with a writable root, and an Event says so.
+  allowWritableRoot: false
 
 # Serves kubectl logs, exec, port-forward and top, at the leader's pod IP.
 kubeletApi:

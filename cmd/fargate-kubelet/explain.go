@@ -53,5 +53,6 @@ func explainCommand() *cobra.Command {
 	f.Int32Var(&cfg.LauncherPort, "launcher-port", channel.DefaultPort, "the node's launcher port")
 	f.StringSliceVar(&cfg.AllowedTaskRoles, "allowed-task-roles", nil, "the task roles that the node allows")
 	f.StringSliceVar(&cfg.AllowedSecurityGroups, "allowed-security-groups", nil, "the security groups that the node allows")
+	f.BoolVar(&cfg.AllowWritableRoot, "allow-writable-root", false, "explain for a node with --allow-writable-root")
 	return cmd
 }

@@ -22,18 +22,20 @@ const (
 	launcherAnnotation       = "fargate-kubelet.io/launcher"
 	capacityTypeAnnotation   = "fargate-kubelet.io/capacity-type"
 	spotFallbackAnnotation   = "fargate-kubelet.io/spot-fallback"
+	writableRootAnnotation   = "fargate-kubelet.io/allow-writable-root"
 )
 
 // maxSecurityGroups is RunTask's own limit.
 const maxSecurityGroups = 5
 
-// readLauncherAnnotation reports whether the pod wants the launcher, which it does unless the annotation says false.
-func readLauncherAnnotation(pod *corev1.Pod) (wanted bool, err error) {
-	text := strings.TrimSpace(pod.Annotations[launcherAnnotation])
-	if wanted, err = strconv.ParseBool(strings.ToLower(cmp.Or(text, "true"))); err != nil {
-		return true, fmt.Errorf("metadata.annotations[%s] is %.64q: use true or false", launcherAnnotation, text)
+// readSwitch reads an annotation that is true or false. It returns the default if that is absent or wrong.
+func readSwitch(pod *corev1.Pod, key string, byDefault bool) (bool, error) {
+	text := strings.TrimSpace(pod.Annotations[key])
+	on, err := strconv.ParseBool(strings.ToLower(cmp.Or(text, strconv.FormatBool(byDefault))))
+	if err != nil {
+		return byDefault, fmt.Errorf("metadata.annotations[%s] is %.64q: use true or false", key, text)
 	}
-	return wanted, nil
+	return on, nil
 }
 
 func howToWrap(wantsLauncher bool, opts Options) string {

@@ -133,19 +133,9 @@ var volumeRules = slices.Concat(
 	supported[*corev1.Volume](asOnAnyNode, "name"),
 	supported[*corev1.Volume]("scratch space that lasts as long as the task", "emptyDir"),
 	[]rule[*corev1.Volume]{
-		different("emptyDir.medium", "a Memory volume is on the task's disk",
-			func(v *corev1.Volume) bool {
-				return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
-			}),
 		impossible("emptyDir.medium", "Fargate has no huge pages", removeOrMove, func(v *corev1.Volume) bool {
 			return v.EmptyDir != nil && strings.HasPrefix(string(v.EmptyDir.Medium), string(corev1.StorageMediumHugePages))
 		}),
-		different("emptyDir.sizeLimit", "it counts towards the task's storage but is not enforced",
-			func(v *corev1.Volume) bool { return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil }),
-		different("emptyDir.mode", "Fargate makes the volume with mode 0755",
-			func(v *corev1.Volume) bool { return v.EmptyDir != nil && ptr.Deref(v.EmptyDir.Mode, 0o755) != 0o755 }).whenPlain(),
-		different("emptyDir.mode", "the volume has mode 0777, whatever is set",
-			func(v *corev1.Volume) bool { return v.EmptyDir != nil && ptr.Deref(v.EmptyDir.Mode, 0o777) != 0o777 }).whenWrapped(),
 		different("projected", "the default service account token is not mounted; set automountServiceAccountToken to false if the pod does not need it",
 			isDefaultToken).whenPlain(),
 		works[*corev1.Volume]("projected", liveFiles+"; tokens are bound to the pod, and rotate").whenWrapped(),

@@ -45,6 +45,8 @@ type Model struct {
 	Wrapped bool
 	// RestartsInPlace says that any container of a wrapped task restarts in that task. Otherwise only a sidecar does.
 	RestartsInPlace bool
+	// AllowsWritableRoot lets a container that NeedsLandlock start where the kernel lacks it.
+	AllowsWritableRoot bool
 	// PlainVolumes are the task's volumes unless Wrapped: every emptyDir, and the claims that are mounted.
 	PlainVolumes []*corev1.Volume
 	// Size is zero if no task is large enough, and TooLarge then says why.
@@ -57,6 +59,8 @@ type Model struct {
 	RoleName string
 	// Refusal is the Verdict's Problem. No task may be launched from a Model that has one.
 	Refusal *task.Problem
+
+	memoryLimitMiB int64
 }
 
 // Container is one of the pod's containers, with what follows from its place in the pod.

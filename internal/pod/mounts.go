@@ -22,6 +22,21 @@ type Mount struct {
 	Path string
 	// Writable says that neither the mount nor its volume is read-only.
 	Writable bool
+	// Outer is the container's mount that this one is directly inside, or nil.
+	Outer *Mount
+
+	Way Way
+	// Landing, if set, is an empty task volume at Path, for the subPath to be moved into.
+	Landing string
+	// AfterWriter says that an init container or sidecar may have made the subPath, as a file or a folder, before this container starts.
+	AfterWriter bool
+
+	// private says that the mount is of an emptyDir, and that every other mount of the same files has ended before it begins.
+	private bool
+	// fewCopies says that a copy would be within maxCopies.
+	fewCopies bool
+	// holdsMount says that another mount is inside this one, and holdsTaskMount that ECS makes one where a link here would lead.
+	holdsMount, holdsTaskMount bool
 }
 
 // TaskMount is a mount as ECS makes it: a whole task volume at a path in a container.
@@ -41,13 +56,13 @@ func readMounts(specs []corev1.VolumeMount, volumes map[string]*Volume) (mounts 
 	return mounts
 }
 
-// Symlinked reports whether the launcher must make the mount's path a symlink, since ECS mounts only whole volumes.
-func (m Mount) Symlinked() bool {
+// Placed reports whether the launcher must put the mount in place, since ECS mounts only whole volumes.
+func (m Mount) Placed() bool {
 	return len(m.Volume.Parts) == 0 && (m.SubPathExpr != "" || path.Clean(m.SubPath) != ".")
 }
 
-// SymlinkRoot is where ECS mounts the whole volume that the symlink leads into.
-func (m Mount) SymlinkRoot() string { return path.Join(channel.VolumesDir, m.Volume.TaskName) }
+// VolumeRoot is where ECS mounts the whole volume of a mount that is Placed.
+func (m Mount) VolumeRoot() string { return path.Join(channel.VolumesDir, m.Volume.TaskName) }
 
 // TaskMounts lists what ECS mounts in the container of a wrapped task, each after those that it is inside.
 // The result can be far larger than the spec of a pod that checkNesting refuses, so the Model does not hold it.
@@ -56,18 +71,25 @@ func (c Container) TaskMounts() []TaskMount {
 	var symlinks nesting[Mount]
 	byPath := map[string]int{}
 	for _, m := range c.Mounts {
+		if m.Volume.Tmpfs {
+			continue
+		}
 		mount := TaskMount{Volume: m.Volume.TaskName, Path: m.Path, ReadOnly: !m.Writable}
 		if part, found := slices.BinarySearch(m.Volume.Parts, path.Clean(m.SubPath)); found {
 			mount.Volume = m.Volume.partName(part)
 		}
-		if symlink, below := symlinks.around(m.Path); m.Symlinked() {
-			mount.Path = m.SymlinkRoot()
-			symlinks.add(m.Path, m)
+		if symlink, below := symlinks.around(m.Path); m.Placed() {
+			mount.Path = m.VolumeRoot()
+			if m.Landing != "" {
+				mounts = append(mounts, TaskMount{Volume: m.Landing, Path: m.Path})
+			} else {
+				symlinks.add(m.Path, m)
+			}
 		} else if below {
 			// ECS mounts before the symlinks exist, so a mount below one goes where it will lead.
-			mount.Path = path.Join(symlink.SymlinkRoot(), symlink.SubPath, strings.TrimPrefix(m.Path, symlink.Path))
+			mount.Path = path.Join(symlink.VolumeRoot(), symlink.SubPath, strings.TrimPrefix(m.Path, symlink.Path))
 		}
-		// Symlinks into one volume share a mount, which is writable if any of them is.
+		// The subPaths of one volume share a mount, which is writable if any of them is.
 		if same, found := byPath[mount.Path]; found {
 			mounts[same].ReadOnly = mounts[same].ReadOnly && mount.ReadOnly
 			continue
@@ -96,22 +118,21 @@ func (m *Model) InnerMountPoints() map[string][]string {
 
 // checkNesting says why the container's mounts cannot be made in a wrapped task, or returns empty texts.
 func checkNesting(c Container) (why, fix string) {
-	var outers, symlinks nesting[Mount]
+	var symlinks nesting[Mount]
 	moved := 0
 	for _, m := range c.Mounts {
-		switch outer, inside := outers.around(m.Path); {
-		case !inside:
-		// The symlink would have to be written into the outer volume, over what a claim keeps there.
-		case m.Symlinked() && (!outer.Writable || outer.Volume.EmptyDir == nil):
+		switch outer := m.Outer; {
+		case outer == nil:
+		// The subPath would have to be written into the outer volume, over what a claim keeps there.
+		case m.Placed() && (!outer.Writable || outer.Volume.EmptyDir == nil):
 			return fmt.Sprintf("container %q: the subPath mount at %.256s is inside volume %q, and Fargate allows that only in a writable emptyDir", c.Name, m.Path, outer.Name),
 				"mount it elsewhere, or join the two in a projected volume"
-		case !m.Symlinked() && outer.SubPathExpr != "":
+		case !m.Placed() && outer.SubPathExpr != "":
 			return fmt.Sprintf("container %q: the mount at %.256s is inside the subPathExpr mount at %.256s, which Fargate cannot do", c.Name, m.Path, outer.Path),
 				"mount it elsewhere, or use subPath"
 		}
-		outers.add(m.Path, m)
 		// TaskMounts repeats a symlink's subPath in each mount below it.
-		if symlink, below := symlinks.around(m.Path); m.Symlinked() {
+		if symlink, below := symlinks.around(m.Path); m.Placed() {
 			symlinks.add(m.Path, m)
 		} else if below {
 			moved += len(symlink.SubPath)

@@ -30,6 +30,8 @@ type Options struct {
 	Capacity Capacity
 	// Each entry is a role's ARN or a group's ID, optionally after NAMESPACE=.
 	AllowedTaskRoles, AllowedSecurityGroups []string
+	// AllowWritableRoot is for pods whose annotation does not say otherwise.
+	AllowWritableRoot bool
 }
 
 // Launcher is what a node injects into wrapped pods.
@@ -61,22 +63,24 @@ type Verdict struct {
 // It does not change the pod.
 func Parse(p *corev1.Pod, opts Options) Verdict {
 	m := Read(p)
-	wantsLauncher, launcherErr := readLauncherAnnotation(p)
+	wantsLauncher, launcherErr := readSwitch(p, launcherAnnotation, true)
 	if m.Wrapped = wantsLauncher && opts.Launcher != nil; !m.Wrapped {
 		m.PlainVolumes = m.plainVolumes(p.Spec.Volumes)
 	}
 	if m.Size, m.TooLarge = sizeOf(&p.Spec, m.Containers); m.TooLarge == nil {
 		m.shareSize(len(p.Spec.InitContainers))
+		m.memoryLimitMiB = m.podMemoryLimitMiB(&p.Spec)
 	}
 	m.RoleName = strings.TrimSpace(p.Annotations[podRoleAnnotation])
-	var restartErr, groupsErr, capacityErr error
+	var restartErr, rootErr, groupsErr, capacityErr error
 	m.RestartsInPlace, restartErr = readRestartAnnotation(p)
+	m.AllowsWritableRoot, rootErr = readSwitch(p, writableRootAnnotation, opts.AllowWritableRoot)
 	m.SecurityGroups, groupsErr = readSecurityGroups(p, opts.AllowedSecurityGroups)
 	m.Capacity, capacityErr = readCapacity(p, opts.Capacity)
 
 	notices, faults := checkFields(p, m, opts).sentences(howToWrap(wantsLauncher, opts))
 	faults = append(faults, overLimits(p, m)...)
-	for _, err := range []error{launcherErr, restartErr, groupsErr} {
+	for _, err := range []error{launcherErr, restartErr, rootErr, groupsErr} {
 		if err != nil {
 			faults = append(faults, err.Error()+".")
 		}

@@ -173,13 +173,14 @@ func checkFields(p *corev1.Pod, m *Model, opts Options) *findings {
 		apply(found, "spec.securityContext.", podSecurityRules, p.Spec.SecurityContext)
 	}
 	applyEach(found, "spec.volumes", volumeRules, p.Spec.Volumes)
+	applyEach(found, "spec.volumes", emptyDirRules, emptyDirFactsOf(p, m))
 	for path, c := range reviewed(p, m) {
 		apply(found, path, containerRules, c)
 		apply(found, path+"securityContext.", containerSecurityRules, c.Security)
 		applyEach(found, path+"ports", portRules, c.Ports)
 		applyEach(found, path+"env", envRules, c.Env)
 		applyEach(found, path+"envFrom", envFromRules, c.EnvFrom)
-		applyEach(found, path+"volumeMounts", mountRules, mountFactsOf(c))
+		applyEach(found, path+"volumeMounts", mountRules, mountFactsOf(m, c))
 		if m.Wrapped {
 			checkWrapped(found, path, c, opts.Launcher.AgentPort())
 		}

@@ -25,6 +25,10 @@ type Volume struct {
 	Parts []string
 	// Tokens lists, once each, the service account tokens among its files.
 	Tokens []Token
+	// Tmpfs says that its one mount is a tmpfs. It still has a task volume, so that one payload fits tasks with and without the tmpfs.
+	Tmpfs bool
+	// landings has the Landing of each of its mounts that has one.
+	landings []string
 }
 
 // Token is a service account token that a pod asks for. An empty audience is the API server's.
@@ -66,6 +70,8 @@ func (m *Model) readVolumes(specs []corev1.Volume) {
 	for i, c := range m.Containers {
 		m.Containers[i].Mounts = readMounts(c.VolumeMounts, byName)
 	}
+	m.chooseWays()
+	m.chooseTmpfs()
 }
 
 // separateSubPaths returns a volume's clean subPaths if all are literal and none is inside another.
@@ -125,10 +131,10 @@ func (v *Volume) hasFiles() bool {
 // Prepared reports whether the agent mounts the volume, to fill it or to open it to every user.
 func (v *Volume) Prepared() bool { return v.hasFiles() || v.EmptyDir != nil }
 
-// TaskNames names the task's volumes for this one: one for each of its Parts, or else one for the whole.
+// TaskNames names the task's volumes for this one: one for each of its Parts, or else one for the whole and its landings.
 func (v *Volume) TaskNames() []string {
 	if len(v.Parts) == 0 {
-		return []string{v.TaskName}
+		return append([]string{v.TaskName}, v.landings...)
 	}
 	names := make([]string, len(v.Parts))
 	for i := range names {

@@ -33,6 +33,9 @@
 {{- if .Values.launcher.enabled }}
 {{- $_ := set $settings "LAUNCHER_IMAGE" (.Values.launcher.image | default (include "fargate-kubelet.image" .)) }}
 {{- $_ := set $settings "LAUNCHER_PORT" (int .Values.launcher.port) }}
+{{- if .Values.launcher.allowWritableRoot }}
+{{- $_ := set $settings "ALLOW_WRITABLE_ROOT" true }}
+{{- end }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -11,21 +11,24 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
 )
 
-// symlinks lists the symlinks that stand in for the container's subPath mounts.
+// symlinks lists the subPath mounts that the launcher puts in place. Each also works as the plain link that an older launcher makes of it.
 func symlinks(c podmodel.Container, process podenv.Process) ([]channel.Symlink, error) {
 	var list []channel.Symlink
 	var all podenv.Expander
 	for _, m := range c.Mounts {
-		if !m.Symlinked() {
+		if !m.Placed() {
 			continue
 		}
 		sub, err := subPath(m, process, &all)
 		if err != nil {
 			return nil, err
 		}
-		symlink := channel.Symlink{Path: m.Path, Target: path.Join(m.SymlinkRoot(), sub)}
-		if !m.Volume.Prepared() && m.Writable {
-			symlink.Within = m.SymlinkRoot()
+		symlink := channel.Symlink{Path: m.Path, Target: path.Join(m.VolumeRoot(), sub)}
+		if m.Writable {
+			symlink.Within = m.VolumeRoot()
+		}
+		if m.Way != podmodel.ByLink {
+			symlink.Copy = &channel.Copy{Volume: m.VolumeRoot(), Move: m.Way == podmodel.ByMove, Replace: m.Outer != nil, IntoVolume: m.Landing != ""}
 		}
 		list = append(list, symlink)
 	}
@@ -77,7 +80,8 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 		}
 		var all podenv.Expander
 		for _, m := range c.Mounts {
-			if !m.Symlinked() || m.Volume.EmptyDir == nil {
+			// A kubelet makes a missing subPath only when its container starts, so an earlier one finds the name free.
+			if !m.Placed() || m.Volume.EmptyDir == nil || m.AfterWriter {
 				continue
 			}
 			if sub, err := subPath(m, process, &all); err == nil && sub != "." {
@@ -92,7 +96,17 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 	return found
 }
 
-func setFilesystem(out *channel.Container, _ *podmodel.Model, c podmodel.Container, process podenv.Process) (err error) {
+func setFilesystem(out *channel.Container, m *podmodel.Model, c podmodel.Container, process podenv.Process) (err error) {
+	out.Filesystem.Borrowed = c.BorrowedCapabilities()
+	if c.NeedsLandlock() {
+		root := &channel.ReadOnlyRoot{Optional: m.AllowsWritableRoot}
+		for _, mount := range c.Mounts {
+			if mount.Way == podmodel.ByMove && mount.OnRoot() {
+				root.Writable = append(root.Writable, mount.Path)
+			}
+		}
+		out.Filesystem.ReadOnlyRoot = root
+	}
 	out.Symlinks, err = symlinks(c, process)
 	return err
 }

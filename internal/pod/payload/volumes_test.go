@@ -81,7 +81,7 @@ func TestMounts(t *testing.T) {
 			equal(t, tc.mounts, mounts)
 			equal(t, tc.symlinks, planOf(t, pod, sources).Containers[0].Symlinks)
 			for _, asked := range m.Containers[0].Mounts {
-				equal(t, slices.ContainsFunc(tc.symlinks, func(l channel.Symlink) bool { return l.Path == asked.MountPath }), asked.Symlinked())
+				equal(t, slices.ContainsFunc(tc.symlinks, func(l channel.Symlink) bool { return l.Path == asked.MountPath }), asked.Placed())
 			}
 			var dirs []string
 			for _, v := range filesOf(t, pod) {

@@ -66,6 +66,9 @@ func (s *Spec) farTooLarge() bool {
 	}
 	for _, c := range s.Definition.ContainerDefinitions {
 		bytes += perObject * (len(c.MountPoints) + len(c.PortMappings) + len(c.SystemControls))
+		if c.LinuxParameters != nil {
+			bytes += perObject * len(c.LinuxParameters.Tmpfs)
+		}
 		add(c.Environment, c.EntryPoint)
 		add(nil, c.Command)
 	}

@@ -20,6 +20,11 @@ func (s *Spec) addPlain(m *podmodel.Model, in Input, opts podmodel.Options) erro
 		claim := v.PersistentVolumeClaim
 		readOnly[v.Name] = claim != nil && (claim.ReadOnly || in.EFS[claim.ClaimName].ReadOnly)
 	}
+	for _, v := range m.Volumes {
+		if v.Tmpfs {
+			delete(readOnly, v.Name)
+		}
+	}
 	sources := podenv.Sources{
 		Pod: in.Pod, Objects: podmodel.Objects{ConfigMaps: in.ConfigMaps},
 		Services: in.Services, APIHost: opts.APIHost, APIPort: opts.APIPort,
@@ -40,6 +45,7 @@ func (s *Spec) addPlain(m *podmodel.Model, in Input, opts podmodel.Options) erro
 				def.MountPoints = append(def.MountPoints, mountPoint(mount.Name, mount.MountPath, always || mount.ReadOnly))
 			}
 		}
+		addTmpfs(&def, m, c)
 		override := placeProcess(&def, process)
 		s.Definition.ContainerDefinitions = append(s.Definition.ContainerDefinitions, def)
 		s.Overrides.ContainerOverrides = append(s.Overrides.ContainerOverrides, override)

@@ -48,6 +48,7 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 	for _, c := range m.Unfinished(in.Finished) {
 		def := containerDefinition(m, c, opts, mapped)
 		wrap(&def, m, c, in.Images)
+		addTmpfs(&def, m, c)
 		for _, mount := range c.TaskMounts() {
 			def.MountPoints = append(def.MountPoints, mountPoint(mount.Volume, mount.Path, mount.ReadOnly || readOnly[mount.Volume]))
 		}
@@ -100,10 +101,14 @@ func wrap(def *ecstypes.ContainerDefinition, m *podmodel.Model, c podmodel.Conta
 	// The shim makes the program's input and terminal, so that a client can attach to them.
 	def.Interactive, def.PseudoTerminal = nil, nil
 	def.MountPoints = []ecstypes.MountPoint{mountPoint(launcherVolume, channel.Dir, true)}
+	if c.NeedsLandlock() {
+		def.ReadonlyRootFilesystem = nil
+		def.Environment = []ecstypes.KeyValuePair{{Name: new(channel.EnvReadOnlyRoot), Value: new("true")}}
+	}
 
 	if id := c.Identity(images); id.DropsRoot() {
 		def.User = new(root)
-		def.LinuxParameters = linuxParameters(c.Capabilities("SETUID", "SETGID"))
+		def.LinuxParameters = linuxParameters(c.Capabilities(c.SetUpCapabilities()...))
 	} else if id.IsRoot() && c.Security.RunAsGroup != nil {
 		// The user may be the image's, and ECS takes a group only together with a user.
 		def.User = new(root + ":" + id.Group)

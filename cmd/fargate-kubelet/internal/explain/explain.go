@@ -27,11 +27,12 @@ type Config struct {
 	LauncherPort  int32
 
 	AllowedTaskRoles, AllowedSecurityGroups []string
+	AllowWritableRoot                       bool
 }
 
 // Run writes the report to stdout, and returns an error if a workload cannot run.
 func Run(ctx context.Context, cfg Config, stdin io.Reader, stdout io.Writer) error {
-	opts := podmodel.Options{Arch: cfg.Arch, AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups}
+	opts := podmodel.Options{Arch: cfg.Arch, AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot}
 	if cfg.LauncherImage != "" {
 		opts.Launcher = &podmodel.Launcher{Image: cfg.LauncherImage, Port: cfg.LauncherPort, NodeKey: "NODE_KEY"}
 	}

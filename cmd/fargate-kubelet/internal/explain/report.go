@@ -77,6 +77,7 @@ func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts podmode
 	if m.Wrapped {
 		e.Mode = "wrapped"
 		e.noteUnreadImages(m)
+		e.noteLandlock(m)
 	} else {
 		e.Mode = "plain"
 		in.ConfigMaps = e.configMaps(m, file)
@@ -143,6 +144,18 @@ func (e *explanation) noteUnreadImages(m *podmodel.Model) {
 	for _, c := range m.Containers {
 		if c.NeedsImage() {
 			e.assume("container %q has no command, so the node must be able to read its image, whose USER may change the definition.", c.Name)
+		}
+	}
+}
+
+func (e *explanation) noteLandlock(m *podmodel.Model) {
+	otherwise := "it waits"
+	if m.AllowsWritableRoot {
+		otherwise = "its root is writable"
+	}
+	for _, c := range m.Containers {
+		if c.NeedsLandlock() {
+			e.assume("the task's kernel has Landlock ABI 3, which container %q needs; if not, %s.", c.Name, otherwise)
 		}
 	}
 }
