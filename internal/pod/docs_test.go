@@ -42,6 +42,7 @@ func rowsFor(wrapped bool) []row {
 		rowsOf(wrapped, "", podRules),
 		rowsOf(wrapped, "spec.securityContext.", podSecurityRules),
 		rowsOf(wrapped, "spec.volumes[].", volumeRules),
+		rowsOf(wrapped, "spec.volumes[].", emptyDirRules),
 		rowsOf(wrapped, container, containerRules),
 		rowsOf(wrapped, container+"securityContext.", containerSecurityRules),
 		rowsOf(wrapped, container+"ports[].", portRules),

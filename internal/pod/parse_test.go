@@ -189,9 +189,9 @@ func TestWrappedVerdicts(t *testing.T) {
 
 		conf + inContainer("volumeMounts: [{name: c, mountPath: /x/../.fargate/a}]"): "refused spec.containers[0].volumeMounts[0].mountPath",
 		conf + inContainer("volumeMounts: [{name: c, mountPath: /.fargates}]"):       "",
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}]"):   "different spec.containers[0].volumeMounts[0].subPath",
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}]"):   "",
 
-		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}], securityContext: {readOnlyRootFilesystem: true}"): "refused spec.containers[0].volumeMounts[0].subPath",
+		conf + inContainer("volumeMounts: [{name: c, mountPath: /a, subPath: a}], securityContext: {readOnlyRootFilesystem: true}"): "different spec.containers[0].securityContext.readOnlyRootFilesystem",
 		conf + inContainer("volumeMounts: [{name: c, mountPath: /a}, {name: c, mountPath: /a/b, subPath: b}]"):                      "refused spec.containers[0].volumeMounts",
 
 		"volumes: [{name: v, persistentVolumeClaim: {}}], " + inContainer("volumeMounts: [{name: v, mountPath: /a, subPath: a, readOnly: true}, {name: v, mountPath: /b, subPath: b}]"): "" +

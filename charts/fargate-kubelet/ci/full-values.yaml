@@ -27,6 +27,7 @@ launcher:
   enabled: true
   image: registry.example.com/fargate-launcher:0.1.0
   port: 17251
+  allowWritableRoot: true
 kubeletApi:
   port: 10260
   certificate:

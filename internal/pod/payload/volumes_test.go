@@ -47,15 +47,18 @@ func TestMounts(t *testing.T) {
 			name: "overlapping subPaths", given: `{name: tmp, mountPath: /a, subPath: x, readOnly: true}, {name: tmp, mountPath: /b, subPath: x/y}`,
 			volumes:  []volume{tmp},
 			mounts:   []mount{{"tmp", "/.fargate-volumes/tmp", false}},
-			symlinks: []channel.Symlink{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y"}},
+			symlinks: []channel.Symlink{{Path: "/a", Target: "/.fargate-volumes/tmp/x"}, {Path: "/b", Target: "/.fargate-volumes/tmp/x/y", Within: "/.fargate-volumes/tmp"}},
 			dirs:     []string{"tmp/x", "tmp/x/y"},
 		},
 		{
 			name: "an expression and a single file", given: `{name: tmp, mountPath: /logs, subPathExpr: pods/$(POD)}, {name: conf, mountPath: /etc/a.conf, subPath: a}`,
-			volumes:  []volume{tmp, conf},
-			mounts:   []mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
-			symlinks: []channel.Symlink{{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a"}, {Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0"}},
-			dirs:     []string{"tmp/pods/web-0"},
+			volumes: []volume{tmp, conf},
+			mounts:  []mount{{"conf", "/.fargate-volumes/conf", true}, {"tmp", "/.fargate-volumes/tmp", false}},
+			symlinks: []channel.Symlink{
+				{Path: "/etc/a.conf", Target: "/.fargate-volumes/conf/a", Copy: &channel.Copy{Volume: "/.fargate-volumes/conf"}},
+				{Path: "/logs", Target: "/.fargate-volumes/tmp/pods/web-0", Within: "/.fargate-volumes/tmp", Copy: &channel.Copy{Volume: "/.fargate-volumes/tmp", Move: true}},
+			},
+			dirs: []string{"tmp/pods/web-0"},
 		},
 		{
 			name: "a mount below a symlink", given: `{name: data, mountPath: /site, subPath: www}, {name: tmp, mountPath: /site/cache}`,

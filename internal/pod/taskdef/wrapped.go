@@ -99,7 +99,8 @@ func wrap(def *ecstypes.ContainerDefinition, m *podmodel.Model, c podmodel.Conta
 	// The agent orders the starts, so ECS pulls and creates all containers at once.
 	def.DependsOn = []ecstypes.ContainerDependency{after(task.SetupContainer, ecstypes.ContainerConditionSuccess)}
 	// The shim makes the program's input and terminal, so that a client can attach to them.
-	def.Interactive, def.PseudoTerminal = nil, nil
+	// One of revision 0 makes neither and passes its own input on, which must then stay open.
+	def.Interactive, def.PseudoTerminal = unlessZero(c.Stdin || c.TTY), nil
 	def.MountPoints = []ecstypes.MountPoint{mountPoint(launcherVolume, channel.Dir, true)}
 	if c.NeedsLandlock() {
 		def.ReadonlyRootFilesystem = nil

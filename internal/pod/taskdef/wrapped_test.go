@@ -61,10 +61,10 @@ func TestWrappedLayout(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"[/fargate-launcher agent] essential=true user=0 fargate_setup:SUCCESS /.fargate /.fargate-volumes/tmp /.fargate-volumes/conf",
 		"[/fargate-launcher setup] essential=false user=0 /.fargate",
-		"[/.fargate/launcher start init] essential=false user=- fargate_agent:START /.fargate:ro login",
-		"[/.fargate/launcher start side] essential=false user=- fargate_agent:START init:SUCCESS /.fargate:ro",
-		"[/.fargate/launcher start app] essential=false user=0 fargate_agent:START side:START /.fargate:ro /conf:ro /data:ro /tmp",
-		"[/.fargate/launcher start other] essential=false user=- fargate_agent:START side:START /.fargate:ro",
+		"[/.fargate/launcher start init] essential=false user=- fargate_setup:SUCCESS /.fargate:ro login",
+		"[/.fargate/launcher start side] essential=false user=- fargate_setup:SUCCESS /.fargate:ro",
+		"[/.fargate/launcher start app] essential=false user=0 fargate_setup:SUCCESS /.fargate:ro /conf:ro /data:ro /tmp",
+		"[/.fargate/launcher start other] essential=false user=- fargate_setup:SUCCESS /.fargate:ro",
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
