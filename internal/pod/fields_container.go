@@ -64,7 +64,7 @@ var containerRules = slices.Concat(
 		different("volumeMounts", "Fargate makes an emptyDir owned by root with mode 0755, so a non-root user cannot write to it "+
 			"unless the image declares a VOLUME of its own at that path", func(c Container) bool {
 			return ptr.Deref(c.Security.RunAsUser, 0) != 0 &&
-				slices.ContainsFunc(c.Mounts, func(m Mount) bool { return m.Writable && m.Volume.EmptyDir != nil })
+				slices.ContainsFunc(c.Mounts, func(m Mount) bool { return m.Writable && m.Volume.EmptyDir != nil && !m.Volume.Tmpfs })
 		}).whenPlain(),
 	},
 )
