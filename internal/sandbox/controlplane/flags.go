@@ -7,6 +7,8 @@ const (
 	// Service addresses are only ever stored: nothing routes or dials them.
 	serviceRange = "10.96.0.0/16"
 	serviceIP    = "10.96.0.1"
+	// featureGates turns on what the node supports, and this version of Kubernetes has off by default.
+	featureGates = "--feature-gates=ContainerRestartRules=true"
 )
 
 func (c *ControlPlane) etcdFlags() []string {
@@ -34,6 +36,7 @@ func (c *ControlPlane) apiServerFlags() []string {
 		"--service-cluster-ip-range=" + serviceRange,
 		"--authorization-mode=Node,RBAC",
 		"--allow-privileged=true",
+		featureGates,
 		"--client-ca-file=" + c.CAFile(),
 		"--tls-cert-file=" + c.path("apiserver.crt"),
 		"--tls-private-key-file=" + c.path("apiserver.key"),
@@ -56,6 +59,7 @@ func (c *ControlPlane) apiServerFlags() []string {
 func (c *ControlPlane) schedulerFlags() []string {
 	return []string{
 		"--kubeconfig=" + c.Kubeconfig(),
+		featureGates,
 		"--leader-elect=false",
 		"--bind-address=" + loopback,
 		"--secure-port=0",
