@@ -54,8 +54,25 @@ func TestWatchdogEnforcesMemoryLimits(t *testing.T) {
 	f := start(t)
 	f.engine.cgroups = nil
 	f.runIn64MiB(holdsTooMuch, 137, true)
-	f.runIn64MiB("("+holdsTooMuch+"); exit 3", 137, true)
 	f.runIn64MiB(fits, 0, false)
+	f.expectOneVictim(cgroupMount + "/memory.events")
+}
+
+// expectOneVictim checks that a kill is counted, heeds oom_score_adj, and marks a later clean exit.
+func (f *fixture) expectOneVictim(events string) {
+	f.t.Helper()
+	kills := "grep '^oom_kill ' " + events
+	info := f.runIn64MiB("exec 2>/dev/null; "+kills+"; ("+holdsTooMuch+"); echo $?; "+kills, 0, true)
+	f.wantLogs(info, "oom_kill 0", "137", "oom_kill 1")
+
+	// Each of the two fits alone, and the one that is killed is the smaller.
+	const holds = "dd if=/dev/zero count=1 bs="
+	info = f.runIn64MiB(`exec 2>/dev/null; mkfifo /small /large; exec 3<>/small 4<>/large
+(echo 1000 >/proc/self/oom_score_adj; exec `+holds+`28M >&3) & small=$!
+head -c1 <&3 >/dev/null
+`+holds+`42M >&4 & large=$!
+wait $small; echo $?; head -c1 <&4 >/dev/null; kill $large; wait $large; echo $?`, 0, true)
+	f.wantLogs(info, "137", "143")
 }
 
 func TestCgroupEnforcesMemoryLimits(t *testing.T) {
@@ -68,6 +85,7 @@ func TestCgroupEnforcesMemoryLimits(t *testing.T) {
 	info := f.runIn64MiB("exec 2>/dev/null; cd "+g.mount+"; dd if=/dev/zero of=/dev/null bs=72M count=1; grep -x 'oom_kill [1-9]' "+g.events+
 		" >/dev/null && echo counted; echo 1G >"+g.limit+"; cat "+g.limit+"; exit 3", 3, true)
 	f.wantLogs(info, "counted", "67108864")
+	f.expectOneVictim(g.mount + "/" + g.events)
 
 	missing := shell("main", "")
 	missing.Command = []string{"no-such-program"}

@@ -45,10 +45,12 @@ type container struct {
 	// cgroup is nil under the watchdog.
 	cgroup *cgroup
 
-	oom, exited atomic.Bool
-	exitCode    atomic.Int32
-	logged      chan struct{}
-	meter       meter
+	exited   atomic.Bool
+	exitCode atomic.Int32
+	// watchdogKills counts the processes that the watchdog has killed.
+	watchdogKills atomic.Int32
+	logged        chan struct{}
+	meter         meter
 }
 
 func (h *host) containerID(name string) string {
@@ -60,7 +62,7 @@ func (h *host) plan(spec localaws.ContainerSpec, image *registry.Pulled) plan {
 	id := h.containerID(*d.Name)
 	p := plan{
 		Dir: filepath.Join(h.taskDir, id), Image: image.RootFS, Hostname: h.hostname(),
-		Argv: commandLine(spec, image.Config),
+		Argv: spec.CommandLine(image.Config.Entrypoint, image.Config.Cmd, h.spec.Readings),
 		Env: environment(map[string]string{
 			"HOSTNAME": h.hostname(), "AWS_EXECUTION_ENV": "AWS_ECS_FARGATE",
 			"AWS_REGION": localaws.Region, "AWS_DEFAULT_REGION": localaws.Region,
@@ -69,24 +71,32 @@ func (h *host) plan(spec localaws.ContainerSpec, image *registry.Pulled) plan {
 		User:         cmp.Or(aws.ToString(d.User), image.Config.User),
 		WorkingDir:   cmp.Or(aws.ToString(d.WorkingDirectory), image.Config.WorkingDir, "/"),
 		ReadOnlyRoot: aws.ToBool(d.ReadonlyRootFilesystem),
+		Sysctls:      d.SystemControls,
+		NoLandlock:   h.spec.Readings.NoLandlock,
 	}
-	if d.LinuxParameters != nil && d.LinuxParameters.Capabilities != nil {
-		p.Add, p.Drop = d.LinuxParameters.Capabilities.Add, d.LinuxParameters.Capabilities.Drop
+	linux := cmp.Or(d.LinuxParameters, &types.LinuxParameters{})
+	if linux.Capabilities != nil {
+		p.Add, p.Drop = linux.Capabilities.Add, linux.Capabilities.Drop
+	}
+	for _, tmpfs := range linux.Tmpfs {
+		p.Mounts = append(p.Mounts, tmpfsMount(tmpfs))
 	}
 	for _, folder := range image.HostBinds {
 		if source, err := filepath.EvalSymlinks(folder); err == nil {
-			p.Binds = append(p.Binds, bind{source, folder, true})
+			p.Mounts = append(p.Mounts, mountPoint{Source: source, Target: folder, ReadOnly: true})
 		}
 	}
 	for _, point := range d.MountPoints {
-		p.Binds = append(p.Binds, bind{h.volumes[aws.ToString(point.SourceVolume)], path.Clean("/" + aws.ToString(point.ContainerPath)), aws.ToBool(point.ReadOnly)})
+		p.Mounts = append(p.Mounts, mountPoint{
+			Source: h.volumes[aws.ToString(point.SourceVolume)], Target: path.Clean("/" + aws.ToString(point.ContainerPath)), ReadOnly: aws.ToBool(point.ReadOnly),
+		})
 	}
 	for _, name := range []string{"hosts", "hostname", "resolv.conf"} {
-		if !slices.ContainsFunc(p.Binds, func(b bind) bool { return b.Target == "/etc/"+name }) {
-			p.Binds = append(p.Binds, bind{filepath.Join(h.taskDir, name), "/etc/" + name, p.ReadOnlyRoot})
+		if !slices.ContainsFunc(p.Mounts, func(m mountPoint) bool { return m.Target == "/etc/"+name }) {
+			p.Mounts = append(p.Mounts, mountPoint{Source: filepath.Join(h.taskDir, name), Target: "/etc/" + name, ReadOnly: p.ReadOnlyRoot})
 		}
 	}
-	slices.SortStableFunc(p.Binds, func(a, b bind) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
+	slices.SortStableFunc(p.Mounts, func(a, b mountPoint) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	return p
 }
 
@@ -109,16 +119,13 @@ func (h *host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.P
 
 func (c *container) startWithinLimit(p plan) (err error) {
 	if c.host.cgroups == nil {
-		if err = c.start(p); err == nil {
-			go c.watchMemory()
-		}
-		return err
+		return c.startWatched(p)
 	}
 	if c.cgroup, err = c.host.cgroups.create(c.memoryLimit()); err != nil {
 		return err
 	}
 	p.CgroupProcs = c.cgroup.file("cgroup.procs")
-	p.Binds = append(p.Binds, bind{c.cgroup.dir.Name(), c.cgroup.mount, true})
+	p.Mounts = append(p.Mounts, mountPoint{Source: c.cgroup.dir.Name(), Target: c.cgroup.mount, ReadOnly: true})
 	if err = c.start(p); err != nil {
 		c.cgroup.remove()
 	}
@@ -255,12 +262,15 @@ func (c *container) Wait() localaws.Exit {
 	if status := c.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		exit.Code = 128 + int(status.Signal())
 	}
-	if c.cgroup != nil {
-		// The kernel kills one process, so the first may outlive it and exit with any code.
+	// A kill takes one process, so the first may outlive it and exit with any code.
+	switch {
+	case c.cgroup != nil:
 		kills, _ := c.cgroup.oomKills()
 		exit.OOM = kills > 0
 		c.cgroup.remove()
-	} else if c.oom.Load() || c.peakedOverLimit() {
+	case c.watchdogKills.Load() > 0:
+		exit.OOM = true
+	case c.peakedOverLimit():
 		exit = localaws.Exit{Code: 128 + int(syscall.SIGKILL), OOM: true}
 	}
 	c.exitCode.Store(int32(exit.Code))

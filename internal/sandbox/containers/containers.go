@@ -1,7 +1,7 @@
 // Package containers runs local AWS's tasks as real processes in Linux namespaces.
 //
-// A container sees its image and its volumes, and cannot write to the host's files. It has no
-// system call filter, so this guards against mistakes, and not against hostile code.
+// A container sees its image and its volumes, and cannot write to the host's files. Its
+// system calls are not confined, so this guards against mistakes, and not against hostile code.
 package containers
 
 import (
@@ -12,24 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-// commandLine follows Docker: an entry point in the definition discards the image's command too.
-func commandLine(spec localaws.ContainerSpec, image v1.Config) []string {
-	switch {
-	case len(spec.Definition.EntryPoint) > 0:
-		return spec.Argv
-	case len(spec.Argv) > 0:
-		return slices.Concat(image.Entrypoint, spec.Argv)
-	}
-	return slices.Concat(image.Entrypoint, image.Cmd)
-}
 
 // environment lays the image's variables over defaults, and the definition's over those.
 func environment(defaults map[string]string, image []string, definition map[string]string) map[string]string {

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,7 +27,7 @@ const (
 // plan tells a new process how to become a container.
 type plan struct {
 	Dir, Image, Hostname string
-	Binds                []bind
+	Mounts               []mountPoint
 	ReadOnlyRoot         bool
 	User, WorkingDir     string
 	Add, Drop            []string
@@ -34,11 +35,15 @@ type plan struct {
 	Env                  map[string]string
 	// CgroupProcs, if set, is the file through which to join a cgroup.
 	CgroupProcs string
+	Sysctls     []types.SystemControl
+	NoLandlock  bool
 }
 
-type bind struct {
+// mountPoint is a bind mount of Source, or else a tmpfs.
+type mountPoint struct {
 	Source, Target string
 	ReadOnly       bool
+	Tmpfs          *tmpfs
 }
 
 // report is sent just before exec, and on failure.
@@ -81,7 +86,7 @@ func become(socket *os.File) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(unix.Sethostname([]byte(p.Hostname)), enterRoot(p)); err != nil {
+	if err := errors.Join(unix.Sethostname([]byte(p.Hostname)), setSysctls(p.Sysctls), enterRoot(p)); err != nil {
 		return err
 	}
 	// Only now, so that the set-up's memory is not the container's.
@@ -100,6 +105,11 @@ func become(socket *os.File) error {
 	id, err := resolveUser(p.User, readText("/etc/passwd"), readText("/etc/group"))
 	if err != nil {
 		return err
+	}
+	if p.NoLandlock {
+		if err := hideLandlock(); err != nil {
+			return err
+		}
 	}
 	if err := confine(id, capabilities(p.Add, p.Drop)); err != nil {
 		return err
@@ -145,6 +155,9 @@ func capabilities(add, drop []string) (set uint64) {
 	return set
 }
 
+// onlyRootExists reports whether this is an unprivileged sandbox, whose user namespace maps one user and one group.
+func onlyRootExists() bool { return strings.HasPrefix(readText("/proc/self/setgroups"), "deny") }
+
 // confine takes on the user, and bounds the capabilities that exec grants.
 func confine(id identity, keep uint64) error {
 	for bit := range 64 {
@@ -164,7 +177,7 @@ func confine(id identity, keep uint64) error {
 	if err := unix.Capset(&header, &sets[0]); err != nil {
 		return err
 	}
-	if strings.HasPrefix(readText("/proc/self/setgroups"), "deny") {
+	if onlyRootExists() {
 		if id.uid != 0 || id.gid != 0 {
 			return fmt.Errorf("cannot run as %d:%d: an unprivileged sandbox has only the user 0, so start it as root", id.uid, id.gid)
 		}

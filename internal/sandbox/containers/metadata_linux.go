@@ -55,13 +55,17 @@ var serveMetadata = sync.OnceValue(func() error {
 	return nil
 })
 
+func (h *host) pending() bool {
+	return len(h.containers) < len(h.spec.Definition.Input.ContainerDefinitions)
+}
+
 func (h *host) describeTask() object {
 	var all []object
 	for _, definition := range h.spec.Definition.Input.ContainerDefinitions {
 		all = append(all, h.describe(definition))
 	}
 	known := "RUNNING"
-	if len(h.containers) < len(all) {
+	if h.pending() {
 		known = "PENDING"
 	}
 	desired := "RUNNING"
@@ -92,7 +96,8 @@ func (h *host) describe(d types.ContainerDefinition) object {
 	if image := h.pulled[*d.Name]; image != nil {
 		view["ImageID"] = image.Digest
 	}
-	if c := h.containers[*d.Name]; c != nil {
+	hidesRunning := h.spec.Readings.PendingHidesRunning && h.pending()
+	if c := h.containers[*d.Name]; c != nil && (!hidesRunning || c.exited.Load()) {
 		view["KnownStatus"], view["CreatedAt"], view["StartedAt"] = "RUNNING", c.startedAt.UTC(), c.startedAt.UTC()
 		if c.exited.Load() {
 			view["KnownStatus"], view["ExitCode"] = "STOPPED", c.exitCode.Load()

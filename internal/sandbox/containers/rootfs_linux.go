@@ -15,8 +15,11 @@ const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 // enterRoot makes the image the root. Mounts are made after the pivot, so that the image's
 // symbolic links resolve in the image and never on the host.
 func enterRoot(p plan) (err error) {
-	for i := range p.Binds {
-		if p.Binds[i].Source, err = filepath.EvalSymlinks(p.Binds[i].Source); err != nil {
+	for i, m := range p.Mounts {
+		if m.Tmpfs != nil {
+			continue
+		}
+		if p.Mounts[i].Source, err = filepath.EvalSymlinks(m.Source); err != nil {
 			return err
 		}
 	}
@@ -34,8 +37,13 @@ func enterRoot(p plan) (err error) {
 	if err := errors.Join(mountKernel(), mountDevices(old)); err != nil {
 		return err
 	}
-	for _, b := range p.Binds {
-		if err := bindMount(old+b.Source, b.Target); err != nil {
+	for _, m := range p.Mounts {
+		if m.Tmpfs != nil {
+			err = m.Tmpfs.mountAt(m.Target)
+		} else {
+			err = bindMount(old+m.Source, m.Target)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -43,9 +51,9 @@ func enterRoot(p plan) (err error) {
 		return err
 	}
 	// Last, as a mount point may have to be made inside a read-only volume.
-	for _, b := range append(p.Binds, bind{Target: "/", ReadOnly: p.ReadOnlyRoot}) {
-		if b.ReadOnly {
-			err = errors.Join(err, makeReadOnly(b.Target))
+	for _, m := range append(p.Mounts, mountPoint{Target: "/", ReadOnly: p.ReadOnlyRoot}) {
+		if m.ReadOnly {
+			err = errors.Join(err, makeReadOnly(m.Target))
 		}
 	}
 	return errors.Join(err, os.Chdir(p.WorkingDir))

@@ -148,7 +148,7 @@ grep -c ' /proc/sys proc ro' /proc/mounts; mknod /node c 1 3 2>/dev/null || echo
 
 func TestUsers(t *testing.T) {
 	f := start(t)
-	if strings.HasPrefix(readText("/proc/self/setgroups"), "deny") {
+	if onlyRootExists() {
 		t.Skip("other users need root")
 	}
 	c := shell("main", `id -u; id -g; touch /x 2>/dev/null || echo refused >/dev/stdout; grep CapEff /proc/self/status`)
@@ -189,6 +189,48 @@ func TestVolumes(t *testing.T) {
 	d.Volumes = []types.Volume{{Name: aws.String("scratch")}, {Name: aws.String("efs"), EfsVolumeConfiguration: &types.EFSVolumeConfiguration{FileSystemId: aws.String("fs-0123abcd")}}}
 	f.wantLogs(f.run(d), "shared", "/data/efs", "1")
 	f.wantLogs(f.run(d), "shared", "/data/efs", "2")
+}
+
+func TestTmpfs(t *testing.T) {
+	f := start(t)
+	c := shell("main", `exec 2>/dev/null; for d in /plain /open /dev/shm /sealed; do
+echo $d $(stat -c %a $d) $(($(stat -f -c '%b*%S' $d) >> 20)) $(echo '#!/bin/sh' >$d/x && echo writes) $(chmod +x $d/x && $d/x && echo runs); done`)
+	c.ReadonlyRootFilesystem = aws.Bool(true)
+	c.LinuxParameters = &types.LinuxParameters{Tmpfs: []types.Tmpfs{
+		{ContainerPath: aws.String("/plain"), Size: 1},
+		{ContainerPath: aws.String("/open"), Size: 2, MountOptions: []string{"exec", "mode=3770"}},
+		{ContainerPath: aws.String("/dev/shm"), Size: 128},
+		{ContainerPath: aws.String("/sealed"), Size: 3, MountOptions: []string{"ro"}},
+	}}
+	f.wantLogs(f.run(of(c)), "/plain 1777 1 writes", "/open 3770 2 writes runs", "/dev/shm 1777 128 writes", "/sealed 1777 3")
+}
+
+func TestNetworkSysctlsApplyToTheTask(t *testing.T) {
+	f := start(t)
+	main := shell("main", "cd /proc/sys; cat net/ipv4/ip_unprivileged_port_start kernel/msgmni")
+	main.SystemControls = []types.SystemControl{{Namespace: aws.String("kernel.msgmni"), Value: aws.String("77")}}
+	first := shell("first", "true")
+	first.SystemControls = []types.SystemControl{{Namespace: aws.String("net.ipv4.ip_unprivileged_port_start"), Value: aws.String("80")}}
+	first.Essential = aws.Bool(false)
+	after := main
+	after.DependsOn = []types.ContainerDependency{{ContainerName: first.Name, Condition: types.ContainerConditionSuccess}}
+	f.wantLogs(f.run(of(first, after)), "80", "77")
+	f.wantLogs(f.run(of(main)), "1024", "77")
+
+	main.SystemControls[0].Namespace = aws.String("net.no_such_setting")
+	if reason := f.run(of(main)).Container("main").Reason; !strings.Contains(reason, "net.no_such_setting") {
+		t.Errorf("an unknown sysctl gave the reason %q", reason)
+	}
+}
+
+func TestImageCommandAfterAnEntryPoint(t *testing.T) {
+	f := start(t)
+	c := types.ContainerDefinition{Name: aws.String("main"), Image: aws.String(busybox), EntryPoint: []string{"echo", "own"}}
+	f.wantLogs(f.run(of(c)), "own")
+	f.SetReadings(localaws.Readings{ImageCommandAppended: true})
+	f.wantLogs(f.run(of(c)), "own sh")
+	c.Command = []string{"command"}
+	f.wantLogs(f.run(of(c)), "own command")
 }
 
 func TestSharedProcesses(t *testing.T) {

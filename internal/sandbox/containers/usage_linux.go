@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -53,17 +52,27 @@ func (c *container) sample() usage {
 	for _, dir := range c.processesIn(c.ownProc()) {
 		// The name, in brackets, may hold anything. Times are a process's own, then its reaped children's.
 		stat := readText(dir + "/stat")
-		times, pages := numbers(stat[strings.LastIndexByte(stat, ')')+1:]), numbers(readText(dir+"/statm"))
-		if len(times) < 15 || len(pages) < 3 {
+		times := numbers(stat[strings.LastIndexByte(stat, ')')+1:])
+		if len(times) < 15 {
 			continue
 		}
 		u.processes++
 		u.user += time.Duration(times[11]+times[13]) * tick
 		u.system += time.Duration(times[12]+times[14]) * tick
-		u.anonymous += (pages[1] - pages[2]) * int64(os.Getpagesize())
-		u.files += pages[2] * int64(os.Getpagesize())
+		anonymous, files := residentBytes(dir)
+		u.anonymous += anonymous
+		u.files += files
 	}
 	return u
+}
+
+// residentBytes is zero for a process that has ended.
+func residentBytes(procDir string) (anonymous, files int64) {
+	pages, size := numbers(readText(procDir+"/statm")), int64(os.Getpagesize())
+	if len(pages) < 3 {
+		return 0, 0
+	}
+	return (pages[1] - pages[2]) * size, pages[2] * size
 }
 
 func readText(path string) string {
@@ -86,27 +95,4 @@ func (c *container) memoryLimit() int64 {
 		return int64(own) << 20
 	}
 	return int64(c.host.spec.MemoryMiB) << 20
-}
-
-// watchMemory stands in for a cgroup where none can be made. It looks again
-// before the fastest program could have used what is left.
-func (c *container) watchMemory() {
-	const bytesPerMillisecond = 4 << 20
-	for !c.exited.Load() {
-		left := c.memoryLimit() - c.sample().anonymous
-		if left < 0 {
-			c.oom.Store(true)
-			c.Kill()
-			return
-		}
-		time.Sleep(time.Duration(min(max(left/bytesPerMillisecond, 10), 500)) * time.Millisecond)
-	}
-}
-
-// peakedOverLimit catches a spike that came and went between two samples. The kernel's figure counts
-// mapped files and the time before exec, so it is believed only when well above both.
-func (c *container) peakedOverLimit() bool {
-	const margin = 64 << 20
-	peak := int64(c.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10 //nolint:unconvert // int32 on some platforms
-	return peak > c.memoryLimit()+margin && peak > c.report.PeakBytes+margin/8
 }

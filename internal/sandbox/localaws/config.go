@@ -81,6 +81,15 @@ type Readings struct {
 	FailedDependencyHangs bool
 	// EventBeforeReply holds RunTask's reply until the task's events up to RUNNING are out, or two seconds pass.
 	EventBeforeReply bool
+
+	// A task keeps the readings below as they were at its launch.
+
+	// ImageCommandAppended puts an image's CMD after an entryPoint that has no command, where Docker discards it.
+	ImageCommandAppended bool
+	// PendingHidesRunning shows a running container as PENDING for as long as its task is. TaskInfo still has the truth.
+	PendingHidesRunning bool
+	// NoLandlock gives real containers a kernel that was built without Landlock.
+	NoLandlock bool
 }
 
 func (c Config) withDefaults() Config {

@@ -170,13 +170,14 @@ func (c *Cloud) checkDependencies(t *task) (deadline time.Time) {
 	return deadline
 }
 
-// signalContainers stops containers in the reverse of their start order, and returns when to look again.
+// signalContainers signals at once all containers that no running one depends on, and returns when to look again.
 func (c *Cloud) signalContainers(t *task) (deadline time.Time) {
 	now := time.Now()
 	if now.Before(t.terminateAt) && !t.closing {
 		return t.terminateAt
 	}
-	for i, container := range t.containers {
+	for _, i := range t.order {
+		container := t.containers[i]
 		if t.Containers[i].LastStatus != running {
 			continue
 		}

@@ -21,9 +21,11 @@ const (
 )
 
 var (
-	namePattern   = regexp.MustCompile(`^[\w-]{1,255}$`)
-	tagPattern    = regexp.MustCompile(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]*$`)
-	sysctlPattern = regexp.MustCompile(`^(net\..+|fs\.mqueue\..+|kernel\.(msgmax|msgmnb|msgmni|sem|shmall|shmmax|shmmni|shm_rmid_forced))$`)
+	namePattern        = regexp.MustCompile(`^[\w-]{1,255}$`)
+	tagPattern         = regexp.MustCompile(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]*$`)
+	sysctlPattern      = regexp.MustCompile(`^(net\..+|fs\.mqueue\..+|kernel\.(msgmax|msgmnb|msgmni|sem|shmall|shmmax|shmmni|shm_rmid_forced))$`)
+	tmpfsOptionPattern = regexp.MustCompile(`^(defaults|ro|rw|a?sync|dirsync|remount|(no)?(suid|dev|exec|mand|atime|diratime|relatime|strictatime)|` +
+		`r?(bind|unbindable|private|shared|slave)|(mode|uid|gid|nr_inodes|nr_blocks|mpol)=[^,]+)$`)
 )
 
 // A check is a rule's message and whether it was broken.
@@ -69,7 +71,7 @@ func checkDefinition(in *ecs.RegisterTaskDefinitionInput, size int) *apiError {
 		checkStorage(in.EphemeralStorage),
 	), volumesProblem(in.Volumes), sharingProblem(containers, cpu))
 	for _, container := range containers {
-		if p := cmp.Or(containerProblem(in, container, memory), forbiddenField(container), logProblem(in, container), dependencyProblem(containers, container)); p != "" {
+		if p := cmp.Or(containerProblem(in, container, memory), forbiddenField(container), tmpfsProblem(container), logProblem(in, container), dependencyProblem(containers, container)); p != "" {
 			problem = cmp.Or(problem, fmt.Sprintf("Container '%s': %s", aws.ToString(container.Name), p))
 		}
 	}
@@ -256,12 +258,25 @@ func forbiddenField(c types.ContainerDefinition) string {
 		unsupported("swappiness", linux.Swappiness != nil),
 		unsupported("devices", len(linux.Devices) > 0),
 		unsupported("sharedMemorySize", linux.SharedMemorySize != nil),
-		unsupported("tmpfs", len(linux.Tmpfs) > 0),
 		unsupported("adding capabilities other than SYS_PTRACE", slices.ContainsFunc(added, func(name string) bool { return name != "SYS_PTRACE" })),
 		unsupported("these systemControls", slices.ContainsFunc(c.SystemControls, func(s types.SystemControl) bool {
 			return !sysctlPattern.MatchString(aws.ToString(s.Namespace))
 		})),
 	)
+}
+
+func tmpfsProblem(c types.ContainerDefinition) string {
+	for _, tmpfs := range valueOr(c.LinuxParameters, types.LinuxParameters{}).Tmpfs {
+		unknown := func(option string) bool { return !tmpfsOptionPattern.MatchString(option) }
+		if problem := firstBroken(
+			check{!strings.HasPrefix(aws.ToString(tmpfs.ContainerPath), "/"), "A tmpfs containerPath must be an absolute path."},
+			check{tmpfs.Size <= 0, "The container has an invalid tmpfs size value specified. It must be a non-zero, non-negative integer."},
+			check{slices.ContainsFunc(tmpfs.MountOptions, unknown), "The container has an invalid tmpfs mount option specified."},
+		); problem != "" {
+			return problem
+		}
+	}
+	return ""
 }
 
 func logProblem(in *ecs.RegisterTaskDefinitionInput, c types.ContainerDefinition) string {

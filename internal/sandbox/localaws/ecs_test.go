@@ -2,6 +2,7 @@ package localaws_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,11 +64,62 @@ func TestContainerOrder(t *testing.T) {
 	equal(t, info.LastStatus+"/"+info.DesiredStatus, "PENDING/RUNNING")
 }
 
+func TestAStopSignalsTogetherAllThatNothingDependsOn(t *testing.T) {
+	f := start(t, localaws.Config{})
+	const stubborn = `trap "" TERM; sleep infinity`
+	arn := f.run(f.launchOf(
+		shell("setup", "true"),
+		shell("proxy", "sleep infinity"),
+		shell("app", stubborn, after("setup", "SUCCESS"), after("proxy", "START")),
+		shell("a", "sleep infinity", after("setup", "SUCCESS")),
+		shell("b", "sleep infinity", after("setup", "SUCCESS")),
+	))
+	info := f.reaches(arn, "RUNNING")
+	equal(t, f.StopTask(arn, ""), nil)
+	f.until(func() bool {
+		info, _ = f.Task(arn)
+		return info.Container("a").ExitCode != nil && info.Container("b").ExitCode != nil
+	})
+	equal(t, []string{info.Container("app").LastStatus, info.Container("proxy").LastStatus}, []string{"RUNNING", "RUNNING"})
+	equal(t, f.OOMContainer(arn, "app"), nil)
+	equal(t, f.reaches(arn, "STOPPED").Container("proxy").ExitCode, new(143))
+}
+
+func TestAPendingTaskCanHideItsRunningContainers(t *testing.T) {
+	f := start(t, localaws.Config{})
+	in := f.launchOf(shell("init", "sleep infinity"), shell("app", "true", after("init", "SUCCESS")))
+	for _, hides := range []bool{false, true} {
+		f.SetReadings(localaws.Readings{PendingHidesRunning: hides})
+		arn := f.run(in)
+		f.until(func() bool { info, _ := f.Task(arn); return info.Container("init").LastStatus == "RUNNING" })
+		described := slices.ContainsFunc(f.describe(arn).Tasks[0].Containers, func(c types.Container) bool { return *c.LastStatus == "RUNNING" })
+		events := f.receive(0)
+		told := strings.Contains(*events[len(events)-1].Body, `"lastStatus":"RUNNING"`)
+		equal(t, []bool{described, told}, []bool{!hides, !hides})
+	}
+}
+
+func TestAScriptedImageHasACommandToAppend(t *testing.T) {
+	f := start(t, localaws.Config{Readings: localaws.Readings{ImageCommandAppended: true}})
+	// Without the image's command as its text, this shell would run for ever.
+	app := shell("app", "")
+	app.Command = nil
+	equal(t, f.reaches(f.run(f.launchOf(app)), "STOPPED").Container("app").ExitCode, new(0))
+}
+
 func TestRegistrationRules(t *testing.T) {
 	f := start(t, localaws.Config{NoRateLimits: true})
 	type input = ecs.RegisterTaskDefinitionInput
 	first := func(in *input) *types.ContainerDefinition { return &in.ContainerDefinitions[0] }
+	tmpfs := func(at string, size int32, options ...string) func(*input) {
+		return func(in *input) {
+			first(in).LinuxParameters = &types.LinuxParameters{Tmpfs: []types.Tmpfs{{ContainerPath: &at, Size: size, MountOptions: options}}}
+		}
+	}
 	for text, spoil := range map[string]func(*input){
+		"absolute path":            tmpfs("run", 1),
+		"tmpfs size":               tmpfs("/run", 0),
+		"tmpfs mount option":       tmpfs("/run", 1, "exec", "size=1g"),
 		"No Fargate configuration": func(in *input) { in.Memory = aws.String("4096") },
 		"at least one essential":   func(in *input) { first(in).Essential = aws.Bool(false) },
 		"Container.name":           func(in *input) { first(in).Name = aws.String("a.b") },

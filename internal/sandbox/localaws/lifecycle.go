@@ -67,7 +67,7 @@ func (c *Cloud) provision(t *task, fault StartFault) (host TaskHost) {
 		t.failToStart(fault.reason(t))
 		return nil
 	}
-	spec := TaskSpec{ID: t.id, ARN: t.arn, Subnet: t.subnet, Definition: *t.definition, CPUUnits: t.cpu, MemoryMiB: t.memory, Cloud: c}
+	spec := TaskSpec{ID: t.id, ARN: t.arn, Subnet: t.subnet, Definition: *t.definition, CPUUnits: t.cpu, MemoryMiB: t.memory, Readings: t.readings, Cloud: c}
 	var err error
 	c.unlocked(func() { host, err = c.config.Runtime.SetUp(c.ctx, spec) })
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,7 @@ type TaskSpec struct {
 	ID, ARN, Subnet     string
 	Definition          Definition
 	CPUUnits, MemoryMiB int
+	Readings            Readings
 	// Cloud takes the task's logs and holds its secrets.
 	Cloud *Cloud
 }
@@ -63,23 +65,39 @@ type ContainerSpec struct {
 	Env  map[string]string
 }
 
+// CommandLine is what the container runs, given its image's ENTRYPOINT and CMD.
+func (c ContainerSpec) CommandLine(entrypoint, cmd []string, readings Readings) []string {
+	ownEntrypoint := len(c.Definition.EntryPoint) > 0
+	if ownEntrypoint {
+		entrypoint = nil
+	}
+	if ownCommand := len(c.Argv) > len(c.Definition.EntryPoint); ownCommand || ownEntrypoint && !readings.ImageCommandAppended {
+		cmd = nil
+	}
+	return slices.Concat(entrypoint, c.Argv, cmd)
+}
+
+// scriptedCommand is the CMD of every scripted image: a server that stops cleanly.
+var scriptedCommand = []string{"nginx"}
+
 // scriptedRuntime acts commands out, at made-up addresses that nothing listens on.
 type scriptedRuntime struct {
 	second time.Duration
 	hosts  atomic.Uint32
 }
 
-func (r *scriptedRuntime) SetUp(context.Context, TaskSpec) (TaskHost, error) {
+func (r *scriptedRuntime) SetUp(_ context.Context, task TaskSpec) (TaskHost, error) {
 	const hostsPerBlock = 250
 	n := r.hosts.Add(1) - 1
 	block := n / hostsPerBlock
 	address := netip.AddrFrom4([4]byte{10, byte(64 + block>>8), byte(block), byte(4 + n%hostsPerBlock)})
-	return scriptedHost{address.String(), r.second}, nil
+	return scriptedHost{address.String(), r.second, task.Readings}, nil
 }
 
 type scriptedHost struct {
-	address string
-	second  time.Duration
+	address  string
+	second   time.Duration
+	readings Readings
 }
 
 func (h scriptedHost) Address() string { return h.address }
@@ -88,8 +106,8 @@ func (h scriptedHost) TearDown()       {}
 func (h scriptedHost) Pull(context.Context, ContainerSpec) error { return nil }
 
 func (h scriptedHost) Start(_ context.Context, container ContainerSpec) (Process, error) {
-	p := &scriptedProcess{term: make(chan struct{}, 1), kill: make(chan struct{}), argv: container.Argv, second: h.second}
-	return p, nil
+	argv := container.CommandLine(nil, scriptedCommand, h.readings)
+	return &scriptedProcess{term: make(chan struct{}, 1), kill: make(chan struct{}), argv: argv, second: h.second}, nil
 }
 
 type scriptedProcess struct {

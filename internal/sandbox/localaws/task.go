@@ -88,9 +88,10 @@ type task struct {
 	cpu, memory                      int
 	input                            *runTaskInput
 	definition                       *Definition
+	readings                         Readings
 	tags                             []types.Tag
 	tagsDeleted, forgotten           bool
-	// containers is parallel to TaskState.Containers; order is how they are reported.
+	// containers is parallel to TaskState.Containers; order is how they are reported and signalled.
 	containers []*container
 	order      []int
 	// terminateAt is when a stopping task's containers may be signalled.
@@ -123,7 +124,7 @@ func (c *Cloud) startTask(in *runTaskInput, d *Definition) *task {
 		id:        id, arn: ecsARNPrefix + "task/" + Cluster + "/" + id,
 		group:  cmp.Or(in.Group, "family:"+d.Family),
 		subnet: choices[c.random.IntN(len(choices))], provider: in.provider(),
-		input: in, definition: d, tags: in.Tags,
+		input: in, definition: d, readings: c.readings, tags: in.Tags,
 		wake: make(chan struct{}, 1), settled: make(chan struct{}),
 	}
 	t.cpu, t.memory = in.size(d)

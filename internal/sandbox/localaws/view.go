@@ -114,7 +114,7 @@ func (t *task) view(s TaskState, withTags bool) taskView {
 	health := types.HealthStatusUnknown
 	for position, i := range t.order {
 		own := types.HealthStatusUnknown
-		if s.Containers[i].LastStatus == running {
+		if t.shown(s, i).LastStatus == running {
 			own = t.containers[i].health
 		}
 		v.Containers[position].HealthStatus = string(own)
@@ -181,9 +181,18 @@ func (t *task) commonView(s TaskState, spell func(time.Time) any, attachmentType
 		v.Connectivity, interfaces = "CONNECTED", []interfaceView{{attachment.ID, s.IP}}
 	}
 	for _, i := range t.order {
-		v.Containers = append(v.Containers, t.containerView(t.containers[i], s.Containers[i], interfaces))
+		v.Containers = append(v.Containers, t.containerView(t.containers[i], t.shown(s, i), interfaces))
 	}
 	return v
+}
+
+// shown is what ECS tells of a container in one version of its task.
+func (t *task) shown(s TaskState, i int) ContainerState {
+	container := s.Containers[i]
+	if t.readings.PendingHidesRunning && s.LastStatus == pending && container.LastStatus == running {
+		container.LastStatus, container.StartedAt = pending, time.Time{}
+	}
+	return container
 }
 
 func (t *task) containerView(c *container, s ContainerState, interfaces []interfaceView) containerView {

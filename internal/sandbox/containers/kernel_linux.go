@@ -1,0 +1,44 @@
+package containers
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"unsafe"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+	"golang.org/x/sys/unix"
+)
+
+// setSysctls acts on the caller's namespaces: the task's for the network, and the container's for IPC.
+// New ones have Linux's defaults, as on Fargate, so only root binds a port below 1024.
+func setSysctls(controls []types.SystemControl) error {
+	for _, control := range controls {
+		name := aws.ToString(control.Namespace)
+		if name == "net.ipv4.ping_group_range" && onlyRootExists() {
+			continue // the kernel refuses groups that are not mapped
+		}
+		if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(aws.ToString(control.Value)), 0o600); err != nil {
+			return fmt.Errorf("set sysctl %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// hideLandlock makes Landlock's three system calls fail with ENOSYS, for this thread and all that it becomes or starts.
+// It needs CAP_SYS_ADMIN, so that no_new_privs can stay unset.
+func hideLandlock() error {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
+		{Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 2},
+		{Code: unix.BPF_JMP | unix.BPF_JGT | unix.BPF_K, K: unix.SYS_LANDLOCK_RESTRICT_SELF, Jt: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return fmt.Errorf("hide Landlock: %w", errno)
+	}
+	return nil
+}
