@@ -1,5 +1,7 @@
 package channel
 
+import "slices"
+
 // A launcher's revision says which additions to the Protocol it acts on.
 const (
 	// RevisionInPlace restarts any container in its task, stops one alone, serves attach, and acts on a Container's Filesystem.
@@ -8,18 +10,18 @@ const (
 	Revision = RevisionInPlace
 )
 
-// Beyond names what a container asks for that a launcher of this revision would silently ignore, and that
-// nothing makes up for. It is empty if that launcher may be sent the container. Restart alone is no
-// obstacle, since a new task serves the pod's own policy; ownPolicy says that the container has another.
-func (c *Container) Beyond(revision int, ownPolicy bool) string {
+// Beyond names what the pod asks for that a launcher of this revision would silently ignore, and that nothing
+// makes up for. It is empty if that launcher may be sent the pod. Restart alone is no obstacle, since a new
+// task serves the pod's own policy; ownPolicy says that one of its containers has another.
+func (p *Pod) Beyond(revision int, ownPolicy bool) string {
 	switch {
 	case revision >= RevisionInPlace:
 		return ""
-	case c.Filesystem.ReadOnlyRoot != nil:
-		return "readOnlyRootFilesystem together with subPath"
+	case p.NeedsFilesystem():
+		return "subPath with readOnlyRootFilesystem"
 	case ownPolicy:
-		return "its own restartPolicy"
-	case c.Restart != nil && len(c.Restart.Rules) > 0:
+		return "a container's own restartPolicy"
+	case slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Restart != nil && len(c.Restart.Rules) > 0 }):
 		return "restartPolicyRules"
 	}
 	return ""

@@ -1,7 +1,7 @@
 package agents
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
@@ -12,12 +12,9 @@ const updateLauncher = "update --launcher-image, and replace the pod"
 
 // tooOld says why a launcher of this revision must not be sent the pod, or is nil.
 func tooOld(revision int, m *podmodel.Model, pod *channel.Pod) *task.Problem {
-	for _, c := range pod.Containers {
-		spec, _ := m.Container(c.Name)
-		if need := c.Beyond(revision, spec.OwnRestartPolicy); need != "" {
-			return &task.Problem{Reason: task.ReasonConfigError, Message: fmt.Sprintf(
-				"container %s has %s, which the task's launcher is too old for: %s", c.Name, need, updateLauncher)}
-		}
+	ownPolicy := slices.ContainsFunc(m.Containers, func(c podmodel.Container) bool { return c.OwnRestartPolicy })
+	if need := pod.Beyond(revision, ownPolicy); need != "" {
+		return &task.Problem{Reason: task.ReasonConfigError, Message: "the task's launcher is too old for " + need + ": " + updateLauncher}
 	}
 	return nil
 }

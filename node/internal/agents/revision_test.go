@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
@@ -13,16 +11,14 @@ import (
 )
 
 func TestWhatAnOldLauncherIsTooOldFor(t *testing.T) {
-	model := podmodel.Read(&corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{
-		{Name: "app"}, {Name: "once", RestartPolicy: new(corev1.ContainerRestartPolicyNever)},
-	}}})
 	for want, c := range map[string]channel.Container{
 		"":                       {Name: "app", Restart: &crashloop.Policy{OnSuccess: true, OnFailure: true}, Renewable: true, Stdin: true, TTY: true},
 		"readOnlyRootFilesystem": {Name: "app", Filesystem: channel.Filesystem{ReadOnlyRoot: &channel.ReadOnlyRoot{}}},
-		"its own restartPolicy":  {Name: "once", Restart: &crashloop.Policy{}},
+		"own restartPolicy":      {Name: "once", Restart: &crashloop.Policy{}},
 		"restartPolicyRules":     {Name: "app", Restart: &crashloop.Policy{Rules: []crashloop.Rule{{Codes: []int32{42}}}}},
 	} {
 		pod := &channel.Pod{Containers: []channel.Container{c}}
+		model := &podmodel.Model{Containers: []podmodel.Container{{OwnRestartPolicy: c.Name == "once"}}}
 		if got := tooOld(0, model, pod); (got == nil) != (want == "") || got != nil && !strings.Contains(got.Message, want) {
 			t.Errorf("got %v, want %q", got, want)
 		}
