@@ -28,6 +28,12 @@ var ipcSysctls = []string{
 	"kernel.shmall", "kernel.shmmax", "kernel.shmmni", "kernel.shm_rmid_forced",
 }
 
+// defaultSysctls are those that containerd 2 gives a pod, and Fargate does not: any user may bind any port, and ping.
+var defaultSysctls = []corev1.Sysctl{
+	{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"},
+	{Name: "net.ipv4.ping_group_range", Value: "0 2147483647"},
+}
+
 // Security holds the settings of the pod's security context that a container cannot override.
 type Security struct {
 	FSGroup *int64
@@ -35,14 +41,12 @@ type Security struct {
 	Groups []int64
 	// StrictGroups leaves out the groups of the image's /etc/group.
 	StrictGroups bool
-	// Sysctls have their names spelt with dots.
+	// Sysctls are the pod's own, spelt with dots, and the defaults that those do not replace.
 	Sysctls []corev1.Sysctl
 }
 
 func readSecurity(spec *corev1.PodSecurityContext) Security {
-	if spec == nil {
-		return Security{}
-	}
+	spec = cmp.Or(spec, &corev1.PodSecurityContext{})
 	groups := slices.Clone(spec.SupplementalGroups)
 	if spec.FSGroup != nil {
 		groups = append(groups, *spec.FSGroup)
@@ -50,6 +54,11 @@ func readSecurity(spec *corev1.PodSecurityContext) Security {
 	s := Security{FSGroup: spec.FSGroup, Groups: unique(groups), StrictGroups: hasStrictGroups(spec)}
 	for _, sysctl := range spec.Sysctls {
 		s.Sysctls = append(s.Sysctls, corev1.Sysctl{Name: sysctlName(sysctl.Name), Value: sysctl.Value})
+	}
+	for _, standard := range defaultSysctls {
+		if !slices.ContainsFunc(s.Sysctls, func(own corev1.Sysctl) bool { return own.Name == standard.Name }) {
+			s.Sysctls = append(s.Sysctls, standard)
+		}
 	}
 	return s
 }

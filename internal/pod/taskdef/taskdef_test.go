@@ -81,7 +81,7 @@ func wantYAML(t *testing.T, value any, wanted string) {
 
 func TestBuild(t *testing.T) {
 	pod := podOf(t, `terminationGracePeriodSeconds: 0, shareProcessNamespace: true,
-		securityContext: {runAsUser: 7, runAsGroup: 8, sysctls: [{name: net/core/somaxconn, value: "9"}]},
+		securityContext: {runAsUser: 7, runAsGroup: 8, sysctls: [{name: net/core/somaxconn, value: "9"}, {name: net/ipv4/ping_group_range, value: "1 0"}]},
 		volumes: [{name: scratch, emptyDir: {}}],
 		initContainers: [{name: init, securityContext: {runAsUser: 0}, resources: {limits: {memory: 64Mi}}}],
 		containers: [{name: app, workingDir: /srv, stdin: true, tty: true, env: [{name: EMPTY}],
@@ -110,7 +110,10 @@ ContainerDefinitions:
   Memory: 64
   User: "0:8"
   StopTimeout: 2
-  SystemControls: &sysctls [{Namespace: net.core.somaxconn, Value: "9"}]
+  SystemControls: &sysctls
+  - {Namespace: net.core.somaxconn, Value: "9"}
+  - {Namespace: net.ipv4.ping_group_range, Value: "1 0"}
+  - {Namespace: net.ipv4.ip_unprivileged_port_start, Value: "0"}
   LogConfiguration: &logs
     LogDriver: awslogs
     Options: {awslogs-group: pods, awslogs-region: eu-west-1, awslogs-stream-prefix: fargate-kubelet}
