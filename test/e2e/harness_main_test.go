@@ -62,10 +62,11 @@ func binary(t testing.TB, name string) string {
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
 		args := []string{"build", "-buildvcs=false", "-o", path}
 		static := name == "fargate-launcher"
-		if static {
-			// The flag is that of a release, so that dependencies are compiled once.
+		// The flag is that of a release, or of the tests, so that dependencies are compiled once.
+		if static || builtWith("-trimpath") {
 			args = append(args, "-trimpath")
-		} else if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		}
+		if !static && builtWith("-race") {
 			args = append(args, "-race")
 		}
 		cmd := goCommand(append(args, "./cmd/"+name)...)
@@ -79,6 +80,11 @@ func binary(t testing.TB, name string) string {
 	}))
 	must(t, build.(func() error)())
 	return path
+}
+
+func builtWith(flag string) bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: flag, Value: "true"})
 }
 
 // dependOnSources reads the folders that a command is built from. go test
