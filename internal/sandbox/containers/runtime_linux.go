@@ -82,7 +82,7 @@ func (e *engine) SetUp(_ context.Context, spec localaws.TaskSpec) (localaws.Task
 }
 
 func (h *host) prepare() error {
-	if err := makeDir(h.taskDir); err != nil {
+	if err := makeDir(h.taskDir, 0o755); err != nil {
 		return err
 	}
 	for name, text := range map[string]string{
@@ -96,15 +96,16 @@ func (h *host) prepare() error {
 		}
 	}
 	for i, volume := range h.spec.Definition.Input.Volumes {
-		path := filepath.Join(h.taskDir, fmt.Sprintf("volume-%d", i))
+		path, mode := filepath.Join(h.taskDir, fmt.Sprintf("volume-%d", i)), os.FileMode(0o755)
 		if efs := volume.EfsVolumeConfiguration; efs != nil {
 			root := aws.ToString(efs.RootDirectory)
 			if auth := efs.AuthorizationConfig; auth != nil && auth.AccessPointId != nil {
-				root = *auth.AccessPointId
+				// Through an access point, every user acts as the folder's owner.
+				root, mode = *auth.AccessPointId, 0o777
 			}
 			path = filepath.Join(h.dir, "efs", filepath.Clean("/"+aws.ToString(efs.FileSystemId)), filepath.Clean("/"+root))
 		}
-		if err := makeDir(path); err != nil {
+		if err := makeDir(path, mode); err != nil {
 			return err
 		}
 		h.volumes[aws.ToString(volume.Name)] = path
@@ -119,12 +120,12 @@ func (h *host) prepare() error {
 	return nil
 }
 
-// makeDir gives a new folder the mode 0755, whatever the umask.
-func makeDir(path string) error {
+// makeDir gives a new folder its mode, whatever the umask.
+func makeDir(path string, mode os.FileMode) error {
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(path, 0o700), os.Chmod(path, 0o755))
+	return errors.Join(os.MkdirAll(path, 0o700), os.Chmod(path, mode))
 }
 
 func (h *host) Address() string { return h.network.IP.String() }

@@ -15,7 +15,7 @@ import (
 // enforces its limit, and keeps the count of kills where a cgroup would.
 func (c *container) startWatched(p plan) error {
 	cgroupDir := filepath.Join(p.Dir, "cgroup")
-	if err := errors.Join(makeDir(p.Dir), makeDir(cgroupDir), showKills(cgroupDir, 0)); err != nil {
+	if err := errors.Join(makeDir(cgroupDir, 0o755), showKills(cgroupDir, 0)); err != nil {
 		return err
 	}
 	p.Mounts = append(p.Mounts, mountPoint{Source: cgroupDir, Target: cgroupMount, ReadOnly: true})
