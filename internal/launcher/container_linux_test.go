@@ -60,10 +60,9 @@ func TestStopRunsPreStopThenTheStopSignal(t *testing.T) {
 	k.awaitFile("up")
 	a.signal(syscall.SIGHUP)
 	k.awaitFile("reloaded")
-	a.signal(syscall.SIGTERM)
+	k.stop(a)
 	equal(t, "the log", a.exits(7), "hook\n")
 	k.awaitEvent("FailedPreStopHook", "exited with 3: oops")
-	k.agent.signal(syscall.SIGTERM)
 	k.agent.exits(0)
 }
 
@@ -155,7 +154,7 @@ func TestAsTheFirstProcessOfANamespace(t *testing.T) {
 	cmd.SysProcAttr = attributes
 	a := k.run(cmd)
 	k.awaitFile("up")
-	a.signal(syscall.SIGTERM)
+	k.stop(a)
 	equal(t, "the parent", a.exits(9), "1\n")
 }
 
@@ -202,7 +201,7 @@ func TestWaitsWhenItCannotBeCreated(t *testing.T) {
 		k.sendPod(true, test.c)
 		a := k.start("a")
 		k.await("a", func(c status) bool { return c.Reason == test.reason && strings.Contains(c.Message, test.message) })
-		a.signal(syscall.SIGTERM)
+		k.stop(a)
 		equal(t, "the log", a.exits(143), "")
 	}
 }

@@ -41,13 +41,13 @@ func TestAllEndWhenOneLearnsOfTheStop(t *testing.T) {
 		a.exits(0)
 		k.agent.exits(0)
 	})
-	t.Run("a container that waits", func(t *testing.T) {
+	t.Run("the agent, while containers wait", func(t *testing.T) {
 		t.Parallel()
 		k := startTask(t)
 		k.sendPod(true, channel.Container{Name: "a", Role: channel.RoleApp, StopSignal: "SIGNOPE"}, channel.Container{Name: "b", Role: channel.RoleApp, StopSignal: "SIGNOPE"})
 		a, b := k.start("a"), k.start("b")
 		k.await("a", func(c status) bool { return c.Reason != "" })
-		a.signal(syscall.SIGTERM)
+		k.stop()
 		a.exits(143)
 		b.exits(143)
 		k.agent.exits(0)

@@ -187,6 +187,13 @@ func (k *task) start(name string) *process { return k.run(k.shim(name, name)) }
 
 func (p *process) signal(s syscall.Signal) { must(p, p.cmd.Process.Signal(s)) }
 
+// stop signals the agent and the shims, as ECS does. One may have ended by the time of its turn.
+func (k *task) stop(shims ...*process) {
+	for _, p := range append([]*process{k.agent}, shims...) {
+		_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	}
+}
+
 // exits returns the container's log.
 func (p *process) exits(code int) string {
 	p.Helper()

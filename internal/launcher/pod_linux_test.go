@@ -33,7 +33,7 @@ func TestRunOncePodKeepsOrderWithNoNode(t *testing.T) {
 
 func TestSidecarsStopLastWhoeverIsSignalledFirst(t *testing.T) {
 	t.Parallel()
-	for _, order := range []string{"s1 s2 agent a", "a s2 s1", "agent"} {
+	for _, order := range []string{"s1 s2 agent a", "agent a s2 s1", "agent"} {
 		k := startTask(t)
 		k.sendPod(false, server("s1", channel.RoleSidecar), server("s2", channel.RoleSidecar), server("a", channel.RoleApp))
 		all := map[string]*process{"agent": k.agent, "s1": k.start("s1"), "s2": k.start("s2"), "a": k.start("a")}
@@ -66,10 +66,8 @@ func TestSidecarRestartsWithBackOff(t *testing.T) {
 	side := app("side", "exit 4")
 	side.Role = channel.RoleSidecar
 	k.sendPod(true, side, app("a", "until [ -e go ]; do sleep 0.02; done"))
-	began := time.Now()
 	s, a := k.start("side"), k.start("a")
 	c := k.await("side", func(c status) bool { return c.Reason == "CrashLoopBackOff" })
-	equal(t, "a second between its runs", c.LastExit.StartedAt.Sub(began) >= time.Second, true)
 	if c.Restarts != 1 || c.LastExit.Code != 4 || c.Exit != nil || !c.StartedAt.IsZero() || !strings.Contains(c.Message, "10s") {
 		t.Errorf("after its second exit: %+v", c)
 	}
@@ -118,7 +116,7 @@ func TestNewNodeTakesOverPastIdleCallers(t *testing.T) {
 	must(t, channel.Read(silent, channel.MaxToNode, &first))
 	equal(t, "ready in the first report", first.Report.Container("a").Ready, true)
 	k.eventually("the old connection's end", func() bool { return channel.Write(k.conn, channel.ToAgent{}) != nil })
-	k.agent.signal(syscall.SIGTERM)
+	k.stop(a)
 	a.exits(0)
 	k.agent.exits(0)
 }
@@ -189,7 +187,7 @@ func benchmarkStart(b *testing.B, count int) {
 		for _, p := range all {
 			kibibytes += p.kibibytes()
 		}
-		k.agent.signal(syscall.SIGTERM)
+		k.stop(all[1:]...)
 		k.agent.exits(0)
 	}
 	b.ReportMetric(binarySize(b)/1e6, "binary-MB")

@@ -4,7 +4,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
@@ -45,7 +44,7 @@ func TestOutputIsRedactedBeforeItIsCut(t *testing.T) {
 			}})
 			a := k.start("a")
 			k.awaitEvent("Unhealthy", "")
-			a.signal(syscall.SIGTERM)
+			k.stop(a)
 			a.exits(143)
 			k.awaitEvent("FailedPreStopHook", "")
 			k.eventually("the agent's word that it redacts", func() bool {

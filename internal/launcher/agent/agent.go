@@ -41,13 +41,15 @@ type agent struct {
 	acked int64
 	// events wait to be sent, and are not yet redacted.
 	events []channel.Event
+	// metadata is the URL of the task metadata endpoint, or empty.
+	metadata string
 }
 
 // Run serves until the pod has ended and its shims have exited.
 func Run(root local.Root) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
-	a := &agent{state: newState(), changed: make(chan struct{})}
+	a := &agent{state: newState(), changed: make(chan struct{}), metadata: os.Getenv(envMetadata)}
 	if os.Getenv(channel.EnvProofsGiven) != "" {
 		a.launchValue = os.Getenv(channel.EnvLaunchValue)
 	}
@@ -80,7 +82,7 @@ func Run(root local.Root) error {
 	log.Printf("listening on %s", nodeListener.Addr())
 	go accept(shimListener, a.serveShims())
 	go accept(nodeListener, server.admit)
-	go a.watchForLostSignals(os.Getenv(envMetadata))
+	go a.watchForLostSignals()
 	go func() {
 		<-signals
 		a.update(func() { a.takeSignal(time.Now()) })
@@ -129,9 +131,7 @@ func (a *agent) update(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
-	if a.finished() {
-		a.beginStop(time.Now())
-	}
+	a.stopIfFinished(time.Now())
 	close(a.changed)
 	a.changed = make(chan struct{})
 }

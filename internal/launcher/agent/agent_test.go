@@ -32,16 +32,13 @@ func TestTheLargestMessageFitsTheNodesLimit(t *testing.T) {
 	}
 }
 
-func TestGraceIsOneBudgetFromTheFirstSignal(t *testing.T) {
-	start := time.Unix(1000, 0)
-	for later, want := range map[time.Duration]time.Duration{20 * time.Second: 30 * time.Second, time.Hour: time.Hour + 30*time.Second} {
-		s := newState()
-		s.pod, s.hasPod = channel.Pod{GraceSeconds: 30, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
-		s.applyUpdate("a", local.Update{Signalled: true}, start)
-		s.beginStop(start.Add(later))
-		if got := s.killAt.Sub(start); got != want {
-			t.Errorf("a stop %s after the signal kills after %s, want %s", later, got, want)
-		}
+func TestGraceIsOneBudgetFromTheFirstWordOfTheStop(t *testing.T) {
+	s, start := newState(), time.Unix(1000, 0)
+	s.pod.GraceSeconds = 30
+	s.taskStops(ecsStopLag, start)
+	s.takeSignal(start.Add(20 * time.Second))
+	if got := s.killAt.Sub(start); got != 30*time.Second {
+		t.Errorf("the containers are killed after %s", got)
 	}
 }
 
@@ -70,9 +67,8 @@ func TestTheAgentWaitsOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 		s.shims["a"] = &shim{}
 		s.applyAck(1, new(int64(0)))
 		s.applyUpdate("a", local.Update{State: &channel.ContainerReport{Exit: &channel.Exit{Code: 1, Message: c.message}}}, now)
-		if s.shimGone("a", now); s.finished() {
-			s.beginStop(now)
-		}
+		s.shimGone("a", now)
+		s.stopIfFinished(now)
 		if c.then(&s); s.awaitsRecord() != c.want {
 			t.Errorf("%s: the agent waits: %t", name, !c.want)
 		}

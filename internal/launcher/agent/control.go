@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net"
-	"os"
 	"runtime/debug"
 	"time"
 
@@ -23,10 +22,12 @@ func (a *agent) serveControl(conn net.Conn) {
 		a.node, a.acked = conn, 0
 		// What the last node did not acknowledge counts as unsent.
 		a.unsentSince = a.unackedSince
+		a.askForRenewalsAgain()
 	})
 	defer a.update(func() {
 		if a.node == conn {
 			a.node = nil
+			a.forgoRenewals()
 		}
 	})
 	go a.sendReports(conn)
@@ -52,6 +53,9 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	for _, volume := range message.Volumes {
 		a.secrets.Put("volume "+volume.Name, volume.Secrets())
 	}
+	if message.Renewal != nil {
+		a.receiveRenewal(message.Renewal)
+	}
 	if len(message.Volumes) > 0 {
 		a.volumes.write(message.Volumes)
 		// The agent's memory counts against the task's, so the message's is given back soon.
@@ -61,7 +65,9 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 		if message.Pod != nil && !a.hasPod {
 			a.pod, a.hasPod = *message.Pod, true
 			a.seq++
+			time.AfterFunc(absentShimWait, func() { a.update(func() { a.shimsOverdue = true }) })
 		}
+		a.stopContainers(message.StopContainers, time.Now())
 		if message.Stop != nil {
 			a.applyStop(*message.Stop, time.Now())
 		}
@@ -86,7 +92,7 @@ func (a *agent) sendReports(conn net.Conn) {
 	ctx, stopSampling := context.WithCancel(context.Background())
 	defer stopSampling()
 	samples := make(chan *channel.Usage)
-	go a.sampleUsage(ctx, os.Getenv(envMetadata), samples)
+	go a.sampleUsage(ctx, a.metadata, samples)
 	var sent int64
 	for {
 		var current bool
@@ -97,7 +103,7 @@ func (a *agent) sendReports(conn net.Conn) {
 				return
 			}
 			next.Events, a.events = a.events, nil
-			next.Redacted = a.pod.Redact
+			next.Renew, next.Redacted = a.takeRenewalRequests(), a.pod.Redact
 			if sent != a.seq {
 				next.Report, since, sent = a.report(), a.markSent(), a.seq
 			}
@@ -141,7 +147,7 @@ func (a *agent) redact(next *channel.ToNode) {
 
 // pack splits and shortens a message to fit MaxToNode. Events go no later than the report, whose Ack may let the task end.
 func pack(next channel.ToNode) []channel.ToNode {
-	if next.Report == nil && len(next.Events) == 0 {
+	if next.Report == nil && len(next.Events) == 0 && len(next.Renew) == 0 {
 		return nil
 	}
 	if next.Report == nil || fits(next) {

@@ -23,7 +23,7 @@ type delivery struct {
 	sentSeq                   int64
 	// recorded is the node's last Recorded. It is nil with an older node, which sends none.
 	recorded *int64
-	// skipRecordWait is set when the pod is deleted, or someone stops a task whose work is done.
+	// skipRecordWait is set when the pod is deleted, or someone stops a task that runs to completion.
 	skipRecordWait bool
 	// ownSignalAt is when the agent got its stop signal.
 	ownSignalAt time.Time
@@ -61,10 +61,10 @@ func (s *state) recordWaitLimit(now time.Time) time.Duration {
 	return min(maxRecordWait, s.ownSignalAt.Add(lastExit).Sub(now))
 }
 
-// stoppedByOthers reports whether a stop signal now must come from someone's StopTask on a task whose work is done.
+// stoppedByOthers reports whether a stop signal now must come from someone's StopTask.
 // After an essential container's exit, or an init container's failure, ECS sends one unasked.
 func (s *state) stoppedByOthers() bool {
-	return s.pod.RunsToCompletion && s.stopping && s.shimsGone() && !slices.ContainsFunc(s.pod.Containers, func(c channel.Container) bool {
-		return c.Role == channel.RoleInit && !s.shims[c.Name].succeeded()
+	return s.pod.RunsToCompletion && !slices.ContainsFunc(s.pod.Containers, func(c channel.Container) bool {
+		return c.Role == channel.RoleInit && s.shims[c.Name].ended() && !s.shims[c.Name].succeeded()
 	})
 }

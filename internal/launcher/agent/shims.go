@@ -88,7 +88,13 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 		if channel.Read(conn, channel.MaxToNode, &update) != nil {
 			return
 		}
+		if update.CheckStop {
+			a.checkStop()
+		}
 		a.update(func() {
+			if update.Renew {
+				a.requestRenewal(name)
+			}
 			if update.Event != nil {
 				update.Event.Container, update.Event.Message = name, string(update.Message)
 				a.queueEvent(*update.Event)
@@ -109,14 +115,18 @@ func (a *agent) sendOrders(conn net.Conn, name string) {
 		var order local.Order
 		var killAt time.Time
 		var gone bool
-		changed := a.observe(func() { order, killAt, gone = a.order(name, started), a.killAt, a.shims[name].gone })
+		changed := a.observe(func() {
+			c := a.shims[name]
+			order, killAt, gone = a.order(name, started), a.killAtOf(name), c.gone
+			order.Renewal, c.renewal.answer = c.renewal.answer, nil
+		})
 		if gone {
 			return
 		}
 		if order != last || !killAt.Equal(lastKillAt) {
 			started = started || order.Run != nil
 			last, lastKillAt = order, killAt
-			last.Run = nil
+			last.Run, last.Renewal = nil, nil
 			if !killAt.IsZero() {
 				order.KillAfter = new(time.Until(killAt))
 			}
@@ -130,8 +140,11 @@ func (a *agent) sendOrders(conn net.Conn, name string) {
 
 func (a *agent) order(name string, started bool) local.Order {
 	c, index := a.shims[name], a.index(name)
-	order := local.Order{Stop: a.stopping, MaySignal: a.stopping && a.maySignal(index), MayExit: c.exitSeq != 0 && a.delivered(c.exitSeq)}
-	order.HoldExit = a.mustHoldExit(index)
+	order := local.Order{
+		ECSStops: a.ecsStops(), Checks: c.checks, Abandoned: a.abandoned,
+		Stop: a.stopping || a.stoppedAlone(name), MaySignal: a.stoppedAlone(name) || a.maySignal(index),
+		MayExit: c.exitSeq != 0 && a.delivered(c.exitSeq), HoldExit: a.mustHoldExit(index),
+	}
 	switch {
 	case !a.hasPod:
 	case index < 0:

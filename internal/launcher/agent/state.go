@@ -10,6 +10,10 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 )
 
+// absentShimWait is how long a postStart hook holds later containers back while its
+// own has not appeared. ECS may have failed to start it, and tells the task nothing.
+const absentShimWait = 2 * time.Minute
+
 // state holds the pod's progress and decides what comes next. It does no I/O.
 type state struct {
 	// pod is empty until the node has sent it.
@@ -22,12 +26,16 @@ type state struct {
 	stamps map[string]string
 	// unwritten has the error of each volume that has never been written.
 	unwritten map[string]string
+	// shimsOverdue is set absentShimWait after the pod has arrived.
+	shimsOverdue bool
 
+	// stoppedAloneAt says when the node asked for a container to stop while the others go on.
+	stoppedAloneAt map[string]time.Time
 	// killAt is the end of the grace period, once the pod is ending. Nothing starts after that.
 	killAt   time.Time
 	stopping bool
-	// signalledAt is when ECS last began to stop containers.
-	signalledAt time.Time
+	// abandoned is as in local.Order.
+	abandoned bool
 	// signalDue is set once ECS is known to be stopping the task. The stop begins then at the latest, since a signal can be lost.
 	signalDue time.Time
 
@@ -41,6 +49,11 @@ type shim struct {
 	report      channel.ContainerReport
 	// everStarted stays set through a sidecar's restarts.
 	everStarted bool
+	// tried is set once the first start is over: its postStart hook has returned, or it has failed.
+	tried bool
+	// checks is as in local.Order.
+	checks  int
+	renewal renewal
 	// exitSeq is the Seq of the first report with the container's exit.
 	exitSeq int64
 	// gone says that the shim's process has ended.
@@ -48,7 +61,7 @@ type shim struct {
 }
 
 func newState() state {
-	return state{seq: 1, shims: map[string]*shim{}, stamps: map[string]string{}, unwritten: map[string]string{}}
+	return state{seq: 1, shims: map[string]*shim{}, stamps: map[string]string{}, unwritten: map[string]string{}, stoppedAloneAt: map[string]time.Time{}}
 }
 
 func (c *shim) ended() bool     { return c != nil && (c.gone || c.report.Exit != nil) }
@@ -60,19 +73,24 @@ func (s *state) index(name string) int {
 
 func (s *state) grace() time.Duration { return local.Seconds(s.pod.GraceSeconds) }
 
-// mayStart holds a container back until the volumes are written, the init containers
-// before it have succeeded, and the sidecars before it have started.
+// mayStart holds a container back until the volumes are written and those before it are out of the way.
 func (s *state) mayStart(index int) bool {
-	if !s.killAt.IsZero() || len(s.unwritten) > 0 {
+	return s.killAtOf(s.pod.Containers[index].Name).IsZero() && len(s.unwritten) == 0 && !slices.ContainsFunc(s.pod.Containers[:index], s.holdsBackLater)
+}
+
+func (s *state) holdsBackLater(container channel.Container) bool {
+	switch c := s.shims[container.Name]; {
+	case container.Role == channel.RoleInit:
+		return !c.succeeded()
+	case s.stoppedAlone(container.Name):
 		return false
+	case container.Role == channel.RoleSidecar:
+		return c == nil || !c.everStarted
+	case c == nil:
+		return container.PostStart != nil && !s.shimsOverdue
+	default:
+		return !c.tried && !c.ended()
 	}
-	for _, earlier := range s.pod.Containers[:index] {
-		c := s.shims[earlier.Name]
-		if earlier.Role == channel.RoleInit && !c.succeeded() || earlier.Role == channel.RoleSidecar && (c == nil || !c.everStarted) {
-			return false
-		}
-	}
-	return true
 }
 
 func (s *state) anyShim(is func(*shim) bool) bool {
@@ -93,17 +111,13 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 		c.report = *update.State
 		c.report.Name = name
 		c.everStarted = c.everStarted || c.report.Started
+		c.tried = c.tried || !c.report.StartedAt.IsZero() || c.report.Reason != ""
 		if c.report.Exit != nil {
 			c.exitSeq = s.seq
 		}
 	}
-	if update.Signalled {
-		s.signalledAt = s.stopBegan(now)
-		if i := s.index(name); i >= 0 && s.pod.Containers[i].Role == channel.RoleSidecar {
-			s.beginStop(now)
-		} else if update.BeforeStart {
-			s.taskStops(now)
-		}
+	if update.CheckStop {
+		c.checks++
 	}
 }
 
@@ -116,7 +130,7 @@ func (s *state) shimGone(name string, now time.Time) {
 		c.report.Started, c.report.Ready = false, false
 	}
 	if s.essential(s.index(name)) {
-		s.expectSignal(ecsStopLag, now)
+		s.taskStops(ecsStopLag, now)
 	}
 }
 

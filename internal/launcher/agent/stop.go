@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,8 +39,32 @@ func (s *state) mustHoldExit(index int) bool {
 	})
 }
 
-// finished reports whether the stop must begin without a signal. Either ECS, seeing
-// no essential container exit, would not end the task, or nothing is left to signal.
+// stopIfFinished begins a stop for which no signal will come.
+func (s *state) stopIfFinished(now time.Time) {
+	s.abandoned = s.abandoned || s.killAt.IsZero() && slices.ContainsFunc(s.pod.Containers, s.needsNewTask)
+	if s.abandoned || s.finished() {
+		s.beginStop(now)
+	}
+}
+
+// needsNewTask reports whether a container that should still run has lost its shim, which only a new task can bring back.
+func (s *state) needsNewTask(container channel.Container) bool {
+	c := s.shims[container.Name]
+	if !c.ended() || s.stoppedAlone(container.Name) || s.essential(s.index(container.Name)) {
+		return false
+	}
+	if container.Role == channel.RoleSidecar {
+		// Work that cannot be done again goes on without its sidecar.
+		return !c.everStarted || !s.pod.RunsToCompletion || !slices.ContainsFunc(s.pod.Containers, func(other channel.Container) bool {
+			return other.Role == channel.RoleApp && !other.RestartPolicy().OnFailure
+		})
+	}
+	const killed = 137
+	exit := cmp.Or(c.report.Exit, &channel.Exit{Code: killed})
+	return container.RestartPolicy().Restarts(exit.Code, exit.FailedProbeOrHook)
+}
+
+// finished reports whether nothing is left to signal, or the pod is over though no essential container has exited.
 func (s *state) finished() bool {
 	if !s.killAt.IsZero() && !s.anyShim(func(c *shim) bool { return !c.ended() }) {
 		return true
@@ -47,34 +72,17 @@ func (s *state) finished() bool {
 	appsEnded := true
 	for _, container := range s.pod.Containers {
 		c := s.shims[container.Name]
-		switch container.Role {
-		case channel.RoleInit:
-			if c.ended() && !c.succeeded() {
-				return true
-			}
-		case channel.RoleSidecar:
-			// A sidecar has ended only if its shim has, and then only a new task can bring it back.
-			if c.ended() && (!c.everStarted || !s.pod.RunsToCompletion) {
-				return true
-			}
-		default:
-			appsEnded = appsEnded && c.ended()
+		if container.Role == channel.RoleInit && c.ended() && !c.succeeded() {
+			return true
 		}
+		appsEnded = appsEnded && (container.Role != channel.RoleApp || c.ended())
 	}
 	return s.pod.RunsToCompletion && appsEnded
 }
 
-// stopBegan is when the grace period started: ECS signals the app containers first, and the rest once those have exited.
-func (s *state) stopBegan(now time.Time) time.Time {
-	if !s.signalledAt.IsZero() && now.Before(s.signalledAt.Add(s.grace()+ecsStopLag)) {
-		return s.signalledAt
-	}
-	return now
-}
-
 func (s *state) beginGrace(now time.Time) {
 	if s.killAt.IsZero() {
-		s.killAt = s.stopBegan(now).Add(s.grace())
+		s.killAt = now.Add(s.grace())
 	}
 }
 
@@ -83,27 +91,22 @@ func (s *state) beginStop(now time.Time) {
 	s.beginGrace(now)
 }
 
-// expectSignal gives ECS some time to signal the containers before the agent stops
-// them itself, since only ECS's signal follows the image's STOPSIGNAL.
-func (s *state) expectSignal(wait time.Duration, now time.Time) {
-	if !s.killAt.IsZero() {
-		wait = min(wait, max(s.killAt.Sub(now), leastSignalWait))
-	}
+// taskStops notes that ECS is stopping the task. A container that has yet to start then ends at once. ECS gets some
+// time to signal the others before the agent stops them itself, since only ECS's signal follows the image's STOPSIGNAL.
+func (s *state) taskStops(wait time.Duration, now time.Time) {
+	s.beginGrace(now)
+	wait = max(min(wait, s.killAt.Sub(now)), leastSignalWait)
 	if due := now.Add(wait); s.signalDue.IsZero() || due.Before(s.signalDue) {
 		s.signalDue = due
 	}
 }
 
-// taskStops notes that ECS is stopping the task. A container that has yet to start then ends at once.
-func (s *state) taskStops(now time.Time) {
-	s.beginGrace(now)
-	s.expectSignal(ecsStopLag, now)
-}
+func (s *state) ecsStops() bool { return !s.signalDue.IsZero() }
 
-// takeSignal handles the agent's own stop signal.
+// takeSignal handles the agent's own stop signal. The shims have had theirs, or are about to.
 func (s *state) takeSignal(now time.Time) {
 	s.ownSignalAt, s.skipRecordWait = now, s.skipRecordWait || s.stoppedByOthers()
-	s.beginStop(now)
+	s.taskStops(leastSignalWait, now)
 }
 
 func (s *state) applyStop(stop channel.Stop, now time.Time) {
@@ -113,6 +116,26 @@ func (s *state) applyStop(stop channel.Stop, now time.Time) {
 		s.killAt = killAt
 	}
 	s.stopping, s.skipRecordWait = s.stopping || stop.Now, s.skipRecordWait || stop.Deleted
-	// The node's StopTask may still be queued. If it never comes, the agent begins with half of the grace period left.
-	s.expectSignal(max(stop.KillAfter/2, leastSignalWait), now)
+	if !stop.Now {
+		// The node's StopTask may still be queued. If it never comes, the agent begins with half of the grace period left.
+		s.taskStops(stop.KillAfter/2, now)
+	}
+}
+
+func (s *state) stopContainers(names []string, now time.Time) {
+	for _, name := range names {
+		if !s.stoppedAlone(name) && len(s.stoppedAloneAt) < channel.MaxContainers {
+			s.stoppedAloneAt[name] = now
+		}
+	}
+}
+
+func (s *state) stoppedAlone(name string) bool { return !s.stoppedAloneAt[name].IsZero() }
+
+// killAtOf is the end of one container's grace period, or zero if it is not ending.
+func (s *state) killAtOf(name string) time.Time {
+	if own := s.stoppedAloneAt[name].Add(s.grace()); s.stoppedAlone(name) && (s.killAt.IsZero() || own.Before(s.killAt)) {
+		return own
+	}
+	return s.killAt
 }

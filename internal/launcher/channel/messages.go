@@ -13,6 +13,10 @@ const KindControl = "control"
 // Heartbeat is the longest that an agent stays silent on the control connection.
 const Heartbeat = 15 * time.Second
 
+// RunGap is the least time from one run's FinishedAt to the next one's StartedAt. A container's
+// runs share a log stream, and the node tells their lines apart by those times.
+const RunGap = 30 * time.Millisecond
+
 // Open is the node's first message on a connection.
 type Open struct {
 	Kind string `json:"kind"`
@@ -53,7 +57,8 @@ type ToNode struct {
 
 // Renewal is a container as its ConfigMaps and Secrets now make it.
 type Renewal struct {
-	// Container has only its Name if there is a Problem.
+	// Container has only its Name if there is a Problem. Otherwise its Env and Argv are taken. Argv has
+	// just the words from the pod's spec, which replace as many at the end: those before are the image's.
 	Container Container `json:"container"`
 	// Secrets are as in Pod.
 	Secrets [][]byte `json:"secrets,omitempty"`
@@ -100,6 +105,8 @@ type Container struct {
 	Renewable bool `json:"renewable,omitempty"`
 	// Restart says after which exits the shim runs the program again. If it is nil, only a sidecar restarts.
 	Restart *crashloop.Policy `json:"restart,omitempty"`
+	// MayReplaceTask lets the shim give up on restarts that seem to need a fresh root file system. Its exit then ends the task.
+	MayReplaceTask bool `json:"mayReplaceTask,omitempty"`
 
 	// Stdin, StdinOnce and TTY are as in the pod's spec.
 	Stdin     bool `json:"stdin,omitempty"`
@@ -130,6 +137,14 @@ type Container struct {
 	// MessageLimit is this container's share of the pod's termination messages, in bytes.
 	MessageLimit    int  `json:"messageLimit,omitempty"`
 	MessageFromLogs bool `json:"messageFromLogs,omitempty"`
+}
+
+// RestartPolicy returns Restart, or what its absence stands for.
+func (c *Container) RestartPolicy() crashloop.Policy {
+	if c.Restart != nil {
+		return *c.Restart
+	}
+	return crashloop.Policy{OnSuccess: c.Role == RoleSidecar, OnFailure: c.Role == RoleSidecar}
 }
 
 // Probe has every default filled in.
@@ -271,7 +286,7 @@ type Usage struct {
 type ContainerUsage struct {
 	Name string    `json:"name"`
 	At   time.Time `json:"at"`
-	// StartedAt, if known, is when CPU was zero. A sidecar that restarts inside the task resets neither.
+	// StartedAt, if known, is when CPU was zero. A restart inside the task resets neither.
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	// CPU is in nanoseconds, summed over all cores.
 	CPU uint64 `json:"cpu"`

@@ -57,7 +57,15 @@ type Order struct {
 	Refusal string `json:"refusal,omitempty"`
 	// Run is sent once, when the container may start.
 	Run *Run `json:"run,omitempty"`
-	// KillAfter is what is left of the grace period, once the pod is ending.
+	// Renewal is sent once for each Update with Renew.
+	Renewal *Renewal `json:"renewal,omitempty"`
+	// ECSStops says that ECS is stopping the task, so that the shim's next signal is not for the program.
+	ECSStops bool `json:"ecsStops,omitempty"`
+	// Checks counts the shim's CheckStop requests that ECSStops takes into account.
+	Checks int `json:"checks,omitempty"`
+	// Abandoned says that the task ends only because it has lost a container, so what the stop cuts short is still to be done.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// KillAfter is what is left of the grace period, once the container is ending.
 	KillAfter *time.Duration `json:"killAfter,omitempty"`
 	// Stop begins the stop with the preStop hook. The signal also waits for MaySignal.
 	Stop      bool `json:"stop,omitempty"`
@@ -76,16 +84,22 @@ type Run struct {
 	Hosts     []string          `json:"hosts,omitempty"`
 }
 
+// Renewal is as in package channel. It is empty if no node is there to ask.
+type Renewal struct {
+	Container *channel.Container `json:"container,omitempty"`
+	Problem   string             `json:"problem,omitempty"`
+}
+
 // Update is a shim's message to the agent. Its texts are not yet redacted, since only the agent knows all of the pod's secrets.
 type Update struct {
 	State *channel.ContainerReport `json:"state,omitempty"`
 	Event *channel.Event           `json:"event,omitempty"`
 	// Message is the Event's. It is bytes, since JSON would alter a secret that is not UTF-8.
 	Message []byte `json:"message,omitempty"`
-	// Signalled says that the shim has had a stop signal.
-	Signalled bool `json:"signalled,omitempty"`
-	// BeforeStart says that the signal came before the container had a process, so it was ECS's.
-	BeforeStart bool `json:"beforeStart,omitempty"`
+	// CheckStop asks whether ECS is stopping the task, since the shim has had a signal.
+	CheckStop bool `json:"checkStop,omitempty"`
+	// Renew asks for the container's present arguments and environment.
+	Renew bool `json:"renew,omitempty"`
 }
 
 // Seconds converts a count from a pod's spec, which may be too large for a Duration.

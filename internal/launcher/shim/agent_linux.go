@@ -18,7 +18,7 @@ const (
 	// redial is short, since the wait adds to the start of the pod.
 	redial = 5 * time.Millisecond
 	// agentWait is how long the agent may take to listen, and signalledWait the same once the shim has had a signal.
-	agentWait     = 30 * time.Second
+	agentWait     = 2 * time.Minute
 	signalledWait = 2 * time.Second
 )
 
@@ -33,8 +33,8 @@ type agentConn struct {
 	broken   bool
 }
 
-// connect waits for the agent, which ECS has started but which may not be listening yet.
-// It leaves signals in their queue, so that the agent is informed of a stop once it is there.
+// connect waits for the agent, which ECS may start after the shim.
+// It leaves signals in their queue, so that the agent can say what they mean once it is there.
 func connect(socket, name string, signals <-chan os.Signal) (*agentConn, error) {
 	hello := local.Hello{Kind: local.KindClaim, Container: name, Proof: os.Getenv(channel.EnvProof)}
 	for began := time.Now(); ; time.Sleep(redial) {
@@ -51,9 +51,8 @@ func connect(socket, name string, signals <-chan os.Signal) (*agentConn, error) 
 		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EAGAIN):
 			return nil, fmt.Errorf("reach the task's agent: %w", err)
 		case time.Since(began) > signalledWait && len(signals) > 0:
-			if asksToStop((<-signals).(syscall.Signal)) {
-				return nil, errStopped
-			}
+			// No container has a process yet, so the signal can only be ECS's.
+			return nil, errStopped
 		case time.Since(began) > agentWait:
 			return nil, fmt.Errorf("the task's agent did not listen within %s: see the log of container fargate_agent", agentWait)
 		}

@@ -196,15 +196,6 @@ func (c *children) signal(to *child, s syscall.Signal) {
 	_ = syscall.Kill(to.pid, s)
 }
 
-// killLeftovers ends what the main process left behind, as the end of a container would.
-func killLeftovers(main *child) {
-	target := -main.pid
-	if os.Getpid() == 1 {
-		target = -1
-	}
-	_ = syscall.Kill(target, syscall.SIGKILL)
-}
-
 // exec runs a probe's or hook's command, keeping its output out of the container's log.
 func (c *children) exec(ctx context.Context, argv []string) (int, string, error) {
 	input, feed, err := os.Pipe()

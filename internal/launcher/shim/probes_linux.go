@@ -56,8 +56,7 @@ func (p *process) takeProbeResult(r probeResult) {
 	switch {
 	case r.kind == readiness:
 		if (r.Passed || r.Failed) && p.report.Ready != r.Passed {
-			p.report.Ready = r.Passed
-			p.publish()
+			p.setReady(r.Passed)
 		}
 	case r.Failed:
 		p.stopAsFailed(fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(r.kind))), r.grace)

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/probe"
@@ -26,6 +27,10 @@ type process struct {
 	startedAt    time.Time
 	runner       probe.Runner
 	probeResults chan probeResult
+	// hookWarnings brings Events from the hooks' goroutines.
+	hookWarnings chan channel.Event
+	oom          oomCounter
+	wasReady     bool
 	// Hooks and the readiness probe run untilExit. The other probes run untilEnding, since an ending pod does not get them.
 	untilExit, untilEnding context.Context
 
@@ -37,30 +42,46 @@ type process struct {
 	signalledAt, killedAt time.Time
 }
 
-func (s *shim) runProcess() channel.Exit {
+// runProcess runs the program once. All of its output lies between the exit's two times.
+func (s *shim) runProcess() (channel.Exit, crashloop.Run) {
 	spec := &s.run.Container
-	oomKills := readOOMKills(s.root)
-	p := &process{shim: s, spec: spec, probeResults: make(chan probeResult), runner: probe.Runner{Address: s.run.Address, Exec: s.children.exec}}
+	p := &process{shim: s, spec: spec, probeResults: make(chan probeResult), hookWarnings: make(chan channel.Event), oom: newOOMCounter(s.root)}
+	p.runner = probe.Runner{Address: s.run.Address, Exec: s.children.exec, Warn: p.warnFromHook}
 	logs, err := openLogs(spec)
 	if err == nil {
 		clearMessage(s.root, spec)
 		s.children.useEnvironment(spec.Env)
+		p.startedAt = time.Now()
 		p.main, err = logs.start(s.children, spec.Argv)
 	}
 	if err != nil {
 		logs.finish()
 		s.warn("Failed", "Error: %v", err)
-		return channel.Exit{Code: codeStartError, Reason: channel.ReasonStartError, Message: err.Error(), FinishedAt: time.Now()}
+		return channel.Exit{Code: codeStartError, Reason: channel.ReasonStartError, Message: err.Error(), FinishedAt: time.Now()}, crashloop.Run{Failed: true}
 	}
-	p.startedAt = time.Now()
 	endCommands := s.agent.commands.admit(s.children, logs)
-	exit := channel.Exit{Code: p.supervise(), StartedAt: p.startedAt, FinishedAt: time.Now()}
-	exit.FailedProbeOrHook = !p.failedKillAt.IsZero()
-	killLeftovers(p.main)
+	exit := p.exit(p.supervise())
+	run := crashloop.Run{Lasted: time.Since(p.startedAt), WasReady: p.wasReady, Failed: exit.Code != 0 || exit.FailedProbeOrHook}
+	// Without CAP_KILL the shim cannot signal a process that changed its user. Its own exit then ends the container.
+	if !s.children.killAll() {
+		s.stopping = true
+	}
 	endCommands()
 	exit.Message = terminationMessage(s.root, spec, exit.Code, logs.finish())
-	if exit.Code == codeKilled && p.killedAt.IsZero() && readOOMKills(s.root) > oomKills {
-		exit.Reason = "OOMKilled"
+	awaitLogDriver()
+	exit.FinishedAt = time.Now()
+	return exit, run
+}
+
+// exit says what the process's exit code stands for.
+func (p *process) exit(code int32) channel.Exit {
+	exit := channel.Exit{Code: code, StartedAt: p.startedAt, FailedProbeOrHook: !p.failedKillAt.IsZero()}
+	switch {
+	case (p.oom.own || code == codeKilled && p.killedAt.IsZero()) && p.oom.rose():
+		exit.Code, exit.Reason = codeKilled, "OOMKilled"
+	case code == 0 && p.abandoned && p.stopBegun && p.spec.Restart != nil && !p.spec.Restart.OnSuccess:
+		// ECS keeps only the code, and 0 would pass for finished work.
+		exit.Code = codeStopped
 	}
 	return exit
 }
@@ -76,23 +97,30 @@ func (p *process) supervise() int32 {
 	if postStart == nil {
 		p.running()
 	}
+	oomPolls := p.oom.polls()
 	for {
+		pass, nextForSignals := p.sortSignals(time.Now())
+		for _, signal := range pass {
+			p.children.signal(p.main, signal)
+		}
 		if p.ending() {
 			ending()
 		}
-		var alarm <-chan time.Time
-		if next := p.advanceStop(time.Now()); !next.IsZero() {
-			alarm = time.After(time.Until(next))
-		}
+		nextForStop := p.advanceStop(time.Now())
 		select {
 		case code := <-p.main.exited:
 			return code
 		case order, open := <-p.orders:
 			p.takeOrder(order, open)
 		case signal := <-p.signals:
-			if s := signal.(syscall.Signal); !p.takeAsStop(s) {
-				p.children.signal(p.main, s)
+			p.held.add(signal.(syscall.Signal), p.ownSignal, time.Now())
+		case <-alarm(nextForSignals):
+		case <-oomPolls:
+			if p.oom.rose() {
+				return codeKilled
 			}
+		case event := <-p.hookWarnings:
+			p.event(event)
 		case err := <-postStart:
 			if err == nil {
 				p.running()
@@ -107,10 +135,8 @@ func (p *process) supervise() int32 {
 			}
 		case r := <-p.probeResults:
 			p.takeProbeResult(r)
-		case <-alarm:
-			// Without CAP_KILL the shim cannot signal a process that changed its user. Its own exit then ends the container.
+		case <-alarm(nextForStop):
 			if !p.killedAt.IsZero() && len(p.main.exited) == 0 {
-				p.stopping = true
 				return codeKilled
 			}
 		}
@@ -124,6 +150,13 @@ func (p *process) startHook(hook *channel.Action) <-chan error {
 	done := make(chan error, 1)
 	go func() { done <- p.runner.Hook(p.untilExit, *hook) }()
 	return done
+}
+
+func (p *process) warnFromHook(reason, message string) {
+	select {
+	case p.hookWarnings <- channel.Event{Warning: true, Reason: reason, Message: message}:
+	case <-p.untilExit.Done():
+	}
 }
 
 // running is called once the postStart hook has returned.
@@ -140,10 +173,14 @@ func (p *process) running() {
 // started is called once the startup probe, if there is one, has passed.
 func (p *process) started() {
 	p.report.Started = true
-	p.report.Ready = p.spec.Readiness == nil && p.spec.Role != channel.RoleInit
-	p.publish()
+	p.setReady(p.spec.Readiness == nil && p.spec.Role != channel.RoleInit)
 	p.watch(readiness, p.spec.Readiness)
 	p.watch(liveness, p.spec.Liveness)
+}
+
+func (p *process) setReady(ready bool) {
+	p.report.Ready, p.wasReady = ready, p.wasReady || ready
+	p.publish()
 }
 
 // stopAsFailed has advanceStop end the process, because a probe or hook has failed.

@@ -1,13 +1,13 @@
 package shim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
@@ -17,10 +17,6 @@ const (
 	codeStartError = 128
 	codeStopped    = 128 + int32(syscall.SIGTERM)
 	codeKilled     = 128 + int32(syscall.SIGKILL)
-
-	// restartGap is the least time between two runs. They share a log stream, and the
-	// node tells their lines apart by the times in the pod's status, which are whole seconds.
-	restartGap = time.Second
 )
 
 // shim supervises one container. Only the goroutine of Run uses its fields.
@@ -33,11 +29,16 @@ type shim struct {
 	run      *local.Run
 	children *children
 	report   channel.ContainerReport
+	// beforeRestart, if set, brings the copies of subPaths up to date.
+	beforeRestart func()
+	// renewal is the agent's answer to the last request for one.
+	renewal *local.Renewal
+	held    heldSignals
 
-	// killAt is set once the pod is ending.
+	// killAt is set once the container is ending.
 	killAt time.Time
-	// These are as in local.Order. A stop signal can also set the first two.
-	stopping, maySignal, mayExit, holdExit bool
+	// These are as in local.Order. ECS's signal also sets the first.
+	stopping, maySignal, mayExit, holdExit, ecsStops, abandoned bool
 	// ownSignal is the container's stop signal, and ecsSignal the one that asked the shim to stop.
 	ownSignal, ecsSignal syscall.Signal
 	refusal              string
@@ -71,50 +72,30 @@ func fail(message string) int {
 	return codeStartError
 }
 
-// runContainer prepares the container and runs its process, a sidecar's over and over until the pod ends.
+// runContainer prepares the container and runs its program, as often as its restart policy says.
 func (s *shim) runContainer() channel.Exit {
-	if s.run == nil || s.stopping {
+	if s.run == nil || !s.clearToStart() {
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
 	}
 	if reason, err := s.prepare(); err != nil {
-		s.report.Reason, s.report.Message = reason, err.Error()
-		s.warn("Failed", "Error: %v", err)
-		s.publish()
+		s.reportFailure(reason, err.Error())
 		s.waitUntil(nil, s.cannotStart)
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
 	}
-	for restarts := 0; ; restarts++ {
-		exit := s.runProcess()
-		if s.run.Container.Role != channel.RoleSidecar || s.ending() {
-			return exit
-		}
-		if !exit.StartedAt.IsZero() && crashloop.Resets(exit.FinishedAt.Sub(exit.StartedAt)) {
-			restarts = 0
-		}
-		if !s.backOff(exit, crashloop.Delay(restarts)) {
-			return exit
-		}
-	}
+	return s.runAndRestart()
 }
 
-// backOff waits to restart a sidecar, and returns false if the pod ends meanwhile.
-func (s *shim) backOff(exit channel.Exit, delay time.Duration) bool {
-	before := s.report.LastExit
-	s.report = channel.ContainerReport{Name: s.report.Name, Reason: "ContainerCreating", Restarts: s.report.Restarts, LastExit: &exit}
-	if delay > 0 {
-		s.report.Reason = crashloop.Reason
-		s.report.Message = fmt.Sprintf("back-off %s restarting failed container=%s", delay, s.report.Name)
-		s.warn("BackOff", "Back-off restarting failed container %s", s.report.Name)
-	}
+// reportFailure says why the container waits.
+func (s *shim) reportFailure(reason, message string) {
+	s.report.Reason, s.report.Message = reason, message
+	s.warn("Failed", "Error: %s", message)
 	s.publish()
-	s.waitUntil(time.After(time.Until(exit.FinishedAt.Add(max(delay, restartGap)))), s.ending)
-	if s.ending() {
-		s.report.LastExit = before
-		return false
-	}
-	s.report.Reason, s.report.Message = "", ""
-	s.report.Restarts++
-	return true
+}
+
+// clearToStart waits until no held signal can turn out to be a stop, and reports whether the program may start.
+func (s *shim) clearToStart() bool {
+	s.waitUntil(nil, func() bool { return len(s.held.queue)+len(s.signals) == 0 || s.cannotStart() })
+	return !s.cannotStart()
 }
 
 func (s *shim) ending() bool { return s.stopping || !s.killAt.IsZero() }
@@ -123,14 +104,19 @@ func (s *shim) ending() bool { return s.stopping || !s.killAt.IsZero() }
 // signal, which the kernel drops if it reaches a container's first process before its handlers are in place.
 func (s *shim) cannotStart() bool { return s.ending() || s.orders == nil }
 
-// waitUntil attends to orders and signals while no process runs.
+// waitUntil attends to orders and signals while no process runs, and so drops the signals that are for the program.
 func (s *shim) waitUntil(timeout <-chan time.Time, condition func() bool) {
-	for !condition() {
+	for {
+		_, next := s.sortSignals(time.Now())
+		if condition() {
+			return
+		}
 		select {
 		case order, open := <-s.orders:
 			s.takeOrder(order, open)
 		case signal := <-s.signals:
-			s.takeAsStop(signal.(syscall.Signal))
+			s.held.add(signal.(syscall.Signal), s.ownSignal, time.Now())
+		case <-alarm(next):
 		case <-timeout:
 			return
 		}
@@ -139,40 +125,23 @@ func (s *shim) waitUntil(timeout <-chan time.Time, condition func() bool) {
 
 func (s *shim) takeOrder(order local.Order, open bool) {
 	if !open {
-		s.orders, s.maySignal = nil, true
+		// The agent is essential, so ECS ends the task.
+		s.orders, s.maySignal, s.ecsStops, s.abandoned = nil, true, true, s.abandoned || !s.ending()
 		return
 	}
-	if order.Run != nil {
-		s.run = order.Run
-	}
+	s.run, s.renewal = cmp.Or(order.Run, s.run), cmp.Or(order.Renewal, s.renewal)
 	if order.KillAfter != nil {
 		s.shortenGrace(*order.KillAfter)
 	}
-	s.refusal, s.mayExit, s.holdExit = order.Refusal, order.MayExit, order.HoldExit
-	s.stopping, s.maySignal = s.stopping || order.Stop, s.maySignal || order.MaySignal
+	s.refusal, s.mayExit, s.holdExit, s.maySignal = order.Refusal, order.MayExit, order.HoldExit, order.MaySignal
+	s.ecsStops, s.held.answers, s.abandoned = order.ECSStops, order.Checks, order.Abandoned
+	s.stopping = s.stopping || order.Stop
 }
 
 func (s *shim) shortenGrace(left time.Duration) {
 	if killAt := time.Now().Add(left); s.killAt.IsZero() || killAt.Before(s.killAt) {
 		s.killAt = killAt
 	}
-}
-
-// takeAsStop begins the stop if a signal is ECS's request to stop, and reports whether it was.
-// ECS sends only one, so any later signal is for the process, such as one from a preStop hook.
-func (s *shim) takeAsStop(signal syscall.Signal) bool {
-	if s.ecsSignal != 0 || !asksToStop(signal) && signal != s.ownSignal {
-		return false
-	}
-	s.ecsSignal, s.stopping = signal, true
-	if s.run != nil {
-		if s.killAt.IsZero() {
-			s.shortenGrace(s.run.Grace)
-		}
-		s.maySignal = s.maySignal || s.run.Container.Role != channel.RoleSidecar
-	}
-	s.agent.send(local.Update{Signalled: true, BeforeStart: s.children == nil})
-	return true
 }
 
 func (s *shim) publish() { s.agent.send(local.Update{State: &s.report}) }

@@ -33,10 +33,6 @@ func catchSignals() <-chan os.Signal {
 	return forwarded
 }
 
-func asksToStop(s syscall.Signal) bool {
-	return s == syscall.SIGTERM || s == syscall.SIGINT || s == syscall.SIGQUIT
-}
-
 // parseSignal reads SIGQUIT, quit, 3 or SIGRTMIN+3. Empty text gives 0.
 func parseSignal(text string) (syscall.Signal, error) {
 	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(text)), "SIG")
