@@ -88,7 +88,7 @@ func TestAnEssentialExitMakesASignalDue(t *testing.T) {
 	now := time.Unix(1000, 0)
 	for runOnce, want := range map[bool]time.Time{false: now.Add(ecsStopLag), true: {}} {
 		s := newState()
-		s.pod, s.hasPod = channel.Pod{RunsToCompletion: runOnce, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
+		s.pod, s.hasPod = channel.Pod{RunsToCompletion: runOnce, GraceSeconds: 30, Containers: []channel.Container{{Name: "a", Role: channel.RoleApp}}}, true
 		s.shims["a"] = &shim{}
 		if s.shimGone("a", now); !s.signalDue.Equal(want) {
 			t.Errorf("run once %t: a signal is due at %v", runOnce, s.signalDue)

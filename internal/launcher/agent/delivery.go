@@ -46,10 +46,10 @@ func (s *state) applyAck(seq int64, recorded *int64) {
 	}
 }
 
-// awaitsRecord reports whether a termination message would be lost with the agent: ECS keeps only exit codes.
+// awaitsRecord reports whether a termination message or a restart would be lost with the agent: ECS keeps only exit codes.
 func (s *state) awaitsRecord() bool {
 	return s.recorded != nil && !s.skipRecordWait && s.anyShim(func(c *shim) bool {
-		return c.report.Exit != nil && c.report.Exit.Message != "" && c.exitSeq > *s.recorded
+		return c.restartSeq > *s.recorded || c.report.Exit != nil && c.report.Exit.Message != "" && c.exitSeq > *s.recorded
 	})
 }
 

@@ -75,6 +75,7 @@ func (a *agent) serveClaim(conn net.Conn, name string) {
 			refusal = unknownContainer(name)
 		default:
 			a.shims[name] = &shim{conn: conn, connectedAt: time.Now(), report: channel.ContainerReport{Name: name}}
+			a.seq++
 		}
 	})
 	if refusal != "" {

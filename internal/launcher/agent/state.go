@@ -54,8 +54,8 @@ type shim struct {
 	// checks is as in local.Order.
 	checks  int
 	renewal renewal
-	// exitSeq is the Seq of the first report with the container's exit.
-	exitSeq int64
+	// exitSeq is the Seq of the first report with the container's exit, and restartSeq of the first with its last restart.
+	exitSeq, restartSeq int64
 	// gone says that the shim's process has ended.
 	gone bool
 }
@@ -108,6 +108,9 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 	c := s.shims[name]
 	if update.State != nil && c.report.Exit == nil {
 		s.containerChanged(now)
+		if update.State.Restarts > c.report.Restarts {
+			c.restartSeq = s.seq
+		}
 		c.report = *update.State
 		c.report.Name = name
 		c.everStarted = c.everStarted || c.report.Started
@@ -125,6 +128,7 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 func (s *state) shimGone(name string, now time.Time) {
 	c := s.shims[name]
 	c.gone = true
+	s.seq++
 	if c.report.Exit == nil {
 		s.containerChanged(now)
 		c.report.Started, c.report.Ready = false, false
@@ -136,6 +140,11 @@ func (s *state) shimGone(name string, now time.Time) {
 
 func (s *state) report() *channel.Report {
 	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, HasPod: s.hasPod, Stamps: maps.Clone(s.stamps)}
+	for _, name := range slices.Sorted(maps.Keys(s.shims)) {
+		if !s.shims[name].gone {
+			report.Present = append(report.Present, name)
+		}
+	}
 	for _, container := range s.pod.Containers {
 		entry := channel.ContainerReport{Name: container.Name}
 		if c := s.shims[container.Name]; c != nil {

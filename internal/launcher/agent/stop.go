@@ -56,7 +56,7 @@ func (s *state) needsNewTask(container channel.Container) bool {
 	if container.Role == channel.RoleSidecar {
 		// Work that cannot be done again goes on without its sidecar.
 		return !c.everStarted || !s.pod.RunsToCompletion || !slices.ContainsFunc(s.pod.Containers, func(other channel.Container) bool {
-			return other.Role == channel.RoleApp && !other.RestartPolicy().OnFailure
+			return !other.RestartPolicy().OnFailure
 		})
 	}
 	const killed = 137

@@ -35,7 +35,7 @@ type ToAgent struct {
 	Renewal *Renewal `json:"renewal,omitempty"`
 	// Ack is the Seq of the last report that the node has given to its syncer.
 	Ack int64 `json:"ack,omitempty"`
-	// Recorded is the Seq of the last report whose termination messages are in the pod's status.
+	// Recorded is the Seq of the last report whose termination messages and restarts are in the pod's status.
 	// A node sets it with every Ack, if only to zero. An older node never does, and the agent then does not wait for it.
 	Recorded *int64 `json:"recorded,omitempty"`
 }
@@ -234,6 +234,8 @@ type Report struct {
 	// HasPod says that Pod has arrived. Until then no container has started.
 	HasPod     bool              `json:"hasPod,omitempty"`
 	Containers []ContainerReport `json:"containers,omitempty"`
+	// Present names the containers whose shims have connected and not gone, sorted. It is sent before the pod too.
+	Present []string `json:"present,omitempty"`
 	// Stamps has the Stamp of each volume that has been written.
 	Stamps map[string]string `json:"stamps,omitempty"`
 }
