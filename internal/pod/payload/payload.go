@@ -94,7 +94,7 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 		MessageFromLogs: c.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if m.RestartsInPlace {
-		out.Restart = &c.Restart
+		out.Restart, out.MayReplaceTask = &c.Restart, mayReplaceTask(m, c)
 	}
 	process, err := podenv.Resolve(m, c, s.Sources)
 	if err != nil {
@@ -117,6 +117,13 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 		out.StopSignal = image.StopSignal
 	}
 	return out, setLifecycle(&out, c.Container)
+}
+
+// mayReplaceTask reports whether the container can have spoilt its root, and a new task would lose none of the pod's work.
+func mayReplaceTask(m *podmodel.Model, c podmodel.Container) bool {
+	runsOnce := func(c podmodel.Container) bool { return !c.Restart.OnFailure }
+	return c.Role == podmodel.App && !c.ReadOnlyRoot() &&
+		m.RestartPolicy == corev1.RestartPolicyAlways && !m.RunsToCompletion() && !slices.ContainsFunc(m.Containers, runsOnce)
 }
 
 func readsEditableField(env corev1.EnvVar) bool {
