@@ -3,6 +3,7 @@ package acted
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,7 +72,7 @@ func sendUsage(conn net.Conn, since time.Time) {
 func (a *agent) change(edit func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if edit() {
+	if edit() && a.conn != nil {
 		_ = channel.Write(a.conn, channel.ToNode{Report: &a.report})
 	}
 }
@@ -89,6 +90,14 @@ func (a *agent) take(message channel.ToAgent) bool {
 		a.report.Containers = append(a.report.Containers, channel.ContainerReport{Name: c.Name, StartedAt: time.Now(), Started: true, Ready: true})
 	}
 	return true
+}
+
+func (a *agent) addShim(container string) {
+	a.change(func() bool {
+		a.report.Seq, a.report.Present = a.report.Seq+1, append(a.report.Present, container)
+		slices.Sort(a.report.Present)
+		return true
+	})
 }
 
 func (a *agent) setReady(ready bool) {

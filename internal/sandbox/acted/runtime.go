@@ -28,11 +28,13 @@ type Runtime struct {
 // SetUp gives a task its address.
 func (r *Runtime) SetUp(context.Context, localaws.TaskSpec) (localaws.TaskHost, error) {
 	n := hosts.Add(1)
-	return host{r, netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()}, nil
+	a := &agent{channels: &r.channels, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
+	return host{r, a, netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()}, nil
 }
 
 type host struct {
 	runtime *Runtime
+	agent   *agent
 	address string
 }
 
@@ -55,13 +57,14 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 		if err != nil {
 			return nil, err
 		}
-		a := &agent{channels: &h.runtime.channels, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
-		h.runtime.agents.Store(h.address, a)
+		h.runtime.agents.Store(h.address, h.agent)
 		context.AfterFunc(p.ctx, func() {
 			_ = listener.Close()
 			h.runtime.agents.Delete(h.address)
 		})
-		go a.serve(p.ctx, acceptor, listener)
+		go h.agent.serve(p.ctx, acceptor, listener)
+	default:
+		h.agent.addShim(*spec.Definition.Name)
 	}
 	return p, nil
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
@@ -100,7 +101,8 @@ func (a *agent) takeReport(report *channel.Report, changedAt time.Time, opened *
 			r.ChangedAt = time.Time{}
 		}
 		// Seq also rises for each volume written, which does not concern the syncer.
-		if r.Agent != nil && r.Agent.HasPod == report.HasPod && reflect.DeepEqual(r.Agent.Containers, report.Containers) {
+		if r.Agent != nil && r.Agent.HasPod == report.HasPod && slices.Equal(r.Agent.Present, report.Present) &&
+			reflect.DeepEqual(r.Agent.Containers, report.Containers) {
 			return
 		}
 		if r.Agent = report; !pending || r.ChangedAt.IsZero() {

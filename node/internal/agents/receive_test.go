@@ -38,6 +38,17 @@ func TestAReportIsMadeFitForStatus(t *testing.T) {
 	}
 }
 
+func TestTheSyncerHearsWhichShimsArePresent(t *testing.T) {
+	t.Parallel()
+	a := newBench(t).follow("pod")
+	a.send(channel.ToNode{Report: &channel.Report{Seq: 1, Revision: 1}})
+	a.awaitReport(hasSeq(1))
+	a.send(channel.ToNode{Report: &channel.Report{Seq: 2, Revision: 1, Present: []string{"app", "app", "stranger"}}})
+	if diff := cmp.Diff(&channel.Report{Seq: 2, Revision: 1, Present: []string{"app"}}, a.awaitReport(hasSeq(2)).Agent); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestOnlyThePodsOwnStampsAndUsageAreKept(t *testing.T) {
 	t.Parallel()
 	a, now := newBench(t).follow("pod"), time.Now()

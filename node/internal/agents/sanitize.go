@@ -62,6 +62,11 @@ func (s sanitizer) time(at time.Time) time.Time {
 
 func (s sanitizer) report(sent *channel.Report) *channel.Report {
 	report := &channel.Report{Seq: max(sent.Seq, 0), Revision: max(sent.Revision, 0), HasPod: sent.HasPod}
+	for _, name := range sent.Present {
+		if s.inTask(name) && !slices.Contains(report.Present, name) {
+			report.Present = append(report.Present, name)
+		}
+	}
 	for _, c := range sent.Containers {
 		if !s.inTask(c.Name) || report.Container(c.Name) != nil {
 			continue
