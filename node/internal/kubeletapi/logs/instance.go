@@ -9,21 +9,32 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// instance is one start of a container, up to its exit. A sidecar's instances in one task share a log stream.
+// instance is one start of a container, up to its exit. A container's instances in one task share a log stream.
 type instance struct {
 	id task.ContainerID
 	// finished is zero while it runs.
 	started, finished time.Time
+	// exact says that the times are the launcher's. A status cuts its own to the second.
+	exact bool
 	// The instance's lines are those of its log stream in [from, until). Zero is no bound.
 	from, until time.Time
 }
+
+// startSlack allows for a process that prints before a launcher of revision 0 notes its start.
+// It leaves most of the gap between instances to the earlier one, since the log driver stamps a line when it reads it.
+const startSlack = channel.RunGap / 3
+
+// linesAfter is where the next instance's lines begin, if this one finished at exactly that time.
+func linesAfter(finished time.Time) time.Time { return finished.Add(channel.RunGap - startSlack) }
 
 func statusOf(pod *corev1.Pod, container string) *corev1.ContainerStatus {
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
@@ -34,42 +45,55 @@ func statusOf(pod *corev1.Pod, container string) *corev1.ContainerStatus {
 	return nil
 }
 
-// instancesOf returns the instances that a status shows as its state and its last state. Either may be nil.
-func instancesOf(status *corev1.ContainerStatus) (current, last *instance) {
-	from := func(containerID string, started, finished time.Time) *instance {
-		if id, ours := task.ParseContainerID(containerID); ours && id.Container != "" {
-			return &instance{id: id, started: started, finished: finished}
-		}
+// newInstance returns nil for an ID that is not this node's.
+func newInstance(containerID string, started, finished time.Time) *instance {
+	id, ours := task.ParseContainerID(containerID)
+	if !ours || id.Container == "" {
 		return nil
 	}
-	ended := func(exit *corev1.ContainerStateTerminated) *instance {
-		if exit == nil {
-			return nil
-		}
-		// A status cuts times to the second.
-		return from(exit.ContainerID, exit.StartedAt.Time, exit.FinishedAt.Add(time.Second))
+	if started, finished, exact := task.RunTimes(containerID); exact {
+		return &instance{id: id, started: started, finished: finished, exact: true, from: started.Add(-startSlack)}
 	}
-	current, last = ended(status.State.Terminated), ended(status.LastTerminationState.Terminated)
+	return &instance{id: id, started: started, finished: finished, from: started}
+}
+
+func endedInstance(exit *corev1.ContainerStateTerminated) *instance {
+	if exit == nil {
+		return nil
+	}
+	return newInstance(exit.ContainerID, exit.StartedAt.Time, exit.FinishedAt.Add(time.Second))
+}
+
+// instancesOf returns the instances that a status shows as its state and its last state. Either may be nil.
+func instancesOf(status *corev1.ContainerStatus) (current, last *instance) {
+	current, last = endedInstance(status.State.Terminated), endedInstance(status.LastTerminationState.Terminated)
 	if running := status.State.Running; running != nil {
-		current = from(status.ContainerID, running.StartedAt.Time, time.Time{})
+		current = newInstance(status.ContainerID, running.StartedAt.Time, time.Time{})
 	}
-	// Only the status's own ID is sure to carry the count of restarts. A terminated state's may lack it.
-	if newest, ours := task.ParseContainerID(status.ContainerID); ours && newest.Container != "" {
-		switch {
-		case current != nil && current.id.Task == newest.Task:
-			current.id.Restarts = newest.Restarts
-			if last != nil && last.id.Task == newest.Task {
-				// The launcher leaves a second between instances, so the start's whole second is after the exit.
-				last.id.Restarts, last.until = newest.Restarts-1, current.started
-			}
-		case last != nil && last.id.Task == newest.Task:
-			last.id.Restarts = newest.Restarts
-		}
-	}
+	// A terminated state's ID that lacks the times may lack the count of restarts too. The status's own ID has it.
+	newest, _ := task.ParseContainerID(status.ContainerID)
+	restarts := newest.Restarts
 	for _, in := range []*instance{current, last} {
-		if in != nil && in.id.Restarts > 0 {
-			in.from = in.started
+		if in == nil {
+			continue
 		}
+		if in.id.Task == newest.Task {
+			if !in.exact {
+				in.id.Restarts = restarts
+			}
+			restarts--
+		}
+		if in.id.Restarts <= 0 {
+			in.from = time.Time{}
+		}
+	}
+	if last != nil && last.exact && last.id.Task == newest.Task && last.id.Restarts < newest.Restarts {
+		last.until = linesAfter(last.finished)
+	}
+	if current != nil && last != nil && current.id.Task == last.id.Task && current.id.Restarts > 0 {
+		// With no exact times, the launcher is one that leaves a second between instances.
+		current.from = later(current.from, last.until)
+		last.until = current.from
 	}
 	return current, last
 }
@@ -122,43 +146,30 @@ func (in instance) updated(status *corev1.ContainerStatus, now time.Time) instan
 		}
 	}
 	if next := cmp.Or(last, current); next != nil && next.id.Task == in.id.Task && next.id.Restarts > in.id.Restarts {
-		in.until = cmp.Or(in.until, next.started)
+		in.until = cmp.Or(in.until, next.from)
 	}
 	in.finished = cmp.Or(in.finished, now)
 	return in
 }
 
-// withExactTimes replaces a status's whole seconds with the agent's exact times,
-// since only a second may lie between a sidecar's instances.
-func (in instance) withExactTimes(report intent.Report) instance {
-	if report.Agent == nil || task.ID(report.ARN) != in.id.Task {
+// withReport ends an instance's lines as soon as the agent tells of a later one, whose lines may come before its status.
+func (in instance) withReport(report intent.Report) instance {
+	if !in.until.IsZero() || report.Agent == nil || task.ID(report.ARN) != in.id.Task {
 		return in
 	}
 	reported := report.Agent.Container(in.id.Container)
-	if reported == nil || reported.LastExit == nil {
+	if reported == nil || reported.LastExit == nil || int(reported.Restarts) != in.id.Restarts+1 {
 		return in
 	}
-	exit, newest := reported.LastExit, int(reported.Restarts)
-	lastEnded := newest
-	if !reported.StartedAt.IsZero() {
-		lastEnded--
-		// The log driver stamps a line when it reads it, so a line may fall just inside either end of the gap.
-		between := exit.FinishedAt.Add(reported.StartedAt.Sub(exit.FinishedAt) / 2)
-		switch in.id.Restarts {
-		case newest:
-			in.from = between
-		case lastEnded:
-			in.until = between
-		}
-	}
-	if in.id.Restarts == lastEnded && in.id.Restarts > 0 && !exit.StartedAt.IsZero() {
-		in.from = later(in.from, exit.StartedAt.Add(-startSlack))
+	switch exit := reported.LastExit; {
+	case !reported.StartedAt.IsZero():
+		in.until = reported.StartedAt.Add(-startSlack)
+	case reported.Reason == crashloop.Reason:
+		// The later instance has ended too.
+		in.until = cmp.Or(exit.StartedAt, exit.FinishedAt).Add(-startSlack)
 	}
 	return in
 }
-
-// startSlack allows for a process that prints before its launcher notes its start.
-const startSlack = 20 * time.Millisecond
 
 // streamNames lists the names that an instance's stream can have, the likeliest first.
 func streamNames(pod *corev1.Pod, id task.ContainerID, cluster string) []string {

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,7 +18,9 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 func TestOptionsOverShortAndEmptyPages(t *testing.T) {
@@ -100,30 +103,75 @@ func TestEarlierInstances(t *testing.T) {
 	f.expect("previous=true", "new\n")
 }
 
-func TestASidecarsInstancesShareAStream(t *testing.T) {
-	t.Parallel()
-	at := func(ms time.Duration) time.Time { return longAgo.Add(ms * time.Millisecond) }
-	reported := channel.ContainerReport{Name: "main", Restarts: 2, StartedAt: at(1500), LastExit: &channel.Exit{StartedAt: at(300), FinishedAt: at(500)}}
-	f := start(t, func(h *Handler) {
-		h.cfg.Report = func(types.UID) intent.Report {
-			return intent.Report{ARN: "task/t1", Agent: &channel.Report{Containers: []channel.ContainerReport{reported}}}
-		}
-	})
-	f.print(at(100), "first")
-	f.print(at(510), "second")
-	f.print(at(1490), "third")
-	f.set(corev1.ContainerStatus{ContainerID: "ecs://t1/main#2", State: running(longAgo), LastTerminationState: exited("t1", at(1000))})
-	f.expect("", "third\n")
-	f.expect("previous=true", "second\n")
-	f.expect("previous=true&tailLines=5", "second\n")
+func afterLongAgo(ms time.Duration) time.Time { return longAgo.Add(ms * time.Millisecond) }
 
-	// With no report from the agent, the status's whole seconds separate the instances.
-	reported.LastExit = nil
-	last := exited("t1", at(1000))
-	last.Terminated.StartedAt.Time = at(300)
-	f.set(corev1.ContainerStatus{ContainerID: "ecs://t1/main#2", State: running(at(1000)), LastTerminationState: last})
+// exactly gives the state of an instance in the task t1, as a launcher reported it.
+func exactly(restarts int, started, finished time.Duration) corev1.ContainerState {
+	id := task.ContainerID{Task: "t1", Container: "main", Restarts: restarts}
+	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ContainerID: id.WithTimes(afterLongAgo(started), afterLongAgo(finished))}}
+}
+
+func TestTheStatusAloneTellsApartInstancesWithinASecond(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	for i, at := range []time.Duration{100, 215, 230, 310, 330} {
+		f.print(afterLongAgo(at), []string{"0", "0 late", "1", "1 late", "2"}[i])
+	}
+	f.AppendLog(localaws.LogGroup, taskdef.LogStream("t2", "main"), longAgo, "new")
+	second := exactly(1, 230, 300)
+	for name, c := range map[string]struct {
+		id                string
+		state, last       corev1.ContainerState
+		current, previous string
+	}{
+		"running":              {"t1/main#2", running(longAgo), second, "2\n", "1\n1 late\n"},
+		"ended for good":       {"t1/main#2", exactly(2, 330, 400), second, "2\n", "1\n1 late\n"},
+		"ended, as ECS says":   {"t1/main#2", exited("t1", longAgo), second, "2\n", "1\n1 late\n"},
+		"backing off":          {"t1/main#2", waiting("CrashLoopBackOff"), exactly(2, 330, 400), "2\n", "2\n"},
+		"in a postStart hook":  {"t1/main#2", waiting("ContainerCreating"), second, "1\n1 late\n", "1\n1 late\n"},
+		"after the first exit": {"t1/main#1", running(longAgo), exactly(0, 100, 200), "1\n1 late\n2\n", "0\n0 late\n"},
+		"in a new task":        {"t2/main", running(longAgo), exactly(2, 330, 400), "new\n", "2\n"},
+	} {
+		t.Log(name)
+		f.set(corev1.ContainerStatus{ContainerID: "ecs://" + c.id, State: c.state, LastTerminationState: c.last})
+		f.expect("", c.current)
+		f.expect("previous=true", c.previous)
+		f.expect("previous=true&follow=true&tailLines=5", c.previous)
+	}
+}
+
+func TestWholeSecondsTellApartInstancesInAnOlderStatus(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.print(afterLongAgo(100), "first")
+	f.print(afterLongAgo(1510), "second")
+	f.print(afterLongAgo(2600), "third")
+	last := exited("t1", afterLongAgo(2000))
+	last.Terminated.StartedAt.Time = afterLongAgo(1000)
+	f.set(corev1.ContainerStatus{ContainerID: "ecs://t1/main#2", State: running(afterLongAgo(2000)), LastTerminationState: last})
 	f.expect("", "third\n")
 	f.expect("previous=true", "second\n")
+}
+
+func TestAFollowerEndsWithItsInstanceAheadOfTheStatus(t *testing.T) {
+	t.Parallel()
+	for name, later := range map[string]channel.ContainerReport{
+		"the next runs":        {StartedAt: afterLongAgo(230), LastExit: &channel.Exit{StartedAt: afterLongAgo(100), FinishedAt: afterLongAgo(200)}},
+		"the next has crashed": {Reason: "CrashLoopBackOff", LastExit: &channel.Exit{StartedAt: afterLongAgo(230), FinishedAt: afterLongAgo(300)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var report atomic.Pointer[channel.Report]
+			f := start(t, func(h *Handler) {
+				h.cfg.Report = func(types.UID) intent.Report { return intent.Report{ARN: "task/t1", Agent: report.Load()} }
+			})
+			response := f.open("follow=true")
+			f.print(afterLongAgo(199), "first")
+			later.Name, later.Restarts = "main", 1
+			report.Store(&channel.Report{Containers: []channel.ContainerReport{later}})
+			f.print(afterLongAgo(231), "second")
+			f.expectRest(response, "first\n")
+		})
+	}
 }
 
 func TestFollowingALateStreamThroughFaults(t *testing.T) {

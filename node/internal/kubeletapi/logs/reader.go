@@ -61,7 +61,7 @@ func (r *reader) refresh() {
 	if pod := r.cfg.Pod(r.pod.Namespace, r.pod.Name); pod != nil && pod.UID == r.pod.UID {
 		status = statusOf(pod, r.instance.id.Container)
 	}
-	r.instance = r.instance.updated(status, now).withExactTimes(r.cfg.Report(r.pod.UID))
+	r.instance = r.instance.updated(status, now).withReport(r.cfg.Report(r.pod.UID))
 	if r.ended.IsZero() && !r.instance.finished.IsZero() {
 		if r.ended = r.instance.finished; r.ended.After(now) {
 			r.ended = now
