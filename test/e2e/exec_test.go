@@ -93,6 +93,15 @@ func (s streamer) background(cmd *exec.Cmd) (kill func()) {
 	return kill
 }
 
+// runStreamer runs check as a subtest.
+func (e *env) runStreamer(name string, webSockets bool, check func(streamer)) {
+	e.t.Run(name, func(t *testing.T) {
+		inner := *e
+		inner.t = t
+		check(streamer{&inner, webSockets})
+	})
+}
+
 func inApp(args ...string) []string {
 	return append([]string{"exec", "-i", "box", "-c", "app", "--"}, args...)
 }
@@ -106,24 +115,17 @@ func randomBytes(size int) []byte {
 func TestExecAndPortForward(t *testing.T) {
 	e := start(t, options{real: true})
 	e.startBox()
-	run := func(name string, webSockets bool, check func(streamer)) {
-		t.Run(name, func(t *testing.T) {
-			inner := *e
-			inner.t = t
-			check(streamer{&inner, webSockets})
-		})
-	}
 	for protocol, webSockets := range map[string]bool{"WebSocket": true, "SPDY": false} {
-		run(protocol+"/exec", webSockets, streamer.checkExec)
-		run(protocol+"/refusals", webSockets, streamer.checkRefusals)
-		run(protocol+"/terminal", webSockets, streamer.checkTerminal)
-		run(protocol+"/cp", webSockets, streamer.checkCopy)
-		run(protocol+"/port-forward", webSockets, streamer.checkForward)
-		run(protocol+"/vanishing", webSockets, streamer.checkVanishing)
+		e.runStreamer(protocol+"/exec", webSockets, streamer.checkExec)
+		e.runStreamer(protocol+"/refusals", webSockets, streamer.checkRefusals)
+		e.runStreamer(protocol+"/terminal", webSockets, streamer.checkTerminal)
+		e.runStreamer(protocol+"/cp", webSockets, streamer.checkCopy)
+		e.runStreamer(protocol+"/port-forward", webSockets, streamer.checkForward)
+		e.runStreamer(protocol+"/vanishing", webSockets, streamer.checkVanishing)
 	}
-	run("stalled", false, streamer.checkStalled)
-	run("straight to the node", true, streamer.checkStraight)
-	run("container ends", false, streamer.checkContainerEnds)
+	e.runStreamer("stalled", false, streamer.checkStalled)
+	e.runStreamer("straight to the node", true, streamer.checkStraight)
+	e.runStreamer("container ends", false, streamer.checkContainerEnds)
 	log, err := e.node.Log()
 	must(t, err)
 	for line := range strings.Lines(log) {
@@ -206,7 +208,8 @@ func (s streamer) checkRefusals() {
 		"exec plain -- true":        "exec needs the launcher",
 		"port-forward plain :80":    "port-forward needs the launcher",
 		"exec box -c first -- true": `container "first" is not running`,
-		"attach box -c app":         "attach is not supported",
+		"attach plain":              "attach needs the launcher",
+		"attach box -c first":       `container "first" is not running`,
 	} {
 		if _, stderr, code := s.call(nil, strings.Fields(args)...); code != 1 || !strings.Contains(stderr, why) {
 			s.t.Errorf("%s gave code %d and %q", args, code, stderr)
@@ -214,34 +217,53 @@ func (s streamer) checkRefusals() {
 	}
 }
 
-func (s streamer) checkTerminal() {
+// terminal is the user's own, with kubectl running in it.
+type terminal struct {
+	t      *testing.T
+	master *os.File
+	screen *bufio.Reader
+}
+
+// startInTerminal starts the command in one of 31 rows and 101 columns.
+func (s streamer) startInTerminal(cmd *exec.Cmd) (term terminal, kill func()) {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	must(s.t, err)
-	defer master.Close()
+	s.t.Cleanup(func() { _ = master.Close() })
 	must(s.t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
 	must(s.t, err)
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	must(s.t, err)
-	resize := func(rows, columns uint16) {
-		must(s.t, unix.IoctlSetWinsize(int(master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns}))
-	}
-	waitSize := func(size string) string {
-		return `until [ "$(stty size)" = "` + size + `" ]; do sleep 0.05; done; `
-	}
-	resize(31, 101)
-	cmd := s.command("exec", "-it", "box", "-c", "app", "--", "sh", "-c",
-		waitSize("31 101")+`echo "first $TERM"; `+waitSize("40 120")+`trap "exit 7" INT; echo second >/dev/tty; while :; do sleep 0.05; done`)
+	defer slave.Close()
+	term = terminal{s.t, master, bufio.NewReader(master)}
+	term.resize(31, 101)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	must(s.t, cmd.Start())
-	must(s.t, slave.Close())
-	screen := bufio.NewReader(master)
-	readUntil(s.t, screen, "first xterm")
-	resize(40, 120)
-	readUntil(s.t, screen, "second")
-	_, err = master.WriteString("\x03")
-	must(s.t, err)
+	return term, s.background(cmd)
+}
+
+func (term terminal) resize(rows, columns uint16) {
+	must(term.t, unix.IoctlSetWinsize(int(term.master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns}))
+}
+
+func (term terminal) press(keys string) {
+	_, err := term.master.WriteString(keys)
+	must(term.t, err)
+}
+
+// waitSize is a script that waits until its terminal has the size.
+func waitSize(size string) string {
+	return `until [ "$(stty size)" = "` + size + `" ]; do sleep 0.05; done; `
+}
+
+func (s streamer) checkTerminal() {
+	cmd := s.command("exec", "-it", "box", "-c", "app", "--", "sh", "-c",
+		waitSize("31 101")+`echo "first $TERM"; `+waitSize("40 120")+`trap "exit 7" INT; echo second >/dev/tty; while :; do sleep 0.05; done`)
+	term, _ := s.startInTerminal(cmd)
+	readUntil(s.t, term.screen, "first xterm")
+	term.resize(40, 120)
+	readUntil(s.t, term.screen, "second")
+	term.press("\x03")
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 7 {
 		s.t.Errorf("after Ctrl-C: %v", cmd.ProcessState)
 	}

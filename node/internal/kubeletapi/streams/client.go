@@ -92,7 +92,8 @@ func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	context.AfterFunc(c.disconnected, func() { _ = conn.Close() })
-	c.conn = watchedConn{conn, buffered.Reader, c.hangUp}
+	// A read that failed inside the server's own reader would end the request's context, as the end of a term does.
+	c.conn = watchedConn{conn, io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), bufio.NewReader(conn)), c.hangUp}
 	return c.conn, bufio.NewReadWriter(bufio.NewReader(c.conn), bufio.NewWriter(c.conn)), nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,11 +37,16 @@ type node struct {
 	url     string
 	endTerm context.CancelFunc
 	dialed  chan net.Conn
+	// attached is the last request for an attach.
+	attached atomic.Pointer[channel.Attach]
 }
 
 func (n *node) Has(uid types.UID) bool { return uid == "box" || uid == "unreachable" }
 
-func (n *node) Dial(_ context.Context, uid types.UID, _ string, _ any) (net.Conn, error) {
+func (n *node) Dial(_ context.Context, uid types.UID, kind string, request any) (net.Conn, error) {
+	if kind == channel.KindAttach {
+		n.attached.Store(request.(channel.Exec).Attach)
+	}
 	if uid == "unreachable" {
 		return nil, errors.New("no answer from the launcher")
 	}
@@ -51,7 +57,7 @@ func (n *node) Dial(_ context.Context, uid types.UID, _ string, _ any) (net.Conn
 }
 
 func findPod(_, name string) *corev1.Pod {
-	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}}}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}, {Name: "shell", Stdin: true}}}}
 	pod.UID, pod.Status.Phase = types.UID(name), corev1.PodRunning
 	switch name {
 	case "missing":
@@ -74,6 +80,7 @@ func startNode(t testing.TB, adjust ...func(*Server)) *node {
 	}
 	router := http.NewServeMux()
 	router.HandleFunc("/exec/{namespace}/{pod}/{container}", n.ServeExec)
+	router.HandleFunc("/attach/{namespace}/{pod}/{container}", n.ServeAttach)
 	router.HandleFunc("/portForward/{namespace}/{pod}", n.ServePortForward)
 	term, endTerm := context.WithCancel(context.Background())
 	server := httptest.NewUnstartedServer(router)
@@ -137,7 +144,11 @@ func (n *node) exec(webSocket bool, pod string, options remotecommand.StreamOpti
 }
 
 func (n *node) call(webSocket bool, path string, options remotecommand.StreamOptions) <-chan error {
-	address := n.url + "/exec/ns/" + path
+	return n.stream(webSocket, "/exec/ns/"+path, options)
+}
+
+func (n *node) stream(webSocket bool, path string, options remotecommand.StreamOptions) <-chan error {
+	address := n.url + path
 	parsed, err := url.Parse(address)
 	must(n.t, err)
 	executor, err := remotecommand.NewSPDYExecutor(&rest.Config{}, http.MethodPost, parsed)
