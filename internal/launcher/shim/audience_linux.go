@@ -79,10 +79,14 @@ func (a *audience) remove(c *attachedClient) {
 	a.clients = slices.DeleteFunc(slices.Clone(a.clients), func(other *attachedClient) bool { return other == c })
 }
 
-func (a *audience) offer(kind channel.FrameType, data []byte) {
+func (a *audience) present() []*attachedClient {
 	a.mu.Lock()
-	clients := a.clients
-	a.mu.Unlock()
+	defer a.mu.Unlock()
+	return a.clients
+}
+
+func (a *audience) offer(kind channel.FrameType, data []byte) {
+	clients := a.present()
 	if len(clients) == 0 {
 		return
 	}

@@ -15,6 +15,9 @@ const (
 	maxTailLines = 80
 	// logDrainWait bounds the wait for a log driver that takes no more output.
 	logDrainWait = 10 * time.Second
+	// After chattyReads in one second, output gathers in its pipe for gatherTime before each read.
+	chattyReads = 100
+	gatherTime  = 10 * time.Millisecond
 )
 
 // logs are the standard streams of one run of the container's program.
@@ -81,6 +84,7 @@ func (l *logs) copyOutput(kind channel.FrameType, from io.Reader) error {
 	if l.spec.TTY {
 		log = &plainLines{to: log}
 	}
+	var reads readCounter
 	for buffer := make([]byte, channel.MaxFrame); ; {
 		n, err := from.Read(buffer)
 		if n > 0 {
@@ -90,7 +94,25 @@ func (l *logs) copyOutput(kind channel.FrameType, from io.Reader) error {
 		if err != nil {
 			return err
 		}
+		if reads.chatty(time.Now(), n == len(buffer)) && !l.spec.TTY && len(l.audience.present()) == 0 {
+			time.Sleep(gatherTime)
+		}
 	}
+}
+
+// readCounter finds a program that writes little and often. Waking for each of its lines would cost the task far more than the copying.
+type readCounter struct {
+	since time.Time
+	count int
+}
+
+// chatty notes a read. A full one starts the count again, so that a program with much to write is not kept waiting.
+func (r *readCounter) chatty(now time.Time, full bool) bool {
+	if full || now.Sub(r.since) > time.Second {
+		*r = readCounter{since: now}
+	}
+	r.count++
+	return r.count > chattyReads
 }
 
 // finish passes on the last of the output, ends every attach, and returns the last lines if they may become the termination message.

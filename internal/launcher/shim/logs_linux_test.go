@@ -19,6 +19,26 @@ func TestATerminalsLinesEndPlainlyInTheLog(t *testing.T) {
 	}
 }
 
+func TestOnlySmallFrequentWritesAreGathered(t *testing.T) {
+	for name, c := range map[string]struct {
+		every      time.Duration
+		full, want bool
+	}{
+		"a line now and then": {50 * time.Millisecond, false, false},
+		"many lines":          {time.Millisecond, false, true},
+		"a flood":             {time.Microsecond, true, false},
+	} {
+		var reads readCounter
+		var gathered bool
+		for i := range 5 * chattyReads {
+			gathered = reads.chatty(time.Unix(0, 0).Add(time.Duration(i)*c.every), c.full) || gathered
+		}
+		if gathered != c.want {
+			t.Errorf("%s: gathered is %t", name, gathered)
+		}
+	}
+}
+
 func TestOnlyASlowClientUsesUpPatience(t *testing.T) {
 	for rate, lasts := range map[int]bool{minClientRate / 2: false, minClientRate: true, 100 * minClientRate: true} {
 		patience := clientPatience
