@@ -51,7 +51,7 @@ type Link struct {
 	Drain bool
 	// StopContainers names containers for the launcher to stop for good, while the others go on.
 	StopContainers []string
-	// Recorded is the Seq of the agent's last report whose exits are all in the pod's status.
+	// Recorded is the Seq of the agent's last report whose termination messages and restarts are all in the pod's status.
 	Recorded int64
 }
 

@@ -73,7 +73,7 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 	}
 	m.RoleName = strings.TrimSpace(p.Annotations[podRoleAnnotation])
 	var restartErr, rootErr, groupsErr, capacityErr error
-	m.RestartsInPlace, restartErr = readRestartAnnotation(p)
+	m.RestartsInPlace, restartErr = readRestartAnnotation(p, m.Containers)
 	m.AllowsWritableRoot, rootErr = readSwitch(p, writableRootAnnotation, opts.AllowWritableRoot)
 	m.SecurityGroups, groupsErr = readSecurityGroups(p, opts.AllowedSecurityGroups)
 	m.Capacity, capacityErr = readCapacity(p, opts.Capacity)

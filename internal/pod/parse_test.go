@@ -95,16 +95,18 @@ func TestRefusals(t *testing.T) {
 			inContainer("resources: {limits: {nvidia.com/gpu: 1}}"):            "spec.containers[0].resources",
 			inContainer("resources: {limits: {cpu: '1e30'}}"):                  "spec.containers[*].resources",
 			inContainer("resources: {limits: {ephemeral-storage: 201Gi}}"):     "spec.containers[*].resources",
-			inContainer("restartPolicyRules: [{action: Restart}]"):             "spec.containers[0].restartPolicyRules",
-			"restartPolicy: Always, " + inContainer("restartPolicy: Never"):    "spec.containers[0].restartPolicy",
 		},
 		needsLauncherText: {
 			"restartPolicy: OnFailure, containers: [{}, {}]": "spec.containers",
 			"terminationGracePeriodSeconds: 121":             "spec.terminationGracePeriodSeconds",
 			"imagePullSecrets: [{name: s}]":                  "spec.imagePullSecrets",
 			"initContainers: [{restartPolicy: Always}]":      "spec.initContainers[0].restartPolicy",
-			"securityContext: {runAsNonRoot: true}":          "spec.containers[0].securityContext.runAsNonRoot",
-			"securityContext: {runAsGroup: 5}":               "spec.containers[0].securityContext.runAsGroup",
+
+			inContainer("restartPolicyRules: [{action: Restart}]"):          "spec.containers[0].restartPolicyRules",
+			"restartPolicy: Always, " + inContainer("restartPolicy: Never"): "spec.containers[0].restartPolicy",
+
+			"securityContext: {runAsNonRoot: true}": "spec.containers[0].securityContext.runAsNonRoot",
+			"securityContext: {runAsGroup: 5}":      "spec.containers[0].securityContext.runAsGroup",
 
 			"volumes: [{name: a, configMap: {}}, {name: b, projected: {sources: [{serviceAccountToken: {}}]}}]": "spec.volumes[0].configMap, spec.volumes[1].projected",
 

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
@@ -12,18 +13,17 @@ import (
 // The API server refuses to revive a container that another writer called terminated,
 // so that container is left out of one write, and comes back in the next.
 func Acceptable(pod *corev1.Pod, model *podmodel.Model, status *corev1.PodStatus) *corev1.PodStatus {
-	if !model.RunsToCompletion() {
+	if !model.RunsToCompletion() && !model.RunsOnce() {
 		return status
+	}
+	policies := map[string]crashloop.Policy{}
+	for _, c := range model.Containers {
+		policies[c.Name] = c.Restart
 	}
 	final := map[string]bool{}
 	for _, live := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if exit := live.State.Terminated; exit != nil && (model.RunsOnce() || exit.ExitCode == 0) {
+		if exit := live.State.Terminated; exit != nil && !policies[live.Name].Restarts(exit.ExitCode, false) {
 			final[live.Name] = true
-		}
-	}
-	for _, c := range model.Containers {
-		if c.Role == podmodel.Sidecar {
-			delete(final, c.Name)
 		}
 	}
 	revived := func(next corev1.ContainerStatus) bool { return next.State.Terminated == nil && final[next.Name] }

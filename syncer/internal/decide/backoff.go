@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -84,7 +86,12 @@ func backOffRestart(in Input, t *followedTask, cs containers) (s podstate.State,
 	finished := in.Now
 	if exit := lastExit(t, cs); exit != nil {
 		finished = exit.FinishedAt.Time
-		if crashloop.Resets(finished.Sub(exit.StartedAt.Time)) {
+		started := exit.StartedAt.Time
+		if cs.any(func(c container) bool { return c.role == podmodel.App && c.inTask(t.Task) && c.run() > 0 }) {
+			// The launcher has backed off between the runs, so what counts here is how long the task lasted.
+			started = cmp.Or(t.StartedAt, started)
+		}
+		if crashloop.Resets(finished.Sub(started)) {
 			s.Crashes = 0
 		}
 	}
@@ -98,11 +105,15 @@ func backOffRestart(in Input, t *followedTask, cs containers) (s podstate.State,
 		s.Reason, s.NextTry = crashloop.Reason, podstate.Time(next)
 		s.Message = fmt.Sprintf("back-off %s restarting failed container", delay)
 		if failed := failedInit(t, cs); failed != nil {
-			s.Message += fmt.Sprintf(": init container %s exited with code %d", failed.Name, exitOf(failed).ExitCode)
+			s.Message += initFailure(failed.Name, exitOf(failed).ExitCode)
 		}
 		fx.Events = append(fx.Events, Warning("BackOff", "Back-off restarting failed container in pod "+in.Pod.Name))
 	}
 	return s, fx
+}
+
+func initFailure(name string, code int32) string {
+	return fmt.Sprintf(": init container %s exited with code %d", name, code)
 }
 
 // lastExit returns the exit of the last container to start in a task, among those to run again.

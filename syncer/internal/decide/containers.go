@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -22,9 +24,11 @@ const (
 // copy of the previous status, so its states are replaced and never edited in place.
 type container struct {
 	corev1.ContainerStatus
-	model     *podmodel.Model
 	role      podmodel.Role
+	restart   crashloop.Policy
 	specImage string
+	// oneTask says that the pod gets no other task once it has started.
+	oneTask bool
 }
 
 func (c container) running() bool    { return c.State.Running != nil }
@@ -42,11 +46,13 @@ func (c container) done() bool {
 	switch {
 	case !c.terminated() || c.role == podmodel.Sidecar:
 		return false
-	case c.model.RunsOnce():
+	case c.oneTask:
 		return true
 	}
-	return c.succeeded() && (c.role == podmodel.Init || c.model.RunsToCompletion())
+	return c.succeeded() && !c.restartsAfterSuccess()
 }
+
+func (c container) restartsAfterSuccess() bool { return c.restart.Restarts(0, false) }
 
 // blocksLater reports whether the containers after this one must still wait for it.
 func (c container) blocksLater() bool { return c.role == podmodel.Init && !c.succeeded() }
@@ -57,7 +63,7 @@ func (c container) inTask(t *Task) bool {
 	return ours && id.Task == task.ID(t.ARN) && id.Container == c.Name
 }
 
-// exitIn returns how the container ended in a task, wherever the status keeps it.
+// exitIn returns how the container's latest run in a task ended, wherever the status keeps it.
 func (c container) exitIn(t *Task) *corev1.ContainerStateTerminated {
 	if !c.inTask(t) || c.running() {
 		return nil
@@ -72,10 +78,15 @@ func (c container) foreign() bool {
 }
 
 // contradicts reports whether the status shows an exit in a task in which ECS shows the container running.
-// Only another writer can have put it there, unless the container is a sidecar, which restarts in its task.
+// Only another writer can have put it there, unless the launcher may be about to restart the program.
 func (c container) contradicts(t *Task) bool {
 	seen := t.Container(c.Name)
-	return seen != nil && seen.LastStatus == task.StatusRunning && !t.Over() && c.exitIn(t) != nil && c.role != podmodel.Sidecar
+	return seen != nil && seen.LastStatus == task.StatusRunning && !t.Over() && c.exitIn(t) != nil && !c.betweenRuns(t)
+}
+
+func (c container) runningSince(at metav1.Time) container {
+	c.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at}}
+	return c
 }
 
 // waitingFor returns the container as waiting. An exit becomes its last state.
@@ -84,6 +95,12 @@ func (c container) waitingFor(reason, message string) container {
 		c.LastTerminationState = c.State
 	}
 	c.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
+	return c
+}
+
+// endedWithLastRun returns a container that waited for another run as ended without one.
+func (c container) endedWithLastRun() container {
+	c.State, c.LastTerminationState = c.LastTerminationState, corev1.ContainerState{}
 	return c
 }
 
@@ -103,14 +120,14 @@ func previousContainers(in Input, t *Task) containers {
 		}
 	}
 	legacy := (t != nil && t.Owner.Legacy()) || (t == nil && in.State.NamesLegacyTask())
-	model := in.model()
+	model, oneTask := in.model(), in.model().RunsOnce()
 	cs := make(containers, 0, len(model.Containers))
 	for _, spec := range model.Containers {
 		if legacy && spec.Role != podmodel.App {
 			// The old provider left these out of its task. To wait for them would take a serving pod out of service.
 			continue
 		}
-		c := container{model: model, role: spec.Role, specImage: spec.Image}
+		c := container{role: spec.Role, restart: spec.Restart, specImage: spec.Image, oneTask: oneTask}
 		if status := previous[spec.Name]; status != nil {
 			c.ContainerStatus = *status
 		}
@@ -175,7 +192,7 @@ func (cs containers) terminateAll() containers {
 		switch {
 		case c.terminated():
 		case c.waiting() && c.LastTerminationState.Terminated != nil:
-			c.State, c.LastTerminationState = c.LastTerminationState, corev1.ContainerState{}
+			c = c.endedWithLastRun()
 		case c.running() || !blocked:
 			c.State = corev1.ContainerState{Terminated: new(unknownExit("The container could not be located when the pod was terminated"))}
 		default:

@@ -16,7 +16,7 @@ import (
 
 // In a wrapped task ECS sees the launcher, which runs before the pod's programs do.
 // ECS still says when a container has ended and with what code. The agent's report adds
-// when the program really started, whether it is ready, and its termination message.
+// when the program really started, whether it is ready, its restarts and its termination message.
 
 func (t *Task) agentRuns() bool {
 	agent := t.Container(task.AgentContainer)
@@ -39,14 +39,25 @@ func (t *followedTask) reportedExit(c container) *channel.Exit {
 	return nil
 }
 
-// readyForRelease reports whether the agent has answered and ECS has started the containers that run first.
-// Waiting for them keeps a run-once pod from starting one container while another's image cannot be pulled.
+// launcherHas reports whether the agent is known to be of a revision, or a later one.
+func (t *followedTask) launcherHas(revision int) bool {
+	return t.report.Agent != nil && t.report.Agent.Revision >= revision
+}
+
+// shimRuns takes either word, since ECS may show no container as running while its task is pending.
+func (t *followedTask) shimRuns(c container) bool {
+	return t.seen(c).LastStatus == task.StatusRunning
+}
+
+// readyForRelease reports whether the agent has answered and the containers' shims run. Waiting
+// for them keeps a run-once pod from starting one container while another's image cannot be pulled.
 func readyForRelease(in Input, t *followedTask, cs containers) bool {
 	for _, c := range cs {
-		if seen := t.Container(c.Name); seen != nil && seen.LastStatus != task.StatusRunning {
+		if t.Container(c.Name) != nil && !t.shimRuns(c) {
 			return false
 		}
-		if c.role != podmodel.App {
+		if c.role != podmodel.App && !t.launcherHas(channel.RevisionInPlace) {
+			// In the first release's definitions, ECS starts no later container until this one has had its turn.
 			break
 		}
 	}
@@ -63,10 +74,11 @@ func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Ef
 	fx.Link.Released = in.State.Stage() == podstate.Released
 	fx.Link.KillAt, fx.Link.Drain = killAt(in, t), ending(in, t) && !stopping
 	fx.Link.Finished = cs.names(func(c container) bool { return c.role == podmodel.App && t.Container(c.Name) == nil })
+	fx.Link.StopContainers = cs.names(func(c container) bool { return stopsForImage(in, t, c) })
 	return fx
 }
 
-// dismissAgent keeps the channel of an ended pod only to tell the agent that its termination messages are recorded.
+// dismissAgent keeps the channel of an ended pod only to tell the agent that its report is recorded.
 func dismissAgent(in Input, t *followedTask, cs containers) Effects {
 	if !t.agentRuns() || len(t.addresses) == 0 || recordedReport(t, cs) <= 0 {
 		return Effects{}
@@ -81,16 +93,19 @@ func newLink(in Input, t *followedTask, cs containers) *intent.Link {
 	}
 }
 
-// recordedReport returns the Seq of the agent's report if it has termination messages and the status
-// shows them all, and otherwise zero. The agent keeps running after its containers until it is sent that.
+// recordedReport returns the Seq of the agent's report if it has termination messages or restarts and the status shows
+// them all, and otherwise zero. ECS keeps neither, so the agent keeps running after its containers until it is sent that.
 func recordedReport(t *followedTask, cs containers) (seq int64) {
 	for _, c := range cs {
-		if exit := t.reportedExit(c); exit != nil && exit.Message != "" {
-			if !c.done() && c.exitIn(t.Task) == nil {
-				return 0
-			}
-			seq = t.report.Agent.Seq
+		reported := t.reported(c)
+		if reported == nil || (reported.Restarts == 0 && (reported.Exit == nil || reported.Exit.Message == "")) {
+			continue
 		}
+		shown := c.inTask(t.Task) && c.run() >= reported.Restarts && (reported.Exit == nil || !c.running())
+		if !shown && !c.done() {
+			return 0
+		}
+		seq = t.report.Agent.Seq
 	}
 	return seq
 }
@@ -109,10 +124,14 @@ func ForceDeleted(link *intent.Link, now time.Time) *intent.Link {
 }
 
 // withLauncherReasons gives the waiting containers the reasons that only the launcher knows.
-func withLauncherReasons(t *followedTask, cs containers) containers {
+// With no report, one that is between runs keeps the reason that it had before.
+func withLauncherReasons(t *followedTask, cs, before containers) containers {
 	cs = slices.Clone(cs)
 	for i, c := range cs {
-		if reported := t.reported(c); c.waiting() && reported != nil && reported.Reason != "" {
+		switch reported := t.reported(c); {
+		case reported == nil && c.betweenRuns(t.Task) && before[i].State.Waiting != nil:
+			cs[i].State = before[i].State
+		case reported != nil && c.waiting() && reported.Reason != "":
 			cs[i] = c.waitingFor(reported.Reason, task.Clip(reported.Message))
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -18,85 +17,73 @@ import (
 // agentWait is how long an exit waits for a channel to the agent, which alone has its termination message.
 const agentWait = 10 * time.Second
 
+// codeKilled is the exit code after SIGKILL.
+const codeKilled = 137
+
 // observeAll brings the containers' statuses up to the task's snapshot and the agent's report.
 func observeAll(in Input, t *followedTask, cs containers) (containers, Effects) {
 	if t.held {
 		return cs, Effects{}
 	}
-	cs, blocked := slices.Clone(cs), false
+	cs, before := slices.Clone(cs), earlierInits{}
 	effects := make([]Effects, len(cs))
 	for i, c := range cs {
-		if !c.done() {
-			cs[i], effects[i] = observe(in, t, c, blocked)
+		if c.done() {
+			cs[i] = countLateRestarts(t, c)
+		} else {
+			cs[i], effects[i] = observe(in, t, c, before)
 		}
-		blocked = blocked || cs[i].blocksLater()
+		before.block = before.block || cs[i].blocksLater()
+		if c.role == podmodel.Init && t.Wrapped() {
+			exit := exitOf(t.seen(c))
+			before.holdBack = before.holdBack || exit == nil || exit.ExitCode != 0
+		}
 	}
 	return cs, merge(effects...)
 }
 
-// observe brings one container up to date. It is blocked if an init container before it has not passed.
-func observe(in Input, t *followedTask, c container, blocked bool) (container, Effects) {
-	seen := t.Container(c.Name)
-	if seen == nil {
-		seen = &task.Container{}
-	}
+// earlierInits is how the init containers before a container stand.
+type earlierInits struct {
+	// block says that the status shows one that has not passed.
+	block bool
+	// holdBack says that ECS shows one that has not passed in this wrapped task, where the later shims run all the same.
+	holdBack bool
+}
+
+// observe brings one container up to date.
+func observe(in Input, t *followedTask, c container, before earlierInits) (container, Effects) {
+	seen := t.seen(c)
 	exit := exitOf(seen)
-	switch {
-	case exit != nil && agentWillReportExit(t, c) && in.Now.Before(t.HeardAt.Add(agentWait)):
+	if exit != nil && agentWillReportExit(t, c) && in.Now.Before(t.HeardAt.Add(agentWait)) {
 		// A new leader hears from ECS before it reaches the agent, and clients read a termination message only once.
 		return c, Effects{Partial: true, Wake: t.HeardAt.Add(agentWait)}
-	case exit != nil:
-		return recordRun(in, t, c, seen, *exit)
-	case t.Over() && c.running():
-		return recordExit(in, t, c, unknownEnd(t.Task))
-	case t.Over():
-		if c.exitIn(t.Task) == nil && t.mayHaveRunUnseen() && !blocked && (in.model().RunsOnce() || !t.StartedAt.IsZero()) {
-			return recordRun(in, t, c, seen, unknownEnd(t.Task))
-		}
-	case seen.LastStatus == task.StatusRunning && t.Wrapped():
-		return observeProgram(in, t, c, seen)
-	case seen.LastStatus == task.StatusRunning && c.exitIn(t.Task) == nil:
-		return recordStart(in, t, c, seen)
 	}
-	return c, Effects{}
+	c, reported := observeProgram(in, t, c, seen)
+	var fx Effects
+	switch {
+	case exit != nil && c.betweenRuns(t.Task):
+		c, fx = recordEndBetweenRuns(in, t, c, *exit)
+	case exit != nil && exit.ExitCode != 0 && !c.inTask(t.Task) && (before.holdBack || neverRan(t.reportedExit(c))):
+		// Only the shim has ended.
+	case exit != nil:
+		c, fx = recordRun(in, t, c, seen, *exit)
+	case t.Over() && c.running():
+		c, fx = recordExit(in, t, c, unknownEnd(t.Task))
+	case t.Over():
+		started := !t.StartedAt.IsZero() && !before.holdBack
+		if c.exitIn(t.Task) == nil && t.mayHaveRunUnseen() && !before.block && (c.oneTask || started) {
+			c, fx = recordRun(in, t, c, seen, unknownEnd(t.Task))
+		}
+	case seen.LastStatus == task.StatusRunning && !t.Wrapped() && c.exitIn(t.Task) == nil:
+		c, fx = recordStart(in, t, c, seen)
+	}
+	return c, merge(reported, fx)
 }
 
 // agentWillReportExit reports whether a channel that is not yet open may bring details of an exit that is not yet shown.
 func agentWillReportExit(t *followedTask, c container) bool {
 	dialling := t.agentRuns() && !t.report.Connected && t.report.Problem.Reason != task.ReasonLauncherUnreachable
-	return dialling && t.reportedExit(c) == nil && c.exitIn(t.Task) == nil
-}
-
-// observeProgram follows the program in a container whose launcher ECS shows running.
-func observeProgram(in Input, t *followedTask, c container, seen *task.Container) (container, Effects) {
-	reported := t.reported(c)
-	if reported == nil || (reported.StartedAt.IsZero() && reported.LastExit == nil) {
-		return c, Effects{}
-	}
-	c, fx := recordStart(in, t, c, seen)
-	if reported.LastExit == nil {
-		return c, fx
-	}
-	// The program has exited in this task before, and the launcher restarts it.
-	id, _ := task.ParseContainerID(c.ContainerID)
-	if unshown := int(reported.Restarts) - id.Restarts; unshown > 0 {
-		id.Restarts += unshown
-		c.ContainerID, c.RestartCount = id.String(), c.RestartCount+int32(unshown)
-	}
-	last := corev1.ContainerStateTerminated{ExitCode: reported.LastExit.Code, Reason: "Error", ContainerID: firstRunID(t, c)}
-	if last.ExitCode == 0 {
-		last.Reason = "Completed"
-	}
-	c.LastTerminationState = corev1.ContainerState{Terminated: new(withDetails(last, reported.LastExit))}
-	c.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: seconds(reported.StartedAt)}}
-	if reported.StartedAt.IsZero() {
-		c = c.waitingFor(reported.Reason, reported.Message)
-	}
-	return c, fx
-}
-
-func firstRunID(t *followedTask, c container) string {
-	return task.ContainerID{Task: task.ID(t.ARN), Container: c.Name}.String()
+	return dialling && t.reportedExit(c) == nil && (c.exitIn(t.Task) == nil || c.betweenRuns(t.Task))
 }
 
 // recordRun records an exit, and the start before it if the status lacks that.
@@ -120,16 +107,16 @@ func recordStart(in Input, t *followedTask, c container, seen *task.Container) (
 		c = c.waitingFor("", "")
 		c.RestartCount++
 	}
-	c.ContainerID = firstRunID(t, c)
-	c.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: startedAt(t, c, in.Now)}}
-	if (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil) && !couldNotStart(seen) {
-		fx = merge(fx, emit(
-			c.about(normal("Pulled", fmt.Sprintf("Successfully pulled image %q", c.Image))),
-			c.about(normal("Created", "Created container: "+c.Name)),
-			c.about(normal("Started", "Started container "+c.Name)),
-		))
+	c.ContainerID = runID(t, c, 0).String()
+	c = c.runningSince(startedAt(t, c, in.Now))
+	if (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil || t.reported(c) != nil) && !couldNotStart(seen) {
+		fx = merge(fx, emit(c.about(normal("Pulled", fmt.Sprintf("Successfully pulled image %q", c.Image)))), startEvents(c))
 	}
 	return c, fx
+}
+
+func startEvents(c container) Effects {
+	return emit(c.about(normal("Created", "Created container: "+c.Name)), c.about(normal("Started", "Started container "+c.Name)))
 }
 
 // recordExit ends the container's run, if it is running.
@@ -143,13 +130,13 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 		exit.FinishedAt = seconds(in.Now)
 	}
 	reported := t.reportedExit(c)
-	exit = withDetails(exit, reported)
+	exit = withReportedEnd(t, c, exit)
 	if exit.FinishedAt.Before(&exit.StartedAt) {
 		exit.FinishedAt = exit.StartedAt
 	}
 	c.State = corev1.ContainerState{Terminated: &exit}
 	wasStopped := t.interrupted() || t.failedToStart() || (reported != nil && reported.FailedProbeOrHook)
-	if wasStopped && c.role == podmodel.App && c.done() && !in.model().RunsOnce() && !in.deleting() {
+	if wasStopped && c.role == podmodel.App && c.done() && !c.oneTask && !in.deleting() {
 		// An exit code of 0 after a stop does not show finished work, so the container must run again.
 		// A success, once written, could not be taken back.
 		c = c.waitingFor(reasonCreating, "")
@@ -158,15 +145,6 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 		return c, emit(c.about(Warning("Failed", "Error: "+exit.Message)))
 	}
 	return c, Effects{}
-}
-
-// withDetails adds what the launcher reported of an exit, if that has the same code.
-func withDetails(exit corev1.ContainerStateTerminated, reported *channel.Exit) corev1.ContainerStateTerminated {
-	if reported != nil && reported.Code == exit.ExitCode {
-		exit.Reason, exit.Message = cmp.Or(reported.Reason, exit.Reason), cmp.Or(reported.Message, exit.Message)
-		exit.StartedAt, exit.FinishedAt = firstKnown(reported.StartedAt, reported.FinishedAt), seconds(reported.FinishedAt)
-	}
-	return exit
 }
 
 // startedAt prefers the agent's time. ECS times only the task, so otherwise it takes the task's nearest time.
@@ -191,6 +169,10 @@ func couldNotStart(seen *task.Container) bool {
 	return strings.HasPrefix(seen.Reason, "CannotStartContainerError") || strings.HasPrefix(seen.Reason, "ContainerRuntimeError")
 }
 
+func labelledOutOfMemory(seen *task.Container) bool {
+	return strings.HasPrefix(seen.Reason, "OutOfMemoryError")
+}
+
 // exitOf returns how a container ended, or nil if it has not, or ECS does not say.
 func exitOf(seen *task.Container) *corev1.ContainerStateTerminated {
 	exit := &corev1.ContainerStateTerminated{Reason: "Error", Message: seen.Reason}
@@ -199,9 +181,9 @@ func exitOf(seen *task.Container) *corev1.ContainerStateTerminated {
 		return nil
 	case couldNotStart(seen):
 		exit.Reason, exit.ExitCode = reasonStartError, 128
-	case strings.HasPrefix(seen.Reason, "OutOfMemoryError"):
+	case labelledOutOfMemory(seen):
 		// ECS has reported this with exit code 0, which must not read as success.
-		exit.Reason, exit.ExitCode = "OOMKilled", 137
+		exit.Reason, exit.ExitCode = "OOMKilled", codeKilled
 		if seen.ExitCode != nil && *seen.ExitCode != 0 {
 			exit.ExitCode = *seen.ExitCode
 		}
@@ -216,7 +198,7 @@ func exitOf(seen *task.Container) *corev1.ContainerStateTerminated {
 }
 
 func unknownExit(message string) corev1.ContainerStateTerminated {
-	return corev1.ContainerStateTerminated{Reason: reasonStatusUnknown, ExitCode: 137, Message: message}
+	return corev1.ContainerStateTerminated{Reason: reasonStatusUnknown, ExitCode: codeKilled, Message: message}
 }
 
 // unknownEnd is the exit of a container whose task has ended with no exit code for it.

@@ -86,7 +86,9 @@ func workIsOver(in Input, t *followedTask, cs containers) bool {
 
 // noneCanRun reports whether no container runs in the task, and no app container can still start in it.
 func noneCanRun(t *followedTask, cs containers) bool {
-	return !cs.any(container.running) && (t.Over() || cs.everyApp(func(c container) bool { return c.done() || c.exitIn(t.Task) != nil }))
+	return !cs.any(container.running) && (t.Over() || cs.everyApp(func(c container) bool {
+		return c.done() || (c.exitIn(t.Task) != nil && t.seen(c).LastStatus == task.StatusStopped)
+	}))
 }
 
 // exitSummary takes a terminal phase from the containers' exits.
@@ -111,6 +113,8 @@ func finishedSummary(in Input, t *followedTask, cs containers) summary {
 		s.message = "The pod's task was stopped: " + t.StoppedReason
 	case t.failedToStart() && s.phase == corev1.PodFailed:
 		s.message = t.startProblem().Message
+	case !in.deleting() && cs.any(func(c container) bool { return c.role == podmodel.App && c.succeeded() && c.restartsAfterSuccess() }):
+		s.phase, s.message = corev1.PodFailed, "A container could not be restarted, and the pod gets no other task because of restartPolicy Never"
 	}
 	return s
 }

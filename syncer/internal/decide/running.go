@@ -3,16 +3,11 @@ package decide
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
-	"strconv"
-	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
-
-// freshRead is the greatest age of a read of ECS that still shows that a run-once pod has not started.
-const freshRead = 5 * time.Second
 
 // withLiveTask decides for a pod that goes on in its task, or waits for that task to stop.
 func withLiveTask(in Input, t *followedTask, cs containers) Decision {
@@ -26,7 +21,7 @@ func withLiveTask(in Input, t *followedTask, cs containers) Decision {
 		channel = keepChannel(in, t, cs, stopping)
 	}
 	s := waitingSummary(in.model(), cs, whyNotStarted(in, t, cs))
-	s.containers, s.addresses = withLauncherReasons(t, s.containers), t.addresses
+	s.containers, s.addresses = withLauncherReasons(t, s.containers, cs), t.addresses
 	return show(in, t, s).after(stop, channel, wakeAt(deadline(in), in.Now))
 }
 
@@ -50,6 +45,12 @@ func whyNotStarted(in Input, t *followedTask, cs containers) task.Problem {
 		return t.startProblem()
 	case t.Stopping() || !cs.any(func(c container) bool { return c.waiting() && !c.inTask(t.Task) }):
 		return task.Problem{}
+	}
+	for _, c := range cs {
+		// The status of an init container that once passed never changes, so the others must say what they wait for.
+		if reported := t.reported(c); c.role == podmodel.Init && c.done() && reported != nil && reported.Reason == crashloop.Reason && reported.LastExit != nil {
+			return task.Problem{Reason: crashloop.Reason, Message: reported.Message + initFailure(c.Name, reported.LastExit.Code)}
+		}
 	}
 	return task.Problem{Reason: t.report.Problem.Reason, Message: task.Clip(t.report.Problem.Message)}
 }
@@ -97,7 +98,7 @@ func killingNotices(t *followedTask, cs containers) (fx Effects) {
 // the snapshot, since the status of an init container that once passed never changes.
 func failedInit(t *followedTask, cs containers) *task.Container {
 	for _, c := range cs {
-		if seen := t.Container(c.Name); c.role == podmodel.Init && seen != nil && !t.held {
+		if seen := t.seen(c); c.role == podmodel.Init && !t.held {
 			if exit := exitOf(seen); exit != nil && exit.ExitCode != 0 {
 				return seen
 			}
@@ -110,25 +111,9 @@ func failedInit(t *followedTask, cs containers) *task.Container {
 // One that is not essential can fail without ending its task, which would then wait for ever.
 func containerFailedToStart(t *followedTask, cs containers) bool {
 	return t.Wrapped() && cs.any(func(c container) bool {
-		seen := t.Container(c.Name)
-		return seen != nil && seen.LastStatus == task.StatusStopped && (t.held || exitOf(seen) == nil)
+		seen := t.seen(c)
+		return seen.LastStatus == task.StatusStopped && (t.held || exitOf(seen) == nil || (couldNotStart(seen) && !c.oneTask))
 	})
-}
-
-// applyImageChange stops a task whose pod now names other images, if the pod may start again.
-func applyImageChange(in Input, t *followedTask, cs containers) Effects {
-	images, initImages := imageDigests(in.model(), nil)
-	switch runsOnce := in.model().RunsOnce(); {
-	case images == in.State.Images && (initImages == in.State.InitImages || !t.StartedAt.IsZero()):
-		return Effects{}
-	case runsOnce && cs.any(container.hasRun):
-		return notice(Warning("ImageUpdateIgnored",
-			"A container's image was changed, but with restartPolicy Never a pod that has started is not started again. Create a new pod."))
-	case runsOnce && !t.held && in.Now.Sub(t.ReadAt) > freshRead:
-		// The pod may have started, with the event still on its way.
-		return Effects{Read: ReadOwnTasks}
-	}
-	return stopTask(t, cs, StopImageChanged)
 }
 
 // applyStartTimeout stops a task that has started no container in time.
@@ -158,24 +143,4 @@ func startedNothing(in Input, t *followedTask, cs containers) bool {
 		seen := t.Container(c.Name)
 		return seen != nil && (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil)
 	})
-}
-
-// imageDigests sums the image names of the long-running and of the init containers:
-// as a task has them, if one is given, else as the pod asks.
-func imageDigests(model *podmodel.Model, t *task.Snapshot) (images, initImages string) {
-	long, init := fnv.New64a(), fnv.New64a()
-	for _, c := range model.Containers {
-		image, sum := c.Image, long
-		if t != nil && t.Container(c.Name) != nil {
-			image = cmp.Or(t.Container(c.Name).Image, image)
-		}
-		if c.Role == podmodel.Init {
-			sum = init
-		}
-		_, _ = sum.Write([]byte(image + " "))
-	}
-	if initializes(model) {
-		initImages = strconv.FormatUint(init.Sum64(), 36)
-	}
-	return strconv.FormatUint(long.Sum64(), 36), initImages
 }

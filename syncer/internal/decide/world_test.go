@@ -2,6 +2,7 @@ package decide_test
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -192,7 +193,7 @@ func whenRunning(names string, steps ...step) []step {
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b *podmodel.Model) bool { return reflect.DeepEqual(a, b) })); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
