@@ -46,7 +46,7 @@ func (t *followedTask) launcherHas(revision int) bool {
 
 // shimRuns takes either word, since ECS may show no container as running while its task is pending.
 func (t *followedTask) shimRuns(c container) bool {
-	return t.seen(c).LastStatus == task.StatusRunning
+	return t.seen(c).LastStatus == task.StatusRunning || (t.report.Agent != nil && slices.Contains(t.report.Agent.Present, c.Name))
 }
 
 // readyForRelease reports whether the agent has answered and the containers' shims run. Waiting
