@@ -53,7 +53,7 @@ func TestTheAgentWaitsOnlyForAMessageThatANodeWillRecord(t *testing.T) {
 	}{
 		"a message":             {true, channel.RoleApp, "m", func(*state) {}, true},
 		"no message":            {true, channel.RoleApp, "", func(*state) {}, false},
-		"only acknowledged":     {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, new(s.seq-1)) }, true},
+		"only acknowledged":     {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, new(s.shims["a"].exitSeq-1)) }, true},
 		"recorded":              {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, new(s.seq)) }, false},
 		"an older node":         {true, channel.RoleApp, "m", func(s *state) { s.applyAck(s.seq, nil) }, false},
 		"deleted":               {true, channel.RoleApp, "m", func(s *state) { s.applyStop(channel.Stop{Deleted: true}, now) }, false},
