@@ -85,20 +85,20 @@ func TestAShellOutlivesItsClients(t *testing.T) {
 	var want string
 	for i := range 2 * maxInputs {
 		s := k.attach(inputOnly)
-		k.typeIn(s, fmt.Sprintf("echo %d; touch %[1]d\n", i))
+		k.typeIn(s, fmt.Sprintln("echo", i))
 		if i%2 == 0 {
 			k.typeIn(s, "")
 			k.endsWith(s, "")
 		} else {
 			must(t, s.Close())
 		}
-		k.awaitFile(fmt.Sprint(i))
+		k.readUntil(watcher, fmt.Sprintln(i))
 		want += fmt.Sprintln(i)
 	}
 	last := k.attach(bothWays)
 	k.typeIn(last, "echo last; exit 3\n")
 	k.endsWith(last, "last\n")
-	k.endsWith(watcher, want+"last\n")
+	k.endsWith(watcher, "last\n")
 	equal(t, "the log", shim.exits(3), want+"last\n")
 }
 
@@ -219,6 +219,7 @@ func TestUnreadInputIsKeptAndBounded(t *testing.T) {
 		must(t, s.Conn.(interface{ CloseWrite() error }).CloseWrite())
 		_, _ = io.Copy(io.Discard, s.Conn)
 	}
+	must(t, k.watch().Close())
 	k.eventually("a refusal", func() bool {
 		s := k.attach(inputOnly)
 		k.typeIn(s, "")
