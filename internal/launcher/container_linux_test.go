@@ -24,7 +24,7 @@ func TestExit(t *testing.T) {
 		"signal":          {argv: sh("kill -USR1 $$"), code: 138},
 		"killed":          {argv: sh("kill -KILL $$"), code: 137},
 		"out of memory":   {argv: sh(oom + "kill -KILL $$"), code: 137, reason: "OOMKilled"},
-		"child's OOM":     {argv: sh(oom + "exit 0")},
+		"another's OOM":   {argv: sh(oom + "exit 0")},
 		"message":         {argv: sh("printf done >dev/termination-log; echo log; exit 1"), fromLogs: true, code: 1, message: "done", log: "log\n"},
 		"long message":    {argv: sh("yes | head -c 9000 >dev/termination-log"), message: strings.Repeat("y\n", 2048)},
 		"log tail":        {argv: sh("yes | head -n 100; exit 1"), fromLogs: true, code: 1, message: strings.Repeat("y\n", 80), log: strings.Repeat("y\n", 100)},

@@ -64,6 +64,8 @@ type task struct {
 	last   channel.ToNode
 	report channel.Report
 	events []channel.Event
+	// renew answers each request for a renewal. A nil function or answer stays silent.
+	renew func(name string) *channel.Renewal
 }
 
 type process struct {
@@ -140,6 +142,11 @@ func (k *task) connect() {
 			}
 			k.mu.Lock()
 			k.events = append(k.events, message.Events...)
+			for _, name := range message.Renew {
+				if k.renew != nil {
+					_ = channel.Write(conn, channel.ToAgent{Renewal: k.renew(name)})
+				}
+			}
 			if message.Report != nil {
 				k.last, k.report = message, *message.Report
 				_ = channel.Write(conn, channel.ToAgent{Ack: message.Report.Seq, Recorded: k.recorded})
@@ -256,6 +263,12 @@ func (k *task) exists(path string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
+// words returns a file's words, with one space between them.
+func (k *task) words(path string) string {
+	k.Helper()
+	return strings.Join(strings.Fields(k.read(path)), " ")
+}
+
 func (k *task) mkdir(path string) { must(k, os.MkdirAll(k.root.Path(path), 0o755)) }
 
 func (k *task) write(path, text string) {
@@ -272,6 +285,11 @@ func (k *task) read(path string) string {
 
 // idle ends with the test's folder, so that a failed test leaves no process.
 const idle = "while [ -d .fargate ]; do sleep 0.05; done"
+
+// until is a script that waits for a file.
+func until(path string) string {
+	return "until [ -e " + path + " ] || [ ! -d .fargate ]; do sleep 0.02; done; "
+}
 
 func sh(script string) []string { return []string{"sh", "-c", script} }
 

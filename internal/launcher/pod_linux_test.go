@@ -28,7 +28,7 @@ func TestRunOncePodKeepsOrderWithNoNode(t *testing.T) {
 	for p, code := range map[*process]int{init: 0, s1: 0, s2: 0, a: 3, b: 0} {
 		p.exits(code)
 	}
-	equal(t, "the order", strings.Join(strings.Fields(k.read("order")), " "), "init +s1 +s2 a b -s2 -s1")
+	equal(t, "the order", k.words("order"), "init +s1 +s2 a b -s2 -s1")
 }
 
 func TestSidecarsStopLastWhoeverIsSignalledFirst(t *testing.T) {
@@ -44,7 +44,7 @@ func TestSidecarsStopLastWhoeverIsSignalledFirst(t *testing.T) {
 		for _, p := range all {
 			p.exits(0)
 		}
-		equal(t, "the order after "+order, strings.Join(strings.Fields(k.read("order")), " "), "+s1 +s2 +a -a -s2 -s1")
+		equal(t, "the order after "+order, k.words("order"), "+s1 +s2 +a -a -s2 -s1")
 	}
 }
 
