@@ -96,10 +96,7 @@ type emptyDirFacts struct {
 }
 
 func emptyDirFactsOf(p *corev1.Pod, m *Model) []emptyDirFacts {
-	tmpfs := map[string]bool{}
-	for _, v := range m.Volumes {
-		tmpfs[v.Name] = v.Tmpfs
-	}
+	tmpfs := m.tmpfsNames()
 	facts := make([]emptyDirFacts, len(p.Spec.Volumes))
 	for i, v := range p.Spec.Volumes {
 		facts[i] = emptyDirFacts{ptr.Deref(v.EmptyDir, corev1.EmptyDirVolumeSource{}), tmpfs[v.Name]}

@@ -67,7 +67,7 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 	if m.Wrapped = wantsLauncher && opts.Launcher != nil; !m.Wrapped {
 		m.PlainVolumes = m.plainVolumes(p.Spec.Volumes)
 	}
-	if m.Size, m.TooLarge = sizeOf(&p.Spec, m.Containers); m.TooLarge == nil {
+	if m.Size, m.TooLarge = sizeOf(&p.Spec, m); m.TooLarge == nil {
 		m.shareSize(len(p.Spec.InitContainers))
 		m.memoryLimitMiB = m.podMemoryLimitMiB(&p.Spec)
 	}

@@ -52,12 +52,13 @@ func gibRange(from, to, step int64) []int64 {
 
 // sizeOf returns the smallest size that holds the pod's limits, or its
 // requests where it sets no limit.
-func sizeOf(spec *corev1.PodSpec, containers []Container) (Size, error) {
+func sizeOf(spec *corev1.PodSpec, m *Model) (Size, error) {
+	containers, tmpfs := m.Containers, m.tmpfsNames()
 	milliCPU := demand(spec, containers, corev1.ResourceCPU, milliCPUs)
 	memory := demand(spec, containers, corev1.ResourceMemory, memoryMiB)
 	var scratch int64
 	for _, v := range spec.Volumes {
-		if v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil {
+		if v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && !tmpfs[v.Name] {
 			scratch += mebibytes(*v.EmptyDir.SizeLimit)
 		}
 	}

@@ -26,6 +26,16 @@ func (m *Model) chooseTmpfs() {
 	}
 }
 
+func (m *Model) tmpfsNames() map[string]bool {
+	names := map[string]bool{}
+	for _, v := range m.Volumes {
+		if v.Tmpfs {
+			names[v.Name] = true
+		}
+	}
+	return names
+}
+
 // TmpfsMiB is the size of a Memory volume. As on a kubelet, it is the least of its sizeLimit, the pod's memory limit and the machine's memory.
 func (m *Model) TmpfsMiB(v *Volume) int64 {
 	size := m.memoryLimitMiB

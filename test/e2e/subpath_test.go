@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
 
 const (
@@ -121,4 +123,50 @@ func TestSubPathOnReadOnlyRoot(t *testing.T) {
 		e.finalLogs(name, "main")
 		e.eventually("the notice of "+name, func() bool { return e.mentions(e.pod(name), "does not prevent chmod") })
 	}
+}
+
+func TestReadOnlyRootWithoutLandlock(t *testing.T) {
+	e := start(t, options{real: true, aws: localaws.Config{Readings: localaws.Readings{NoLandlock: true}}})
+	pod := func(name, allow string) string {
+		return strings.Replace(onReadOnlyRoot(name, `touch /tmp/new`, hardened), "metadata: {",
+			fmt.Sprintf("metadata: {annotations: {fargate-kubelet.io/allow-writable-root: %q}, ", allow), 1)
+	}
+	waits := func(name string) {
+		e.waitPod(name, heldWith("CreateContainerError", "Landlock", "allow-writable-root"))
+	}
+	runsWritable := func(name string) {
+		e.finalLogs(name, "main")
+		e.waitEvent(e.pod(name), "WritableRoot")
+	}
+	e.apply(subPathConfig + pod("unset", "") + pod("allowed", "true") +
+		podWithSpec("volumes-only", "restartPolicy: Never, "+subPathVolumes+", "+filledBy(`mkdir /work/conf`)+apps(scriptedContainer("main",
+			`grep mine /conf/a; no 'touch /tmp/new'`, `{name: work, mountPath: /conf, subPath: conf}, {name: conf, mountPath: /conf/a, subPath: a}`,
+			`securityContext: {readOnlyRootFilesystem: true}`))))
+	waits("unset")
+	runsWritable("allowed")
+	e.finalLogs("volumes-only", "main")
+
+	e.restartNode("--allow-writable-root")
+	e.apply(pod("by-flag", "") + pod("forbidden", "false"))
+	runsWritable("by-flag")
+	waits("forbidden")
+}
+
+func TestMemoryVolumesAndCopiesAcrossRestarts(t *testing.T) {
+	e := start(t, options{real: true})
+	e.apply(subPathConfig + podWithSpec("memory", `restartPolicy: OnFailure, securityContext: {fsGroup: 2000},
+  volumes: [{name: small, emptyDir: {medium: Memory, sizeLimit: 2Mi}}, {name: shm, emptyDir: {medium: Memory}}, {name: conf, configMap: {name: conf}}], `+
+		apps(scriptedContainer("main", `if [ -e /small/ran ]; then grep fixed /etc/app.conf; exit; fi
+			test "$(stat -f -c %T /small) $(stat -c '%a %g' /small)" = 'tmpfs 3777 2000'
+			no 'head -c 3000000 /dev/zero > /small/big'; rm /small/big
+			df -m /dev/shm | grep ' 100 '; echo '#!/bin/true' > /small/ran; chmod +x /small/ran; /small/ran
+			echo waiting for the edit; until grep fixed /conf/a; do sleep 0.2; done; grep mine /etc/app.conf || exit 0; exit 7`,
+			`{name: small, mountPath: /small}, {name: shm, mountPath: /dev/shm}, {name: conf, mountPath: /conf}, {name: conf, mountPath: /etc/app.conf, subPath: a}`,
+			hardened, `resources: {limits: {memory: 100Mi}}`))))
+	e.waitLog(e.waitPod("memory", ready), "main", "waiting for the edit")
+	e.kubectl("patch", "configmap", "conf", "-p", `{"data":{"a":"fixed"}}`)
+	e.finalLogs("memory", "main")
+	pod := e.pod("memory")
+	expect(t, "restarts and tasks", [2]int{int(pod.Status.ContainerStatuses[0].RestartCount), len(e.tasks(pod))}, [2]int{1, 1})
+	expect(t, "a volume is said to be on disk", e.mentions(pod, "disk"), false)
 }

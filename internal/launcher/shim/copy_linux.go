@@ -24,7 +24,7 @@ type copier struct {
 	// linked has the copy of each inode that has several names.
 	linked map[uint64]string
 	// files lists the regular files of a read-only copy.
-	files []copiedFile
+	files []*copiedFile
 }
 
 func (c *copier) copy(name, to string, info fs.FileInfo) error {
@@ -38,7 +38,7 @@ func (c *copier) copy(name, to string, info fs.FileInfo) error {
 	case first != "":
 		return os.Link(first, to)
 	case info.Mode().IsRegular():
-		if err = c.copyFile(name, to); stat.Nlink > 1 {
+		if err = c.copyFile(name, to, info); stat.Nlink > 1 {
 			c.linked[stat.Ino] = to
 		}
 	case info.Mode().Type() == fs.ModeSymlink:
@@ -81,9 +81,9 @@ func (c *copier) copyFolder(name, to string) error {
 	return nil
 }
 
-func (c *copier) copyFile(name, to string) error {
+func (c *copier) copyFile(name, to string, info fs.FileInfo) error {
 	if c.readOnly {
-		c.files = append(c.files, copiedFile{volume: c.from.Name(), name: name, path: to})
+		c.files = append(c.files, &copiedFile{volume: c.from.Name(), name: name, path: to, modified: info.ModTime()})
 	}
 	return c.write(name, to, os.O_CREATE)
 }

@@ -30,7 +30,7 @@ func (s *shim) placeMounts() error {
 	if err != nil {
 		return fmt.Errorf("find the working folder: %w", err)
 	}
-	var copies []copiedFile
+	var copies []*copiedFile
 	for _, symlink := range c.Symlinks {
 		files, err := s.placeMount(symlink)
 		if err != nil {
@@ -46,7 +46,7 @@ func (s *shim) placeMounts() error {
 }
 
 // placeMount returns the files that it copied.
-func (s *shim) placeMount(symlink channel.Symlink) ([]copiedFile, error) {
+func (s *shim) placeMount(symlink channel.Symlink) ([]*copiedFile, error) {
 	path, target := s.root.Path(symlink.Path), s.root.Path(symlink.Target)
 	if symlink.Within != "" {
 		if err := makeSubPath(s.root.Path(symlink.Within), target); err != nil {
@@ -90,7 +90,7 @@ func withoutPath(err error) error {
 }
 
 // copyIntoPlace leaves the original whole if it fails.
-func (s *shim) copyIntoPlace(symlink channel.Symlink) ([]copiedFile, error) {
+func (s *shim) copyIntoPlace(symlink channel.Symlink) ([]*copiedFile, error) {
 	how, path := symlink.Copy, s.root.Path(symlink.Path)
 	name, err := filepath.Rel(how.Volume, symlink.Target)
 	if err != nil {

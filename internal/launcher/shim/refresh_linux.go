@@ -4,11 +4,14 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 )
 
 // copiedFile is a copy of a volume's file. A kubelet binds a subPath afresh at each restart, so the copy is then renewed.
 type copiedFile struct {
 	volume, name, path string
+	// modified is the original's time when it was first copied.
+	modified time.Time
 	// held, if set, was opened while the shim could still write there.
 	held *os.File
 }
@@ -26,6 +29,9 @@ func (f *copiedFile) refresh() error {
 		return err
 	}
 	defer volume.Close()
+	if info, err := volume.Stat(f.name); err == nil && info.ModTime().Equal(f.modified) {
+		return nil
+	}
 	content, err := volume.ReadFile(f.name)
 	// What the shim cannot read, the program cannot either, and a key that is gone leaves its last content.
 	if err != nil || readEnd(f.path, int64(len(content))+1) == string(content) {
@@ -42,7 +48,7 @@ func (f *copiedFile) refresh() error {
 	return errors.Join(err, file.Truncate(int64(len(content))))
 }
 
-func (s *shim) refreshCopies(files []copiedFile) {
+func (s *shim) refreshCopies(files []*copiedFile) {
 	for _, file := range files {
 		if err := file.refresh(); err != nil {
 			s.warn("Failed", "The subPath mount at %s keeps its old content until the pod is replaced: %v", file.path, err)

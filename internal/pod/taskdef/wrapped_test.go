@@ -128,3 +128,21 @@ func TestWrappedUser(t *testing.T) {
 		}
 	}
 }
+
+// The annotation can change between a task's launch and its release, so only the payload may depend on it.
+func TestWritableRootDefinitionIsMarkedWhateverIsAllowed(t *testing.T) {
+	var families []string
+	for _, allow := range []string{"true", "false"} {
+		pod := podOf(t, `volumes: [{name: c, configMap: {}}], `+
+			inContainer(`securityContext: {readOnlyRootFilesystem: true}, volumeMounts: [{name: c, mountPath: /a, subPath: a}]`))
+		pod.Annotations = map[string]string{"fargate-kubelet.io/allow-writable-root": allow}
+		def := build(t, Input{Pod: pod}, wrapping).Definition
+		if c := def.ContainerDefinitions[2]; c.ReadonlyRootFilesystem != nil || len(c.Environment) != 1 || *c.Environment[0].Name != channel.EnvReadOnlyRoot {
+			t.Errorf("got %+v", c)
+		}
+		families = append(families, *def.Family)
+	}
+	if families[0] != families[1] {
+		t.Errorf("got the families %v", families)
+	}
+}
