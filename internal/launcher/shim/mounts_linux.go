@@ -38,7 +38,7 @@ func (s *shim) placeMounts() error {
 		}
 		copies = append(copies, files...)
 	}
-	_ = copies // REFRESH
+	s.beforeRestart = func() { s.refreshCopies(copies) }
 	if err := errors.Join(os.MkdirAll(workingDir, 0o755), os.Chdir(workingDir)); err != nil {
 		return fmt.Errorf("enter the working folder: %w", err)
 	}
