@@ -48,7 +48,7 @@ var podRules = slices.Concat(
 	supported[wholePod]("the ServiceAccount's annotation "+TaskRoleAnnotation+", or the pod's "+podRoleAnnotation+", may name a task role", "spec.serviceAccountName"),
 	[]rule[wholePod]{
 		different[wholePod]("spec.dnsPolicy", "tasks use the VPC's resolver under every policy, so the cluster's own names do not resolve", nil),
-		different[wholePod]("spec.restartPolicy", "a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
+		different[wholePod]("spec.restartPolicy", "in a plain task or with "+restartAnnotation+": new-task, a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
 		different[wholePod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil),
 
 		impossible("metadata.ownerReferences", "a DaemonSet's pod would get a task of its own, with no host to serve",
@@ -98,12 +98,14 @@ var podRules = slices.Concat(
 		groupRule("supplementalGroupsPolicy", hasStrictGroups),
 		different("spec.shareProcessNamespace", "when it is true, the launcher's own processes are visible too",
 			func(p wholePod) bool { return p.model.SharesProcesses }).whenWrapped(),
-		different("spec.containers", "under OnFailure, a container that fails restarts only when the others have exited, in a new task",
+		different("spec.containers", "with "+restartAnnotation+": new-task, under OnFailure, a container that fails restarts only when the others have exited, in a new task",
 			func(p wholePod) bool {
-				return len(p.Spec.Containers) > 1 && p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+				return len(p.Spec.Containers) > 1 && p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && !p.model.RestartsInPlace
 			}).whenWrapped(),
-		different("spec.containers", "under Always, when one of several containers exits, all of them restart in a new task",
-			func(p wholePod) bool { return len(p.Spec.Containers) > 1 && !p.model.RunsToCompletion() }),
+		different("spec.containers", "in a plain task or with "+restartAnnotation+": new-task, under Always, when one of several containers exits, all of them restart in a new task",
+			func(p wholePod) bool {
+				return len(p.Spec.Containers) > 1 && !p.model.RunsToCompletion() && (!p.model.Wrapped || !p.model.RestartsInPlace)
+			}),
 		different("spec.dnsConfig.options", "resolver options are not applied",
 			func(p wholePod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }),
 		different("spec.hostname", onlyHostnameVariable, func(p wholePod) bool { return p.Spec.Hostname != "" }),

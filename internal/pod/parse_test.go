@@ -199,7 +199,7 @@ func TestWrappedVerdicts(t *testing.T) {
 		"volumes: [{name: v, persistentVolumeClaim: {}}], " + inContainer("volumeMounts: [{name: v, mountPath: /a, subPath: a, readOnly: true}, {name: v, mountPath: /b, subPath: b}]"): "" +
 			"different spec.containers[0].volumeMounts[0].subPath, spec.containers[0].volumeMounts[1].subPath; different spec.containers[0].volumeMounts[0].readOnly",
 
-		"restartPolicy: OnFailure, containers: [{}, {}]":              "different spec.containers",
+		"restartPolicy: OnFailure, containers: [{}, {}]":              "",
 		"restartPolicy: Never, containers: [{}, {}]":                  "",
 		"securityContext: {fsGroup: 2}":                               "",
 		"securityContext: {fsGroup: 2}, containers: [{command: [a]}]": "different spec.securityContext.fsGroup",
