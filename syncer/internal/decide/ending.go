@@ -82,7 +82,11 @@ func keepFinal(in Input) Decision {
 	}
 	var lastLink Effects
 	if t := in.taskByARN(in.State.Task); t != nil {
-		lastLink = dismissAgent(in, &followedTask{Task: t, report: reportOf(in, t), addresses: s.addresses}, s.containers)
+		last := &followedTask{Task: t, report: reportOf(in, t), addresses: s.addresses}
+		for i, c := range s.containers {
+			s.containers[i] = countLateRestarts(last, c)
+		}
+		lastLink = dismissAgent(in, last, s.containers)
 	}
 	return show(in, nil, s).after(lastLink, windDown(in))
 }

@@ -76,25 +76,27 @@ func observeProgram(in Input, t *followedTask, c container, seen *task.Container
 // countLateRestarts corrects a container whose end ECS reported while the agent could not be heard.
 func countLateRestarts(t *followedTask, c container) container {
 	reported := t.reported(c)
-	if reported == nil || !c.inTask(t.Task) || reported.Restarts <= c.run() {
+	if reported == nil || !c.terminated() || !c.inTask(t.Task) || reported.Restarts <= c.run() {
 		return c
 	}
-	c = withLastExit(t, c.atRun(t, reported.Restarts), reported.Restarts-1)
-	exit := *c.State.Terminated
-	exit.ContainerID = c.ContainerID
-	c.State = corev1.ContainerState{Terminated: new(withReportedEnd(t, c, exit))}
+	c = c.atRun(t, reported.Restarts)
+	if exit := *c.State.Terminated; reported.Exit != nil && reported.Exit.Code == exit.ExitCode {
+		c = withLastExit(t, c, reported.Restarts-1)
+		c.State = corev1.ContainerState{Terminated: new(withReportedEnd(t, c, exit))}
+	}
 	return c
 }
 
 // recordEndBetweenRuns takes in ECS's exit of a container that was last heard waiting to run again.
-// A shim that is stopped then exits with the last run's code, unless it is killed.
+// A shim that is stopped then exits with the last run's code, so another code shows at least one more run.
 func recordEndBetweenRuns(in Input, t *followedTask, c container, exit corev1.ContainerStateTerminated) (container, Effects) {
-	switch last := c.exitIn(t.Task); {
-	case exit.ExitCode != last.ExitCode && exit.ExitCode != codeKilled && t.reportedExit(c) == nil:
-		// Another code shows at least one more run, which may have finished the container's work.
+	last, final := c.exitIn(t.Task), c.oneTask && c.role != podmodel.Sidecar
+	// A kill may be the shim's own, so it counts only where it is the container's result.
+	if exit.ExitCode != last.ExitCode && t.reportedExit(c) == nil && (final || exit.ExitCode != codeKilled) {
 		return recordExit(in, t, c.atRun(t, c.run()+1).runningSince(last.FinishedAt), exit)
-	case c.oneTask && c.role != podmodel.Sidecar:
-		return c.endedWithLastRun(), Effects{}
+	}
+	if final {
+		c = c.endedWithLastRun()
 	}
 	return c, Effects{}
 }

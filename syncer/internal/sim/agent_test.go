@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -29,23 +31,38 @@ type agent struct {
 	waiting func()
 	// draining says that the agent was told to stop the containers, and drained that it did.
 	draining, drained bool
-	// sidecarExits has the codes that the sidecar's program has exited with.
-	sidecarExits []int32
+	// exits has, for each container, the codes of the runs that were to be followed by another.
+	exits map[string][]int32
+	// recorded is the node's last Recorded.
+	recorded int64
+
+	// specs are the task's containers. They are nil under the first release's definition, in which ECS orders the starts.
+	specs []podmodel.Container
+	// inPlace says that not only a sidecar restarts in the task.
+	runsToCompletion, inPlace bool
 }
 
-// agentSees changes one container in the agent's report, which is then sent to the node.
-func (e *ecs) agentSees(t *taskRecord, name string, edit func(*channel.ContainerReport)) {
-	if t.agent == nil {
-		return
-	}
-	next := &channel.Report{Seq: t.agent.report.Seq + 1, HasPod: true, Containers: slices.Clone(t.agent.report.Containers)}
-	if next.Container(name) == nil {
-		next.Containers = append(next.Containers, channel.ContainerReport{Name: name})
-	}
-	edit(next.Container(name))
-	if t.agent.report = next; e.node != nil {
+// report changes the agent's report, which is then sent to the node.
+func (e *ecs) report(t *taskRecord, edit func(*channel.Report)) {
+	next := *t.agent.report
+	next.Seq, next.Containers = next.Seq+1, slices.Clone(next.Containers)
+	edit(&next)
+	if t.agent.report = &next; e.node != nil {
 		e.node.exchangeSoon(t.uid)
 	}
+}
+
+// agentSees changes one container in the report of an agent that has the pod.
+func (e *ecs) agentSees(t *taskRecord, name string, edit func(*channel.ContainerReport)) {
+	if t.agent == nil || !t.agent.report.HasPod {
+		return
+	}
+	e.report(t, func(r *channel.Report) {
+		if r.Container(name) == nil {
+			r.Containers = append(r.Containers, channel.ContainerReport{Name: name})
+		}
+		edit(r.Container(name))
+	})
 }
 
 func (e *ecs) agentSeesStart(t *taskRecord, name string) {
@@ -59,11 +76,42 @@ func (e *ecs) agentSeesStart(t *taskRecord, name string) {
 
 func (e *ecs) agentSeesExit(t *taskRecord, name string, code int32) {
 	e.agentSees(t, name, func(c *channel.ContainerReport) {
+		if betweenRuns(c) {
+			c.StartedAt, c.Reason, c.Exit, c.LastExit = c.LastExit.StartedAt, "", c.LastExit, nil
+			if c.Restarts > 0 {
+				c.LastExit = &channel.Exit{Code: t.agent.exits[name][c.Restarts-1], StartedAt: c.StartedAt, FinishedAt: c.StartedAt}
+			}
+			return
+		}
 		c.Started, c.Ready, c.Exit = false, false, &channel.Exit{Code: code, StartedAt: c.StartedAt, FinishedAt: e.now}
-		if e.chance(0.5) {
+		if !c.StartedAt.IsZero() && e.chance(0.5) {
 			c.Exit.Message = terminationMessage + name + " in " + t.ARN
 		}
 	})
+}
+
+func (e *ecs) agentSeesBackOff(t *taskRecord, name string, code int32) {
+	e.note("back-off", "%s in %s after %d", name, task.ID(t.ARN), code)
+	t.agent.exits[name] = append(t.agent.exits[name], code)
+	e.agentSees(t, name, func(c *channel.ContainerReport) {
+		*c = channel.ContainerReport{
+			Name: name, Reason: "CrashLoopBackOff", Restarts: c.Restarts,
+			LastExit: &channel.Exit{Code: code, StartedAt: c.StartedAt, FinishedAt: e.now},
+		}
+	})
+}
+
+func betweenRuns(c *channel.ContainerReport) bool { return c != nil && c.Reason != "" }
+
+// codeOnStop is what container i exits with when it is stopped.
+func (e *ecs) codeOnStop(t *taskRecord, i int) int32 {
+	switch name := t.Containers[i].Name; {
+	case !slices.Contains(t.ran, name):
+		return 143
+	case t.agent != nil && betweenRuns(t.agent.report.Container(name)):
+		return t.program(i).LastExit.Code
+	}
+	return pick[int32](e.world, 0, 143)
 }
 
 // maybeCrashSidecar has the sidecar's program exit and be restarted, of which ECS sees nothing.
@@ -72,15 +120,7 @@ func (e *ecs) maybeCrashSidecar(t *taskRecord) {
 		return
 	}
 	e.unlessStopping(t, 30*time.Second, func() {
-		e.note("sidecar crash", "%s", task.ID(t.ARN))
-		code := pick[int32](e.world, 0, 2, 3)
-		t.agent.sidecarExits = append(t.agent.sidecarExits, code)
-		e.agentSees(t, sidecar, func(c *channel.ContainerReport) {
-			*c = channel.ContainerReport{
-				Name: sidecar, Reason: "CrashLoopBackOff", Restarts: c.Restarts,
-				LastExit: &channel.Exit{Code: code, StartedAt: c.StartedAt, FinishedAt: e.now},
-			}
-		})
+		e.agentSeesBackOff(t, sidecar, pick[int32](e.world, 0, 2, 3))
 		e.unlessStopping(t, 20*time.Second, func() {
 			e.agentSeesStart(t, sidecar)
 			e.maybeCrashSidecar(t)
@@ -94,13 +134,9 @@ func (e *ecs) drain(t *taskRecord, killAt time.Time) {
 	t.agent.draining = true
 	e.unlessStopping(t, pick(e.world, time.Second, killAt.Sub(e.now)), func() {
 		e.note("drained", "%s", task.ID(t.ARN))
-		t.agent.drained = true
+		t.agent.drained = !t.startsAtOnce() || anyRunning(t)
 		e.change(t, func() {
-			for i, c := range t.Containers {
-				if c.LastStatus == task.StatusRunning && slices.Contains(t.ran, c.Name) {
-					e.setExit(t, i, pick[int32](e.world, 0, 143))
-				}
-			}
+			e.stopShims(t)
 			e.setStopping(t, essentialExited, "Essential container in task exited")
 		})
 		e.windUp(t)
@@ -159,13 +195,16 @@ func (p *process) exchangeSoon(uid types.UID) {
 // exchange gives the agent its orders, if it can be reached, and the driver the agent's report.
 func (p *process) exchange(uid types.UID, c *podChannel) {
 	t := p.ecs.byARN(c.link.ARN)
-	report := intent.Report{ARN: t.ARN, Problem: task.Problem{Reason: task.ReasonLauncherUnreachable}}
+	report := intent.Report{ARN: t.ARN}
+	if c.link.AgentRunning {
+		report.Problem.Reason = task.ReasonLauncherUnreachable
+	}
 	if c.last.ARN == t.ARN {
 		report.Agent = c.last.Agent
 	} else {
 		c.hasPodSince = time.Time{}
 	}
-	if c.link.AgentRunning && t.ExecutionStoppedAt.IsZero() && (p.calm || (!t.agent.unreachable && !p.chance(p.faults.lostReply))) {
+	if !t.PullStoppedAt.IsZero() && t.ExecutionStoppedAt.IsZero() && (p.calm || (!t.agent.unreachable && !p.chance(p.faults.lostReply))) {
 		p.order(t, c.link)
 		report = intent.Report{ARN: t.ARN, Connected: true, Agent: t.agent.report}
 		if report.Agent.HasPod && c.hasPodSince.IsZero() {
@@ -179,7 +218,11 @@ func (p *process) exchange(uid types.UID, c *podChannel) {
 }
 
 func (p *process) order(t *taskRecord, link *intent.Link) {
-	switch a := t.agent; {
+	a := t.agent
+	a.recorded = link.Recorded
+	p.checkRecorded(t, link.Recorded)
+	p.ecs.stopContainers(t, link)
+	switch {
 	case t.Stopping():
 	case link.Drain && !a.draining:
 		p.ecs.drain(t, link.KillAt)
@@ -188,7 +231,9 @@ func (p *process) order(t *taskRecord, link *intent.Link) {
 		if !a.released {
 			p.broke("early release: %s is sent its pod before the state says so", t.ARN)
 		}
-		if a.report = (&channel.Report{Seq: 1, HasPod: true}); a.waiting != nil {
+		a.inPlace = a.report.Revision > 0 && (link.Pod.Annotations[restartAnnotation] == "" || hasOwnPolicy(&link.Pod.Spec))
+		p.note(fmt.Sprintf("revision %d, at once %t, in place %t", a.report.Revision, t.startsAtOnce(), a.inPlace), "%s", task.ID(t.ARN))
+		if p.ecs.report(t, func(r *channel.Report) { r.HasPod = true }); a.waiting != nil {
 			a.waiting()
 		}
 	}

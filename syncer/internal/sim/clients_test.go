@@ -121,7 +121,7 @@ func (c ecsClient) Stop(_ context.Context, arn, reason string) (reply *task.Snap
 	err = c.request(func() {
 		if !c.ecs.forgotten(t) {
 			c.ecs.stop(t, "UserInitiated", reason)
-			reply = asRead(t.shown())
+			reply = asRead(c.ecs.shown(t))
 		}
 	})
 	if c.chance(c.faults.lostReply) {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -36,6 +35,8 @@ type ecs struct {
 	deafUntil time.Time
 	// refusalsBind chooses between the two readings of a token whose launch was refused.
 	refusalsBind bool
+	// pendingHidesRunning is the reading in which a pending task shows no container as running.
+	pendingHidesRunning bool
 	// A script can say how far behind each of the next reads is.
 	nextLags []time.Duration
 }
@@ -49,13 +50,14 @@ type taskRecord struct {
 	inits      int
 	policy     corev1.RestartPolicy
 	launchedBy *process
-	ran        []string
+	// ran names the containers whose programs have started, and completed those that exited with 0 while their task went on.
+	ran, completed []string
 	// agent is nil in a plain task.
 	agent *agent
 }
 
 // shown is the task as ECS shows it, with its agent if it has one.
-func (t *taskRecord) shown() task.Snapshot {
+func (e *ecs) shown(t *taskRecord) task.Snapshot {
 	s := t.Snapshot
 	if t.agent != nil {
 		status := statusPending
@@ -65,6 +67,13 @@ func (t *taskRecord) shown() task.Snapshot {
 			status = task.StatusRunning
 		}
 		s.Containers = append(slices.Clip(s.Containers), task.Container{Name: task.AgentContainer, LastStatus: status})
+	}
+	if e.pendingHidesRunning && t.startsAtOnce() && t.LastStatus == statusPending {
+		for i, c := range s.Containers {
+			if c.LastStatus == task.StatusRunning {
+				s.Containers[i].LastStatus = statusPending
+			}
+		}
 	}
 	return s
 }
@@ -89,12 +98,12 @@ func (e *ecs) change(t *taskRecord, edit func()) {
 	edit()
 	t.Version++
 	t.UpdatedAt = e.now
-	t.history = append(t.history, t.shown())
+	t.history = append(t.history, e.shown(t))
 	e.note("task", "%s %s v%d %s/%s %s", task.ID(t.ARN), t.Group, t.Version, t.LastStatus, t.DesiredStatus, t.StoppedReason)
 	if e.now.Before(e.deafUntil) || e.chance(e.faults.dropEvent) {
 		return
 	}
-	for snapshot, again := t.shown(), true; again; again = e.chance(e.faults.repeatEvent) {
+	for snapshot, again := e.shown(t), true; again; again = e.chance(e.faults.repeatEvent) {
 		delay := e.upTo(time.Second)
 		if e.chance(e.faults.delayEvent) {
 			delay = e.upTo(3 * time.Minute)
@@ -125,17 +134,17 @@ func (e *ecs) runTask(request intent.LaunchRequest, by *process) task.LaunchResu
 		return task.LaunchResult{Outcome: task.Refused, Problem: task.Problem{Reason: task.ReasonNoCapacity, Message: "no capacity"}}
 	}
 	pod := request.Pod
-	t := &taskRecord{uid: pod.UID, name: pod.Name, inits: len(pod.Spec.InitContainers), policy: pod.Spec.RestartPolicy, launchedBy: by}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	t := &taskRecord{uid: pod.UID, name: pod.Name, inits: len(pod.Spec.InitContainers), policy: taskPolicy(&pod.Spec), launchedBy: by}
+	for _, c := range request.Model.Unfinished(request.Finished) {
 		t.Containers = append(t.Containers, task.Container{Name: c.Name, Image: c.Image, LastStatus: statusPending})
 	}
 	if e.wrapped {
-		t.agent = &agent{report: &channel.Report{}, unreachable: e.chance(e.faults.failedStart / 2)}
+		t.agent = e.newAgent(request)
 	}
 	e.checkLaunch(t)
 	e.tokens[token] = t
 	e.launch(t, startedBy, request.Owner.Group())
-	return task.LaunchResult{Outcome: task.Launched, ARN: t.ARN, Snapshot: asRead(t.shown())}
+	return task.LaunchResult{Outcome: task.Launched, ARN: t.ARN, Snapshot: asRead(e.shown(t))}
 }
 
 func (e *ecs) launch(t *taskRecord, startedBy, group string) {
@@ -156,7 +165,11 @@ func (e *ecs) launch(t *taskRecord, startedBy, group string) {
 				e.stop(t, "TaskFailedToStart", pick(e.world, "CannotPullContainerError: timeout", "ResourceInitializationError: no route"))
 				return
 			}
-			e.startFrom(t, 0)
+			if t.startsAtOnce() {
+				e.startShims(t)
+			} else {
+				e.startFrom(t, 0)
+			}
 		})
 	})
 }
@@ -254,16 +267,18 @@ func (e *ecs) stop(t *taskRecord, code, reason string) {
 }
 
 func (e *ecs) windUp(t *taskRecord) {
-	e.after(e.upTo(30*time.Second), func() {
+	delay := e.upTo(30 * time.Second)
+	if t.startsAtOnce() && t.StopCode != "InfrastructureHealth" && e.chance(0.5) {
+		// The agent outlives the shims, and can report their ends.
+		e.after(delay/2, func() { e.change(t, func() { e.stopShims(t) }) })
+	}
+	e.after(delay, func() {
 		e.change(t, func() {
 			t.LastStatus, t.ExecutionStoppedAt = "DEPROVISIONING", e.now
 			for i, c := range t.Containers {
 				// A failed host leaves no exit code.
 				if c.LastStatus == task.StatusRunning && t.StopCode != "InfrastructureHealth" {
-					t.Containers[i].ExitCode = new(pick[int32](e.world, 0, 143))
-					if !slices.Contains(t.ran, c.Name) {
-						*t.Containers[i].ExitCode = 143
-					}
+					t.Containers[i].ExitCode = new(e.codeOnStop(t, i))
 				}
 				t.Containers[i].LastStatus = task.StatusStopped
 			}

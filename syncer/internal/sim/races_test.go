@@ -78,7 +78,7 @@ func TestRareRaces(t *testing.T) {
 			play: func(s script) {
 				s.ecs.exit(s.task(), 0, 1)
 				s.untilRunning(2)
-				late := s.task().shown()
+				late := s.ecs.shown(s.task())
 				s.killNodeAndLoseState()
 				s.ecs.exit(s.task(), 0, 1)
 				s.runFor(2 * retention)

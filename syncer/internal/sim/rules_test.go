@@ -101,8 +101,11 @@ func (p *process) checkGrace(t *taskRecord, cause decide.StopCause) {
 }
 
 // anyRunning leaves out a sidecar, which only serves the other containers and may outlast them.
+// It counts a container that waits to run again, and not a shim that waits for its program's turn.
 func anyRunning(t *taskRecord) bool {
-	return slices.ContainsFunc(t.Containers, func(c task.Container) bool { return c.LastStatus == task.StatusRunning && c.Name != sidecar })
+	return slices.ContainsFunc(t.Containers, func(c task.Container) bool {
+		return c.LastStatus == task.StatusRunning && c.Name != sidecar && (!t.startsAtOnce() || slices.Contains(t.ran, c.Name))
+	})
 }
 
 // givenUp reports whether the node may be going on without a write to this pod. It tries again after 30 s.
@@ -125,6 +128,7 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 		w.broke("wrong status: pod %s: %s", r.UID, fmt.Sprintf(format, args...))
 	}
 	anyTask := func(test func(*taskRecord) bool) bool { return slices.ContainsFunc(tasks, test) }
+	policy := taskPolicy(&r.Spec)
 	ending := r.DeletionTimestamp != nil || next.Reason == "DeadlineExceeded"
 	// Only after most of an hour without word can a launch's fate be unknown.
 	unknowable := w.now.Sub(r.CreationTimestamp.Time) > retention-10*time.Minute
@@ -139,11 +143,11 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 	case terminal(last.Phase) || !terminal(next.Phase):
 	case anyTask(anyRunning):
 		wrong("%s while a container runs", next.Phase)
-	case next.Phase == corev1.PodSucceeded && !anyTask(finishedWork) && (!ending || !anyTask(appsExitedZero)) && r.Spec.RestartPolicy != corev1.RestartPolicyAlways:
+	case next.Phase == corev1.PodSucceeded && !anyTask(finishedWork) && !everyAppCompleted(&r.Spec, tasks) && (!ending || !anyTask(appsExitedZero)) && policy != corev1.RestartPolicyAlways:
 		wrong("a success that never was")
 	case next.Phase == corev1.PodSucceeded && !ending && !r.tampered && anyTask(func(t *taskRecord) bool { return t.agent != nil && t.agent.drained }):
 		wrong("Succeeded although the agent stopped it at its deadline")
-	case !ending && r.Spec.RestartPolicy == corev1.RestartPolicyAlways, !ending && r.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && next.Phase == corev1.PodFailed:
+	case !ending && policy == corev1.RestartPolicyAlways, !ending && policy == corev1.RestartPolicyOnFailure && next.Phase == corev1.PodFailed:
 		wrong("%s although it must restart", next.Phase)
 	case next.Phase == corev1.PodFailed && !ending && !unknowable && (anyTask(finishedWork) || !anyTask(func(t *taskRecord) bool { return len(t.ran) > 0 || (t.agent != nil && t.agent.released) })):
 		wrong("Failed although it succeeded, or never ran")
@@ -177,7 +181,7 @@ func (w *world) containerProblem(r *podRecord, c corev1.ContainerStatus, before 
 	if i < 0 {
 		return ""
 	}
-	was, policy := before[i], r.Spec.RestartPolicy
+	was, policy := before[i], taskPolicy(&r.Spec)
 	switch {
 	case was.State.Terminated != nil && c.State.Terminated == nil && c.Name != sidecar &&
 		(policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && was.State.Terminated.ExitCode == 0)):
@@ -185,40 +189,12 @@ func (w *world) containerProblem(r *podRecord, c corev1.ContainerStatus, before 
 	case r.tampered:
 	case c.RestartCount < was.RestartCount:
 		return "has fewer restarts than before"
+	case w.miscounted(was, c):
+		return fmt.Sprintf("went from %d restarts as %s to %d as %s", was.RestartCount, was.ContainerID, c.RestartCount, c.ContainerID)
 	case was.ContainerID == c.ContainerID && was.State.Running == nil && c.State.Running != nil:
 		return "went back to running"
 	case c.RestartCount > was.RestartCount:
 		w.note("restart", "%s", r.UID)
-	}
-	return ""
-}
-
-// endedBetweenRuns reports whether an exit is that of a sidecar's program, which ECS never sees.
-// It is the sidecar's last state if the pod ends before the next run.
-func (w *world) endedBetweenRuns(exit *corev1.ContainerStateTerminated) bool {
-	t, name, _ := w.parseID(exit.ContainerID)
-	return name == sidecar && slices.Contains(t.agent.sidecarExits, exit.ExitCode)
-}
-
-// contradictsAgent compares a status with what only the agent can have reported.
-func (w *world) contradictsAgent(c corev1.ContainerStatus) string {
-	t, name, restarts := w.parseID(c.ContainerID)
-	if t == nil || t.agent == nil {
-		return ""
-	}
-	truth, exit := t.agent.report.Container(name), c.State.Terminated
-	switch {
-	case c.State.Running != nil && truth == nil:
-		return "runs before the agent has started it"
-	case restarts > 0 && (truth == nil || restarts > truth.Restarts):
-		return "has restarted more often than the agent restarted it"
-	case restarts > 0:
-		w.note("sidecar restart shown", "%s", c.ContainerID)
-	case exit != nil && strings.HasPrefix(exit.Message, terminationMessage):
-		if truth == nil || truth.Exit == nil || truth.Exit.Message != exit.Message {
-			return "has another's termination message"
-		}
-		w.note("termination message shown", "%s", c.ContainerID)
 	}
 	return ""
 }
@@ -296,14 +272,7 @@ func (w *world) runsAsWritten(r *podRecord) bool {
 	ready := slices.ContainsFunc(r.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
+	sameImages := slices.EqualFunc(t.Containers[t.inits:], r.Spec.Containers, func(a task.Container, b corev1.Container) bool { return a.Image == b.Image })
 	return ready && r.Status.Phase == corev1.PodRunning && t.LastStatus == task.StatusRunning && !t.Stopping() && r.Status.PodIP == t.IPv4 &&
-		t.Containers[t.inits].Image == r.Spec.Containers[0].Image && !w.sidecarLags(r, t)
-}
-
-// sidecarLags reports whether a running pod's status has yet to show its sidecar's latest run.
-func (w *world) sidecarLags(r *podRecord, t *taskRecord) bool {
-	return slices.ContainsFunc(r.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
-		in, _, restarts := w.parseID(c.ContainerID)
-		return c.Name == sidecar && (in != t || restarts != t.agent.report.Container(sidecar).Restarts)
-	})
+		(sameImages || t.policy == corev1.RestartPolicyNever) && !w.restartsLag(r, t)
 }

@@ -25,7 +25,7 @@ const (
 func newWorld(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), wrapped: wrapped, trace: trace, seen: map[string]int{}}
 	w.kube = &kube{world: w}
-	w.ecs = &ecs{world: w, tokens: map[string]*taskRecord{}, refused: map[string]bool{}, refusalsBind: w.chance(0.5)}
+	w.ecs = &ecs{world: w, tokens: map[string]*taskRecord{}, refused: map[string]bool{}, refusalsBind: w.chance(0.5), pendingHidesRunning: wrapped && w.chance(0.5)}
 	return w
 }
 
@@ -40,6 +40,7 @@ func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 		staleRead: some(0.9), slowWatch: some(0.8), writeError: some(0.2),
 		failedStart: some(0.4), crash: some(0.012),
 		refusedWrite: some(0.3), missingObject: some(0.3), failedPrepare: some(0.2), sidecarCrash: some(0.8),
+		programFailure: 0.3 + some(0.5),
 	}
 	// A task of another cluster's node, with a group just like ours.
 	w.ecs.launch(&taskRecord{Snapshot: task.Snapshot{Containers: []task.Container{{Name: "main"}}}},
@@ -58,6 +59,11 @@ func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 func (w *world) settle() {
 	w.calm, w.faults = true, faults{}
 	w.note("calm", "")
+	for _, r := range w.kube.live() {
+		if last := len(r.Spec.Containers) - 1; r.Spec.Containers[last].Image == endlessImage {
+			w.changeImage(r, last)
+		}
+	}
 	if w.chance(0.25) {
 		// The reconcile alone must be enough.
 		w.ecs.deafUntil = w.now.Add(24 * time.Hour)
@@ -171,6 +177,9 @@ func (w *world) createPod(name string) {
 	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && w.chance(0.4) {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "second", Image: "second:1"})
 	}
+	if w.wrapped {
+		w.varyRestarts(pod)
+	}
 	if w.chance(0.1) || (grace(pod) > task.MaxStopTimeout && w.chance(0.2)) {
 		pod.Spec.ActiveDeadlineSeconds = new(1 + w.rand.Int64N(180))
 	}
@@ -181,6 +190,45 @@ func (w *world) createPod(name string) {
 	if r := w.kube.create(pod); w.chance(w.faults.missingObject) {
 		w.withholdObject(r)
 	}
+}
+
+// varyRestarts may give a pod what only a launcher can run: apps that end one by one, and policies of their own.
+func (w *world) varyRestarts(pod *corev1.Pod) {
+	spec := &pod.Spec
+	if spec.RestartPolicy != corev1.RestartPolicyAlways && w.chance(0.5) {
+		second := corev1.Container{Name: "second", Image: "second:1"}
+		if spec.RestartPolicy == corev1.RestartPolicyNever && w.chance(0.5) {
+			second = corev1.Container{Name: "helper", Image: endlessImage}
+		}
+		spec.Containers = append(spec.Containers, second)
+	}
+	c := &spec.Containers[0]
+	if len(spec.InitContainers) > 0 && spec.InitContainers[0].Name != sidecar && w.chance(0.5) {
+		c = &spec.InitContainers[0]
+	}
+	switch {
+	case w.chance(0.15):
+		pod.Annotations[restartAnnotation] = "new-task"
+	case w.chance(0.7), spec.RestartPolicy == corev1.RestartPolicyAlways && len(spec.Containers) > 1:
+	case w.chance(0.4) && (c.Name == "main" || spec.RestartPolicy != corev1.RestartPolicyAlways):
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyOnFailure)
+	default:
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyNever)
+		if w.chance(0.6) {
+			c.RestartPolicyRules = []corev1.ContainerRestartRule{{
+				Action:    corev1.ContainerRestartRuleActionRestart,
+				ExitCodes: &corev1.ContainerRestartRuleOnExitCodes{Operator: corev1.ContainerRestartRuleOnExitCodesOpIn, Values: []int32{1, 42}},
+			}}
+		}
+	}
+}
+
+func (w *world) changeImage(r *podRecord, i int) {
+	w.kube.update(r, func(pod *corev1.Pod) {
+		pod.Generation++
+		pod.Spec.Containers = slices.Clone(pod.Spec.Containers)
+		pod.Spec.Containers[i].Image = fmt.Sprint("app:", pod.Generation)
+	})
 }
 
 func (w *world) disturbTask(r *podRecord) {
@@ -201,13 +249,14 @@ func (w *world) editPod(r *podRecord) {
 		w.kube.remove(r)
 		w.createPod(r.Name)
 	case "label":
-		w.kube.update(r, func(pod *corev1.Pod) { pod.Labels = map[string]string{"edited": "yes"} })
-	case "image":
 		w.kube.update(r, func(pod *corev1.Pod) {
-			pod.Generation++
-			pod.Spec.Containers = slices.Clone(pod.Spec.Containers)
-			pod.Spec.Containers[0].Image = fmt.Sprint("app:", pod.Generation)
+			pod.Labels = map[string]string{"edited": "yes"}
+			if w.wrapped {
+				pod.Annotations[restartAnnotation] = pick(w, "", "new-task")
+			}
 		})
+	case "image":
+		w.changeImage(r, w.rand.IntN(len(r.Spec.Containers)))
 	case "not ready":
 		w.kube.update(r, func(pod *corev1.Pod) {
 			pod.Status.Conditions = append(slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {

@@ -80,6 +80,10 @@ func TestEverythingHappens(t *testing.T) {
 		"refuse whole status", "refuse brief status", "refused as too large", "refused as invalid", "brief write", "remove unwritten",
 		"prepare fails", "RetryNow", "back-off cut short",
 		"termination message shown", "sidecar restart shown", "drained",
+		"main restart shown", "init restart shown", "several restarts at once", "restarts added across tasks", "restarts recorded",
+		"container stopped", "released while pending",
+		"revision 0, at once false, in place false", "revision 0, at once true, in place false",
+		"revision 1, at once true, in place false", "revision 1, at once true, in place true",
 	} {
 		if seen[what] == 0 {
 			t.Errorf("no seed reached %q", what)

@@ -38,7 +38,7 @@ type faults struct {
 	staleRead, slowWatch, writeError           float64
 	failedStart, crash                         float64
 	refusedWrite, missingObject, failedPrepare float64
-	sidecarCrash                               float64
+	sidecarCrash, programFailure               float64
 }
 
 type appointment struct {
