@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/crashloop"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
@@ -104,11 +105,12 @@ func TestWholePod(t *testing.T) {
 	s := sources
 	s.Finished = []string{"done"}
 	env := map[string]string{"HOSTNAME": "web-0"}
+	onFailure, always := &crashloop.Policy{OnFailure: true}, &crashloop.Policy{OnSuccess: true, OnFailure: true}
 	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
-		{Name: "first", Role: channel.RoleInit, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
-		{Name: "proxy", Role: channel.RoleSidecar, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
+		{Name: "first", Role: channel.RoleInit, Restart: onFailure, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
+		{Name: "proxy", Role: channel.RoleSidecar, Restart: always, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
 		{
-			Name: "main", Role: channel.RoleApp, Argv: []string{"b"}, Env: map[string]string{"HOSTNAME": "web-0", "A": "x", "B": "x", "IP": "10.0.0.7"},
+			Name: "main", Role: channel.RoleApp, Restart: onFailure, Argv: []string{"b"}, Env: map[string]string{"HOSTNAME": "web-0", "A": "x", "B": "x", "IP": "10.0.0.7"},
 			Startup: &channel.Probe{
 				Action:       channel.Action{GRPC: &channel.GRPCAction{Endpoint: channel.Endpoint{Port: 9000}, Service: "s"}},
 				DelaySeconds: 4, PeriodSeconds: 10, TimeoutSeconds: 1, Successes: 1, Failures: 3, GraceSeconds: new(int64(5)),
@@ -122,6 +124,21 @@ func TestWholePod(t *testing.T) {
 			MessagePath: "/dev/termination-log", MessageLimit: 3072, MessageFromLogs: true,
 		},
 	}}, planOf(t, pod, s))
+}
+
+func TestOnlyAServerWithAWritableRootMayReplaceItsTask(t *testing.T) {
+	for spec, want := range map[string]bool{
+		`restartPolicy: Always, containers: [{command: [a]}]`:                                                         true,
+		`restartPolicy: OnFailure, containers: [{command: [a], restartPolicy: Always}]`:                               false,
+		`restartPolicy: Always, containers: [{command: [a], securityContext: {readOnlyRootFilesystem: true}}]`:        false,
+		`restartPolicy: Always, containers: [{command: [a], restartPolicy: OnFailure}, {command: [a]}]`:               false,
+		`restartPolicy: Always, initContainers: [{command: [a], restartPolicy: Never}], containers: [{command: [a]}]`: false,
+	} {
+		containers := planOf(t, podOf(t, spec), sources).Containers
+		if got := containers[len(containers)-1].MayReplaceTask; got != want {
+			t.Errorf("%s: got %t", spec, got)
+		}
+	}
 }
 
 func TestUsers(t *testing.T) {
@@ -143,7 +160,7 @@ func TestUsers(t *testing.T) {
 	} {
 		t.Run(tc.pod+" "+tc.container, func(t *testing.T) {
 			pod := podOf(t, `securityContext: {`+tc.pod+`}, containers: [{`+tc.container+`}]`)
-			equal(t, tc.want, planOf(t, pod, sources).Containers[0], cmpopts.IgnoreFields(channel.Container{}, "Role", "Argv", "Env", "StopSignal", "MessageLimit"))
+			equal(t, tc.want, planOf(t, pod, sources).Containers[0], cmpopts.IgnoreFields(channel.Container{}, "Role", "Argv", "Env", "StopSignal", "MessageLimit", "Restart"))
 			equal(t, tc.want.User != "", podmodel.Read(pod).Containers[0].Identity(sources.Images).DropsRoot())
 		})
 	}
