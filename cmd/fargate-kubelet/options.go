@@ -92,7 +92,7 @@ func (o *options) register(f *pflag.FlagSet) {
 	f.StringVar(&o.api.Signer, "certificate-signer", certificatesv1.KubeletServingSignerName, "signer of the requested serving certificate; on EKS, beta.eks.amazonaws.com/app-serving")
 	f.BoolVar(&o.api.Approve, "approve-certificate", false, "approve the node's own certificate request")
 	f.Float64Var(&o.node.LogReadRate, "log-read-rate", 8, "most GetLogEvents requests a second; AWS allows an account 10 or 25, by Region")
-	f.DurationVar(&o.node.ExecOrphanTimeout, "exec-orphan-timeout", 24*time.Hour, "how long a kubectl exec may run when the API server hides whether its client lives; 0 for no limit")
+	f.DurationVar(&o.node.ExecOrphanTimeout, "exec-orphan-timeout", 24*time.Hour, "how long a kubectl exec or attach may run when the API server hides whether its client lives; 0 for no limit")
 
 	f.StringVar(&o.providerConfig, "provider-config", "", "TOML `file` of virtual-kubelet/aws-fargate; flags and their variables win over it")
 	f.StringVar(&o.provider, "provider", "aws", "for old command lines: only aws")

@@ -157,7 +157,7 @@ func (c Container) findNesting() {
 
 // addLandings spares a read-only root, if all that would be written there can be moved into task volumes instead.
 func (c Container) addLandings() {
-	if !c.ReadOnlyRoot() || slices.ContainsFunc(c.Mounts, func(m Mount) bool { return m.OnRoot() && !(m.private && m.Writable && m.isFolder()) }) {
+	if !c.ReadOnlyRoot() || slices.ContainsFunc(c.Mounts, func(m Mount) bool { return m.OnRoot() && (!m.private || !m.Writable || !m.isFolder()) }) {
 		return
 	}
 	for i, m := range c.Mounts {

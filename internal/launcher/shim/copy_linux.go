@@ -54,7 +54,7 @@ func (c *copier) copy(name, to string, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if err := c.copyAttributes(to, info); err != nil && !(c.staysUser && errors.Is(err, fs.ErrPermission)) {
+	if err := c.copyAttributes(to, info); err != nil && (!c.staysUser || !errors.Is(err, fs.ErrPermission)) {
 		return err
 	}
 	return nil
