@@ -87,9 +87,9 @@ spec:
 	fallback := e.waitPod("fallback", ready)
 	e.waitEvent(fallback, "LifecycleHTTPFallback")
 
-	_, err := e.tryKubectl("", "patch", "pod", "fallback", "--subresource=resize", "-p",
+	output, err := e.tryKubectl("", "patch", "pod", "fallback", "--subresource=resize", "-p",
 		`{"spec":{"containers":[{"name":"main","resizePolicy":[{"resourceName":"cpu","restartPolicy":"RestartContainer"}]}]}}`)
-	if err == nil || !strings.Contains(err.Error(), "without support for resize") {
-		t.Errorf("resizing a running pod gave %v, and docs/pod-fields.md says that it is refused", err)
+	if err == nil || !strings.Contains(output, "without support for resize") {
+		t.Errorf("resizing a running pod gave %q, and docs/pod-fields.md says that it is refused", output)
 	}
 }

@@ -121,9 +121,7 @@ func container(m *podmodel.Model, c podmodel.Container, s Sources) (channel.Cont
 
 // mayReplaceTask reports whether the container can have spoilt its root, and a new task would lose none of the pod's work.
 func mayReplaceTask(m *podmodel.Model, c podmodel.Container) bool {
-	runsOnce := func(c podmodel.Container) bool { return !c.Restart.OnFailure }
-	return c.Role == podmodel.App && !c.ReadOnlyRoot() &&
-		m.RestartPolicy == corev1.RestartPolicyAlways && !m.RunsToCompletion() && !slices.ContainsFunc(m.Containers, runsOnce)
+	return c.Role == podmodel.App && !c.ReadOnlyRoot() && m.RestartPolicy == corev1.RestartPolicyAlways && !m.RunsToCompletion() && !m.RunsOnce()
 }
 
 func readsEditableField(env corev1.EnvVar) bool {
