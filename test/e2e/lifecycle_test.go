@@ -37,11 +37,11 @@ func TestRealContainersTellHowTheyEnded(t *testing.T) {
     command: [sh, -c, '(true &); (true &); echo line 1; CUE(9001); echo line 2; echo zombies $(cat /proc/[0-9]*/stat | grep -c ") Z ")']`) + cuedPod("bad-init", `
   restartPolicy: Never
   initContainers: [{name: init, BOX, command: [sh, -c, 'printf "no schema" > /dev/termination-log; exit 9']}]
-  containers: [{name: main, BOX, command: [echo, ran]}]`) + cuedPod("half-done", `
+  containers: [{name: main, BOX, command: [echo, ran]}]`) + inNewTasks(cuedPod("half-done", `
   restartPolicy: OnFailure
   containers:
   - {name: done, BOX, command: [echo, once]}
-  - {name: flaky, BOX, command: [sh, -c, 'CUE(9001) && exit 1']}`))
+  - {name: flaky, BOX, command: [sh, -c, 'CUE(9001) && exit 1']}`)))
 
 	pod := e.waitPod("ends", func(pod *corev1.Pod) bool { return len(endsOf(pod)) >= 4 })
 	expect(t, "phase while one runs", pod.Status.Phase, corev1.PodRunning)

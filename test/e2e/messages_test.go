@@ -19,7 +19,8 @@ func TestATerminationMessageOutlivesTheNode(t *testing.T) {
 	pod := func(name, policy, end string) string {
 		return cuedPod(name, " {restartPolicy: "+policy+", containers: [{name: main, BOX, command: [sh, -c, 'CUE(9001); "+end+"']}]}")
 	}
-	e.apply(pod("result", "Never", "printf answer >/dev/termination-log") + pod("crash", "Always", "printf why >/dev/termination-log; exit 3") + pod("silent", "Never", "true"))
+	e.apply(pod("result", "Never", "printf answer >/dev/termination-log") + pod("silent", "Never", "true") +
+		inNewTasks(pod("crash", "Always", "printf why >/dev/termination-log; exit 3")))
 	result, crash, silent := e.waitPod("result", ready), e.waitPod("crash", ready), e.waitPod("silent", ready)
 
 	e.node.Kill()

@@ -121,7 +121,7 @@ func oddMessage(random *rand.Rand) channel.ToNode {
 		}
 		return &channel.Exit{Code: random.Int32() - 1<<30, Reason: []string{"StartError", text()}[random.IntN(2)], Message: text(), StartedAt: moment(), FinishedAt: moment()}
 	}
-	message := channel.ToNode{Report: &channel.Report{Seq: random.Int64(), HasPod: true}}
+	message := channel.ToNode{Report: &channel.Report{Seq: random.Int64(), Revision: random.IntN(4) - 1, HasPod: true}, Renew: []string{"main", text()}}
 	for _, name := range []string{"main", text()} {
 		message.Report.Containers = append(message.Report.Containers, channel.ContainerReport{
 			Name: name, Reason: text(), Message: text(), StartedAt: moment(), Started: true, Ready: random.IntN(2) == 0,

@@ -119,7 +119,7 @@ func TestFailedProbesAndHooksStopTheContainer(t *testing.T) {
     BOX
     command: [sh, -c, 'trap "echo term; exit 0" TERM; { CUE(9001); touch /tmp/sick; } & sleep 3600 & wait']
     livenessProbe: {exec: {command: [sh, -c, 'echo unwell; test ! -f /tmp/sick']}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 20}
-    lifecycle: {preStop: {exec: {command: [sh, -c, 'echo preStop >/proc/1/fd/1']}}}`
+    lifecycle: {preStop: {exec: {command: [sh, -c, 'rm /tmp/sick; echo preStop >/proc/1/fd/1']}}}`
 	e.apply(cuedPod("always", sickens) + cuedPod("on-failure", sickens+"\n  restartPolicy: OnFailure") + cuedPod("never-starts", `
   restartPolicy: Never
   containers:

@@ -87,7 +87,9 @@ func TestPodsNearEtcdsLimitEndOrSayWhyTheyCannotStart(t *testing.T) {
 	held := ballast(e.newPod("held"), etcdLimit-200<<10)
 	held.Finalizers = []string{holdPod}
 	e.create(held)
-	e.waitPod("held", ready)
+	// The agent's word can come ahead of ECS's, which adds to the status.
+	e.waitTask(e.waitPod("held", ready), "RUNNING")
+	e.waitDrained()
 	// Deleting a pod adds to it too.
 	e.fillUp("held", 32)
 

@@ -51,6 +51,55 @@ func TestLauncherOfAReleaseServesNewPods(t *testing.T) {
 	})
 }
 
+func TestLauncherOfAReleaseIsNotSilentlyDifferent(t *testing.T) {
+	withEachRelease(t, func(e *env, released, current build) {
+		e.rollTo(build{current.node, released.launcherImage})
+		e.apply(cuedPod("own-policy", `
+  containers: [{name: main, BOX, restartPolicy: Never, command: [echo, run]}]`) + cuedPod("shell", `
+  restartPolicy: Never
+  containers: [{name: main, BOX, stdin: true, tty: true, command: [echo, run]}]`))
+		waits := e.waitPod("own-policy", waitingFor("CreateContainerConfigError"))
+		message := waits.Status.ContainerStatuses[0].State.Waiting.Message
+		expect(e.t, "the fix is in "+message, strings.Contains(message, "update --launcher-image"), true)
+
+		shell := e.waitPod("shell", ended)
+		// The sandbox gives no container an input, so the definition is all that there is to see.
+		expect(e.t, "ECS is to keep its input open", definitionOf(e.task(shell), "main").Interactive, new(true))
+		e.waitEventSaying(shell, "NoTerminal", "update --launcher-image")
+		expect(e.t, "the log of the pod that waits", e.logs(waits, "main"), nil)
+	})
+}
+
+// A task restarts its containers as it did when it began, whichever node follows it.
+func TestRestartsInPlaceAcrossARelease(t *testing.T) {
+	withEachRelease(t, func(e *env, released, current build) {
+		const spec = `
+  initContainers: [{name: side, BOX, restartPolicy: Always, command: [sh, -c, 'CUE(9000)']}]
+  containers: [{name: main, COUNTED, command: [sh, -c, 'COUNT; CUE(900$n); exit $n']}]`
+		e.rollTo(current)
+		e.apply(countingPod("new", spec))
+		e.cue(e.waitPod("new", ready), 9000)
+		e.cue(e.pod("new"), 9001)
+		const side = "side: Running, 1 restarts, after Completed 0"
+		pod := e.waitRuns("new", corev1.PodRunning, side, "main: Running, 1 restarts, after Error 1")
+
+		e.rollTo(released)
+		e.apply(countingPod("old", spec))
+		e.waitReconcile()
+		e.waitRuns("new", corev1.PodRunning, side, "main: Running, 1 restarts, after Error 1")
+		e.cue(pod, 9002)
+		e.waitLog(pod, "main", "run 3")
+		old := e.waitPod("old", ready)
+
+		e.rollTo(current)
+		e.waitRuns("new", corev1.PodRunning, side, "main: Running, 2 restarts, after Error 2")
+		e.waitLogs("run 2\n", "new", "-c", "main", "--previous")
+		e.cue(old, 9001)
+		e.waitPod("old", readyAfterRestarts(1))
+		expect(e.t, "tasks of the pod that the release began", len(e.tasks(old)), 2)
+	})
+}
+
 // The release stores only what it knows of, so anything newer that it leaves on a pod goes stale.
 func TestUpgradeAfterARollbackToARelease(t *testing.T) {
 	withEachRelease(t, func(e *env, released, current build) {
@@ -86,8 +135,9 @@ func TestUpgradeAfterARollbackToARelease(t *testing.T) {
 	})
 }
 
-var crashingPod = cuedPod("crashes", `
-  containers: [{name: main, BOX, command: [sh, -c, 'echo run; CUE(9001); exit 3']}]`)
+// crashingPod gets a new task at each restart from every build, so its back-off is the stored state's.
+var crashingPod = inNewTasks(cuedPod("crashes", `
+  containers: [{name: main, BOX, command: [sh, -c, 'echo run; CUE(9001); exit 3']}]`))
 
 // crash ends the run of crashingPod that follows so many restarts.
 func (e *env) crash(restarts int32) {
