@@ -106,11 +106,18 @@ func TestChaos(t *testing.T) {
 	tasks := w.taskRecords(w.watch.History())
 	for kind, wrapped := range map[string]bool{"wrapped": true, "plain": false} {
 		own := tasks.where(func(t taskRecord) bool { return t.wrapped() == wrapped })
-		logged := len(own.where(func(t taskRecord) bool { return t.starts > 0 }))
+		logged := len(own.where(func(t taskRecord) bool { return len(t.starts) > 0 }))
 		t.Logf("%d %s tasks: %d programs logged their start, and %d were stopped before they could", len(own), kind, logged, len(own.mayHaveRun())-logged)
 		if logged == 0 {
 			t.Errorf("no %s program ran", kind)
 		}
+	}
+	restarts := 0
+	for _, t := range tasks {
+		restarts += max(len(t.starts)-1, 0)
+	}
+	if t.Logf("%d restarts in place", restarts); restarts == 0 {
+		t.Error("no program restarted in place")
 	}
 	report(t, "wrong statuses", judgement.wrong)
 	report(t, "double runs", judgement.doubled)

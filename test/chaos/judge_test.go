@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // findings holds the first fault found in each pod, task or workload.
@@ -40,8 +41,8 @@ func judge(history podwatch.History, tasks taskRecords, forced map[types.UID]boo
 	for _, t := range tasks {
 		uid := types.UID(strings.Split(t.Group, "_")[1])
 		byUID[uid] = append(byUID[uid], t)
-		if t.starts > 1 {
-			v.doubled.add(path.Base(t.ARN), fmt.Sprintf("started its program %d times", t.starts))
+		if len(t.starts) > 1+len(t.crashes) {
+			v.doubled.add(path.Base(t.ARN), fmt.Sprintf("started its program %d times, with %d crashes", len(t.starts), len(t.crashes)))
 		}
 	}
 
@@ -109,7 +110,8 @@ func statusOf(pod *corev1.Pod) (status corev1.ContainerStatus) {
 // contradicts says what is untrue in one version of a pod. A status may be late, but never early or made up.
 func (own taskRecords) contradicts(v podwatch.Version, forced bool) string {
 	status, ran, deleted := statusOf(v.Pod), own.mayHaveRun(), v.DeletionTimestamp != nil
-	if started := own.withContainer(status.ContainerID).program.StartedAt; status.State.Running != nil && (started.IsZero() || started.After(v.SeenAt)) {
+	inPlace := restartsInTask(status.ContainerID)
+	if (status.State.Running != nil || inPlace > 0) && own.withContainer(status.ContainerID).mayHaveStarted(v.SeenAt) <= inPlace {
 		return "was running before its container started"
 	}
 	if podwatch.Ready(v.Pod) && status.State.Running == nil {
@@ -118,20 +120,30 @@ func (own taskRecords) contradicts(v podwatch.Version, forced bool) string {
 	if ip := v.Status.PodIP; ip != "" && !slices.ContainsFunc(own, func(t taskRecord) bool { return t.IP == ip }) {
 		return "had the address " + ip + ", which none of its tasks had"
 	}
-	if int(status.RestartCount) > max(len(ran)-1, 0) {
-		return fmt.Sprintf("counted %d restarts in %d runs", status.RestartCount, len(ran))
+	runs := 0
+	for _, t := range ran {
+		runs += t.mayHaveStarted(v.SeenAt)
+	}
+	if int(status.RestartCount) > max(runs-1, 0) {
+		return fmt.Sprintf("counted %d restarts in %d runs", status.RestartCount, runs)
 	}
 	for _, end := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
 		if end == nil || (deleted && len(ran) == 0 && end.Reason == "ContainerStatusUnknown") {
 			continue
 		}
 		t := own.withContainer(end.ContainerID)
+		// Only the agent tells of a crash. ECS gives how the task's last run ended.
+		run := restartsInTask(end.ContainerID)
+		_, _, fromAgent := task.RunTimes(end.ContainerID)
 		switch c := t.program; {
+		case run < len(t.crashes) && t.crashes[run] == int(end.ExitCode):
+		case run < len(t.crashes) && fromAgent:
+			return fmt.Sprintf("showed the exit %s %d of %s, and the true code is %d", end.Reason, end.ExitCode, end.ContainerID, t.crashes[run])
 		case c.ExitCode == nil || c.StoppedAt.After(v.SeenAt):
 			return fmt.Sprintf("showed the exit %s %d of container %q, which had not exited", end.Reason, end.ExitCode, end.ContainerID)
 		case *c.ExitCode != int(end.ExitCode):
 			return fmt.Sprintf("showed the exit %s %d, and the true code is %d", end.Reason, end.ExitCode, *c.ExitCode)
-		case end.ExitCode == 0 && t.starts == 0:
+		case end.ExitCode == 0 && len(t.starts) == 0:
 			return "showed the exit code 0 of a program that never started"
 		}
 	}
@@ -153,6 +165,12 @@ func (own taskRecords) contradicts(v podwatch.Version, forced bool) string {
 	return ""
 }
 
+func sameTask(a, b corev1.ContainerStatus) bool {
+	first, started := task.ParseContainerID(a.ContainerID)
+	second, _ := task.ParseContainerID(b.ContainerID)
+	return started && first.Task == second.Task
+}
+
 func wentBack(before, now *corev1.Pod) string {
 	was, is := statusOf(before), statusOf(now)
 	switch {
@@ -160,6 +178,8 @@ func wentBack(before, now *corev1.Pod) string {
 		return fmt.Sprintf("went from %s to %s", before.Status.Phase, now.Status.Phase)
 	case is.RestartCount < was.RestartCount:
 		return "lowered its restart count"
+	case sameTask(was, is) && int(is.RestartCount-was.RestartCount) != restartsInTask(is.ContainerID)-restartsInTask(was.ContainerID):
+		return fmt.Sprintf("went from %d restarts to %d, and from %s to %s", was.RestartCount, is.RestartCount, was.ContainerID, is.ContainerID)
 	case is.State.Running != nil && was.State.Running == nil && is.ContainerID == was.ContainerID:
 		return "showed an ended container as running again"
 	}
@@ -175,14 +195,17 @@ func (own taskRecords) unsettled(pod *corev1.Pod) string {
 	case len(ran) == 0:
 		return fmt.Sprintf("has never run: %s", status.State.Waiting)
 	}
-	last := ran[len(ran)-1]
+	last, inPlace := ran[len(ran)-1], restartsInTask(status.ContainerID)
 	switch {
 	case pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !terminal(pod):
 		return fmt.Sprintf("is still %s, and its task is %s", pod.Status.Phase, last.LastStatus)
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && (!podwatch.Ready(pod) || last.DesiredStatus != "RUNNING" || pod.Status.PodIP != last.IP):
 		return fmt.Sprintf("has Ready %t at %q, and its task is %s at %q", podwatch.Ready(pod), pod.Status.PodIP, last.LastStatus, last.IP)
-	case !strings.Contains(status.ContainerID, path.Base(last.ARN)) || int(status.RestartCount) < len(own.ran())-1:
+	case !strings.Contains(status.ContainerID, path.Base(last.ARN)) || int(status.RestartCount) < len(own.ran())-1+inPlace:
 		return fmt.Sprintf("shows %s after %d restarts, and run %d was in %s", status.ContainerID, status.RestartCount, len(ran), path.Base(last.ARN))
+	// A task that is stopped from outside while no node listens takes its count with it.
+	case last.StopCode != "UserInitiated" && inPlace < len(last.starts)-1:
+		return fmt.Sprintf("shows %s, and its task started the program %d times", status.ContainerID, len(last.starts))
 	}
 	return ""
 }

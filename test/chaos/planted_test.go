@@ -59,7 +59,7 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3")}, [3]int{1, 0, 0}},
 		"wrapped, an exit with no release":        {143, 50, taskRecords{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
 		"wrapped, a success with no start":        {0, 50, taskRecords{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
-		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{0, 1, 0}},
+		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{1, 1, 0}},
 		"wrapped, ran before its release":         {3, 50, taskRecords{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
 		"wrapped, released twice":                 {3, 50, taskRecords{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
 		"wrapped, its agent left running":         {3, 50, taskRecords{agentLeft}, [3]int{0, 0, 1}},
@@ -85,6 +85,42 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 	for seenAt, want := range map[int64]string{12: "was running before its container started", 16: ""} {
 		if got := (taskRecords{ownWrapped}).contradicts(podwatch.Version{Pod: running, SeenAt: time.Unix(seenAt, 0)}, false); got != want {
 			t.Errorf("a launcher from 10 s and its program from 15 s, running at %d s: got %q, want %q", seenAt, got, want)
+		}
+	}
+}
+
+func TestJudgeFindsPlantedFaultsInRestartsInPlace(t *testing.T) {
+	info := localaws.TaskInfo{ARN: "task/aaa", TaskState: localaws.TaskState{
+		LastStatus: "RUNNING", DesiredStatus: "RUNNING", Containers: []localaws.ContainerState{{Name: "main"}, {Name: task.AgentContainer}},
+	}}
+	own := taskRecords{recordOf(info, []string{"start 1000", "crash 201", "start 1200", "crash 202", "start 2400"}, time.Unix(0, 0), true)}
+	pod := func(count int32, run int, lastCode int32) *corev1.Pod {
+		last := task.ContainerID{Task: "aaa", Container: "main", Restarts: run - 1}.WithTimes(time.Unix(1, 0), time.Unix(2, 0))
+		return &corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways}, Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			ContainerStatuses: []corev1.ContainerStatus{{
+				ContainerID: task.ContainerID{Task: "aaa", Container: "main", Restarts: run}.String(), RestartCount: count,
+				State:                corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+				LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ContainerID: last, ExitCode: lastCode}},
+			}},
+		}}
+	}
+	for name, c := range map[string]struct {
+		pod    *corev1.Pod
+		seenAt int64
+		wrong  bool
+	}{
+		"nothing":                    {pod(2, 2, 202), 30, false},
+		"a run shown early":          {pod(2, 2, 202), 20, true},
+		"a run that never was":       {pod(3, 3, 202), 30, true},
+		"a restart counted twice":    {pod(3, 2, 202), 30, true},
+		"a restart not counted":      {pod(1, 2, 202), 30, true},
+		"a run never shown":          {pod(1, 1, 201), 30, true},
+		"another run's code as last": {pod(2, 2, 201), 30, true},
+	} {
+		got := own.contradicts(podwatch.Version{Pod: c.pod, SeenAt: time.Unix(c.seenAt, 0)}, false) + own.unsettled(c.pod)
+		if (got != "") != c.wrong {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }

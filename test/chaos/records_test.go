@@ -19,7 +19,7 @@ import (
 // In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
 // is the kernel's, in hundredths of a second since boot: the line itself may come after the status.
 const (
-	defineEnd = `end() { trap '' TERM; echo "end $1"; exit $1; }; `
+	defineEnd = `end() { trap '' TERM; echo "end $1"; exit $1; }; crash() { trap '' TERM; echo "crash $1"; exit $1; }; `
 	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22}"; `
 )
 
@@ -28,8 +28,9 @@ type taskRecord struct {
 	localaws.TaskInfo
 	// program is the pod's own process. Its StartedAt is zero if it cannot have run.
 	program localaws.ContainerState
-	// starts counts the starts that the program logged.
-	starts int
+	// starts are those that the program logged. crashes has the exit code of each run that another may follow in the task.
+	starts  []time.Time
+	crashes []int
 }
 
 // taskRecords is every task that one pod has had, oldest first.
@@ -57,13 +58,15 @@ func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released boo
 	for _, line := range log {
 		var n int
 		if _, err := fmt.Sscanf(line, "start %d", &n); err == nil {
-			t.starts++
-			t.program.StartedAt = boot.Add(time.Duration(n) * 10 * time.Millisecond)
+			t.starts = append(t.starts, boot.Add(time.Duration(n)*10*time.Millisecond))
+			t.program.StartedAt = t.starts[0]
+		} else if _, err := fmt.Sscanf(line, "crash %d", &n); err == nil {
+			t.crashes = append(t.crashes, n)
 		} else if _, err := fmt.Sscanf(line, "end %d", &n); err == nil && t.program.ExitCode != nil && *t.program.ExitCode != killed {
 			t.program.ExitCode = &n
 		}
 	}
-	if t.wrapped() && t.starts == 0 && !released {
+	if t.wrapped() && len(t.starts) == 0 && !released {
 		t.program = localaws.ContainerState{}
 	}
 	return t
@@ -94,7 +97,24 @@ func (own taskRecords) mayHaveRun() taskRecords {
 
 // ran holds the tasks that a status must count as runs.
 func (own taskRecords) ran() taskRecords {
-	return own.mayHaveRun().where(func(t taskRecord) bool { return t.starts > 0 || !t.wrapped() })
+	return own.mayHaveRun().where(func(t taskRecord) bool { return len(t.starts) > 0 || !t.wrapped() })
+}
+
+// mayHaveStarted counts the runs that can have begun by a time. The run after a crash may be stopped before it logs.
+func (t taskRecord) mayHaveStarted(by time.Time) (runs int) {
+	if t.program.StartedAt.IsZero() || t.program.StartedAt.After(by) {
+		return 0
+	}
+	for runs = 1; runs <= len(t.crashes) && (runs >= len(t.starts) || !t.starts[runs].After(by)); {
+		runs++
+	}
+	return runs
+}
+
+// restartsInTask is the count in a container's ID.
+func restartsInTask(containerID string) int {
+	id, _ := task.ParseContainerID(containerID)
+	return id.Restarts
 }
 
 func (own taskRecords) withContainer(id string) taskRecord {

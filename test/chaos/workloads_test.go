@@ -22,12 +22,19 @@ const (
 	barePods                      = 80
 )
 
-const serve = defineEnd + `trap 'sleep 2; end 0' TERM; ` + logStart + `sleep 86400 & wait`
+func serve(first string) string {
+	return defineEnd + `trap 'sleep 2; end 0' TERM; ` + logStart + first + `sleep 86400 & wait`
+}
+
+// crashTwice is a step of a script that ends a task's first two runs, each with a code of its own.
+func crashTwice(random *rand.Rand) string {
+	return fmt.Sprintf(`echo >>/tmp/runs; n=$(wc -l </tmp/runs); if [ $n -le 2 ]; then sleep %d & wait; crash 20$n; fi; `, random.IntN(8))
+}
 
 // work is a script that ends by itself. Half of them ignore a stop signal, and finish within their grace.
-func work(random *rand.Rand, seconds, code int) string {
+func work(random *rand.Rand, first string, seconds, code int) string {
 	onStop := choose(random.Int(), "", "end 143")
-	return fmt.Sprintf("%strap '%s' TERM; %ssleep %d & wait; end %d", defineEnd, onStop, logStart, seconds, code)
+	return fmt.Sprintf("%strap '%s' TERM; %ssleep %d & wait; end %d", defineEnd, onStop, logStart+first, seconds, code)
 }
 
 // plain picks the third of each kind of workload that runs without the launcher.
@@ -39,8 +46,15 @@ type workload func(context.Context) error
 func (w *world) workloads(random *rand.Rand) (all []workload) {
 	var create metav1.CreateOptions
 	add := func(w workload) { all = append(all, w) }
+	// A third of the workloads that may restart do so in place. None of those is plain.
+	crashes := func(i int, policy corev1.RestartPolicy) string {
+		if i%3 != 0 || policy == corev1.RestartPolicyNever {
+			return ""
+		}
+		return crashTwice(random)
+	}
 	for i := range deployments {
-		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, plain(i), serve)
+		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, plain(i), serve(crashes(i, corev1.RestartPolicyAlways)))
 		add(func(ctx context.Context) error {
 			_, err := w.client.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: named(pod), Spec: appsv1.DeploymentSpec{
 				Replicas: new(int32(deploymentSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
@@ -49,7 +63,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 		})
 	}
 	for i := range statefulSets {
-		pod := template(fmt.Sprint("store-", i), corev1.RestartPolicyAlways, plain(i), serve)
+		pod := template(fmt.Sprint("store-", i), corev1.RestartPolicyAlways, plain(i), serve(crashes(i, corev1.RestartPolicyAlways)))
 		add(func(ctx context.Context) error {
 			_, err := w.client.AppsV1().StatefulSets(namespace).Create(ctx, &appsv1.StatefulSet{ObjectMeta: named(pod), Spec: appsv1.StatefulSetSpec{
 				Replicas: new(int32(statefulSetSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
@@ -60,7 +74,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	}
 	for i := range jobs {
 		policy := []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure}[i%2]
-		pod := template(fmt.Sprint("job-", i), policy, plain(i), work(random, 1+random.IntN(15), 0))
+		pod := template(fmt.Sprint("job-", i), policy, plain(i), work(random, crashes(i, policy), 1+random.IntN(15), 0))
 		add(func(ctx context.Context) error {
 			_, err := w.client.BatchV1().Jobs(namespace).Create(ctx, &batchv1.Job{ObjectMeta: named(pod), Spec: batchv1.JobSpec{
 				Completions: new(int32(jobSize)), Parallelism: new(int32(jobSize)), BackoffLimit: new(int32(1000)), Template: pod,
@@ -70,7 +84,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	}
 	for i := range barePods {
 		code := random.IntN(2) * (1 + random.IntN(100))
-		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, plain(i), work(random, random.IntN(20), code))
+		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, plain(i), work(random, "", random.IntN(20), code))
 		add(func(ctx context.Context) error {
 			_, err := w.client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: named(pod), Spec: pod.Spec}, create)
 			return err
