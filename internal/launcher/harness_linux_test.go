@@ -133,7 +133,7 @@ func (k *task) connect() {
 	must(k, err)
 	k.Cleanup(func() { _ = conn.Close() })
 	k.conn = conn
-	must(k, channel.Write(conn, channel.Open{Kind: channel.KindControl}))
+	must(k, channel.Write(conn, channel.Open{Kind: channel.KindControl, Revision: channel.Revision}))
 	go func() {
 		for {
 			var message channel.ToNode

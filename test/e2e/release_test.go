@@ -89,6 +89,7 @@ func TestRestartsInPlaceAcrossARelease(t *testing.T) {
 		e.waitRuns("new", corev1.PodRunning, side, "main: Running, 1 restarts, after Error 1")
 		e.cue(pod, 9002)
 		e.waitLog(pod, "main", "run 3")
+		e.waitRuns("new", corev1.PodRunning, side, "main: Running, 2 restarts, after Error 2")
 		old := e.waitPod("old", ready)
 
 		e.rollTo(current)

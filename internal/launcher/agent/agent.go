@@ -54,7 +54,7 @@ func Run(root local.Root) error {
 		a.launchValue = os.Getenv(channel.EnvLaunchValue)
 	}
 	a.volumes = newVolumes(root.Path(channel.VolumesDir), a.volumeWritten)
-	handlers := map[string]func(net.Conn){
+	handlers := map[string]handler{
 		channel.KindControl: a.serveControl,
 		channel.KindExec:    serveStreams(maxExecs, "commands running", a.serveExec),
 		channel.KindAttach:  serveStreams(maxAttached, "clients attached", a.serveExec),

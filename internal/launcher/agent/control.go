@@ -13,7 +13,7 @@ import (
 const writeTimeout = 2 * channel.Heartbeat
 
 // serveControl serves a control connection, in place of any earlier one.
-func (a *agent) serveControl(conn net.Conn) {
+func (a *agent) serveControl(conn net.Conn, open channel.Open) {
 	a.update(func() {
 		if a.node != nil {
 			// Closing TLS writes, and so can wait on a stalled node.
@@ -30,7 +30,7 @@ func (a *agent) serveControl(conn net.Conn) {
 			a.forgoRenewals()
 		}
 	})
-	go a.sendReports(conn)
+	go a.sendReports(conn, open.Revision)
 	for {
 		var message channel.ToAgent
 		if channel.Read(conn, channel.MaxToAgent, &message) != nil {
@@ -79,7 +79,7 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 }
 
 // sendReports sends only the newest state, so nothing queues behind a slow node.
-func (a *agent) sendReports(conn net.Conn) {
+func (a *agent) sendReports(conn net.Conn, nodeRevision int) {
 	defer conn.Close()
 	// quiet is short enough that a message from a busy task still arrives within Heartbeat.
 	const quiet = channel.Heartbeat * 2 / 3
@@ -106,6 +106,7 @@ func (a *agent) sendReports(conn net.Conn) {
 			next.Renew, next.Redacted = a.takeRenewalRequests(), a.pod.Redact
 			if sent != a.seq {
 				next.Report, since, sent = a.report(), a.markSent(), a.seq
+				next.Report.FitFor(nodeRevision, &a.pod)
 			}
 		})
 		if !current {

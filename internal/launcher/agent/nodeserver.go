@@ -16,17 +16,19 @@ const (
 	maxOpen       = 64 << 10
 )
 
+type handler func(net.Conn, channel.Open)
+
 // nodeServer authenticates the node's connections, and hands each to the handler of its kind.
 type nodeServer struct {
 	acceptor *channel.Acceptor
-	handlers map[string]func(net.Conn)
+	handlers map[string]handler
 
 	mu sync.Mutex
 	// pending are the connections still in their handshake, oldest first.
 	pending []net.Conn
 }
 
-func newNodeServer(nodeKey, launchValue string, handlers map[string]func(net.Conn)) (*nodeServer, error) {
+func newNodeServer(nodeKey, launchValue string, handlers map[string]handler) (*nodeServer, error) {
 	acceptor, err := channel.NewAcceptor(nodeKey, launchValue, slices.Sorted(maps.Keys(handlers))...)
 	return &nodeServer{acceptor: acceptor, handlers: handlers}, err
 }
@@ -54,7 +56,7 @@ func (s *nodeServer) serve(raw net.Conn) {
 		return
 	}
 	if handle := s.handlers[open.Kind]; handle != nil {
-		handle(conn)
+		handle(conn, open)
 	}
 }
 

@@ -23,9 +23,9 @@ const (
 )
 
 // serveStreams serves at most limit streams at once. An error from serve becomes the refusal.
-func serveStreams[Request any](limit int, what string, serve func(net.Conn, Request) error) func(net.Conn) {
+func serveStreams[Request any](limit int, what string, serve func(net.Conn, Request) error) handler {
 	slots := make(chan struct{}, limit)
-	return func(conn net.Conn) {
+	return func(conn net.Conn, _ channel.Open) {
 		var request Request
 		if readWithin(conn, streamSetup, channel.MaxRequest, &request) != nil {
 			return

@@ -20,6 +20,8 @@ const RunGap = 30 * time.Millisecond
 // Open is the node's first message on a connection.
 type Open struct {
 	Kind string `json:"kind"`
+	// Revision is the newest that the node knows of. Only a control connection has it.
+	Revision int `json:"revision,omitempty"`
 }
 
 // ToAgent carries any of its parts. Volumes are written before anything starts.

@@ -29,3 +29,16 @@ func (p *Pod) Beyond(revision int, ownPolicy bool) string {
 
 // LacksTerminal reports whether a launcher of this revision runs the container without the terminal that it asks for.
 func (c *Container) LacksTerminal(revision int) bool { return c.TTY && revision < RevisionInPlace }
+
+// FitFor takes out of a report what a node of this revision would misread. One of revision 0 expects only a sidecar
+// to wait after an exit. It takes any other such status for a stranger's, and so rewrites it, with a higher count, without end.
+func (r *Report) FitFor(nodeRevision int, pod *Pod) {
+	if nodeRevision >= RevisionInPlace {
+		return
+	}
+	for _, spec := range pod.Containers {
+		if c := r.Container(spec.Name); c != nil && spec.Role != RoleSidecar && c.StartedAt.IsZero() {
+			c.LastExit = nil
+		}
+	}
+}

@@ -25,9 +25,9 @@ func TestVersion1Streams(t *testing.T) {
 		defer near.Close()
 		s := NewStream(near)
 		if err := errors.Join(
-			Write(near, Open{KindExec}), Write(near, Exec{"c", [][]byte{[]byte("sh"), {0xff}}, &Size{8, 24}, nil}),
-			Write(near, Open{KindAttach}), Write(near, Exec{Container: "c", Attach: &Attach{true, true}}),
-			Write(near, Open{KindForward}), Write(near, Forward{80}),
+			Write(near, Open{Kind: KindExec}), Write(near, Exec{"c", [][]byte{[]byte("sh"), {0xff}}, &Size{8, 24}, nil}),
+			Write(near, Open{Kind: KindAttach}), Write(near, Exec{Container: "c", Attach: &Attach{true, true}}),
+			Write(near, Open{Kind: KindForward}), Write(near, Forward{80}),
 			s.SendInput(t.Context(), []byte("in")), s.SendInput(t.Context(), nil), s.SendJSON(FrameResize, Size{1, 2}),
 			s.SendAll(FrameOutput, strings.NewReader("out")), s.Send(FrameErrors, []byte("err")), s.Send(FrameCredit, nil),
 			s.SendJSON(FrameEnd, End{"r", 127, "m"}),

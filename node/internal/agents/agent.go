@@ -222,7 +222,7 @@ func (a *agent) dial(ctx context.Context) (net.Conn, error) {
 			_ = tcp.SetWriteBuffer(sendBuffer)
 		}
 	}
-	if err := a.write(conn, channel.Open{Kind: channel.KindControl}); err != nil {
+	if err := a.write(conn, channel.Open{Kind: channel.KindControl, Revision: channel.Revision}); err != nil {
 		return nil, err
 	}
 	return conn, nil
