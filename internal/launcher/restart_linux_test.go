@@ -2,6 +2,7 @@ package launcher_test
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -230,4 +231,32 @@ func BenchmarkRestart(b *testing.B) {
 			b.ReportMetric(worst.Seconds()*1000, "worst-ms")
 		})
 	}
+}
+
+func TestAProcessThatCannotBeKilledEndsTheTaskAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	k := startTask(t)
+	// A set-user-ID copy of setpriv stands in for sudo.
+	setpriv, err := os.ReadFile("/usr/bin/setpriv")
+	if err != nil || os.Geteuid() != 0 {
+		t.Skip("this needs root and setpriv")
+	}
+	const user, other = 54321, 54322
+	sudo := k.root.Path("sudo")
+	must(t, os.WriteFile(sudo, setpriv, 0o700))
+	if err := os.Chown(sudo, other, user); err != nil {
+		t.Skip(err)
+	}
+	must(t, os.Chmod(sudo, 0o550|os.ModeSetuid))
+	c := app("a", fmt.Sprintf("(./sudo --reuid %d sh -c 'touch up; %s' || touch refused up) & %sexit 3", other, idle, until("up")))
+	c.User, c.Restart = fmt.Sprint(user, ":", user), onFailure
+	k.sendPod(true, c)
+	a := k.start("a")
+	if k.awaitFile("up"); k.exists("refused") {
+		t.Skip("set-user-ID programs have no effect here")
+	}
+	a.exits(3)
+	k.awaitEvent("Failed", "cannot be killed")
+	equal(t, "the restarts", k.await("a", exited).Restarts, 0)
+	k.agent.exits(0)
 }

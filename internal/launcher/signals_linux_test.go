@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -128,4 +129,53 @@ func TestWorkCutShortByTheAgentsDeathIsNoSuccess(t *testing.T) {
 	a.signal(syscall.SIGTERM)
 	a.exits(143)
 	equal(t, "the order", k.words("order"), "+a -a")
+}
+
+func TestAHooksSignalComesBeforeTheStopSignal(t *testing.T) {
+	t.Parallel()
+	k := startTask(t)
+	// The shell runs the traps of pending signals in the order of their numbers.
+	c := app("a", "trap 'echo QUIT' QUIT; trap 'echo TERM; exit 7' TERM; touch up; "+idle)
+	c.PreStop = hook("kill -QUIT $PPID; sleep 0.3")
+	k.sendPod(false, c)
+	a := k.start("a")
+	k.awaitFile("up")
+	k.send(channel.ToAgent{Stop: &channel.Stop{KillAfter: time.Hour, Now: true}})
+	equal(t, "the log", a.exits(7), "QUIT\nTERM\n")
+}
+
+// startAsPID1 gives the shim a process namespace, as ECS does.
+func (k *task) startAsPID1(name string) *process {
+	unshare := []string{"--map-root-user", "--pid", "--kill-child", "--mount-proc"}
+	if output, err := exec.Command("unshare", append(unshare, "true")...).CombinedOutput(); err != nil {
+		k.Skipf("no process namespace can be made: %v: %s", err, output)
+	}
+	shim := k.shim(name, name)
+	cmd := exec.Command("unshare", append(unshare, shim.Args...)...)
+	cmd.Env = shim.Env
+	return k.run(cmd)
+}
+
+func TestPID1IsSparedTheSignalsThatItDoesNotExpect(t *testing.T) {
+	// Each program expects only SIGTERM, which is sent last, and once the program is at rest.
+	const blockTerm = "import signal as s, os, time; s.pthread_sigmask(s.SIG_BLOCK, [15]); "
+	for name, test := range map[string]struct {
+		argv    []string
+		signals string
+	}{
+		"it catches one": {sh("trap 'exit 7' TERM; sleep 100 & touch up; wait"), "HUP USR1 TERM"},
+		"it blocks one":  {[]string{"python3", "-c", blockTerm + "open('up', 'w')\nwhile not s.sigpending(): time.sleep(0.5)\nos._exit(7)"}, "QUIT TERM"},
+		"it awaits one":  {[]string{"python3", "-c", blockTerm + "open('up', 'w'); s.sigwait([15]); os._exit(7)"}, "TERM"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if _, err := exec.LookPath("/usr/bin/" + test.argv[0]); err != nil {
+				t.Skip(err)
+			}
+			k := startTask(t)
+			send := hook(until("up") + "for s in " + test.signals + "; do kill -$s 1; done")
+			k.sendPod(true, channel.Container{Name: "a", Role: channel.RoleApp, Argv: test.argv, PostStart: send})
+			k.startAsPID1("a").exits(7)
+		})
+	}
 }

@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -154,15 +152,8 @@ func (c *children) startSession(argv []string, files [3]*os.File, terminal bool)
 // killSession also reaches a shell's jobs, which have process groups of their own.
 func (c *children) killSession(leader *child) {
 	c.signal(leader, syscall.SIGKILL)
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// The name may hold anything. After it come the state, parent, group and session.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if len(fields) < 4 || fields[3] != strconv.Itoa(leader.pid) {
-			continue
-		}
-		if group, _ := strconv.Atoi(fields[2]); group > 1 {
+	for _, stat := range processesWith(statSession, leader.pid) {
+		if group := int(stat.number(statGroup)); group > 1 {
 			_ = syscall.Kill(-group, syscall.SIGKILL)
 		}
 	}

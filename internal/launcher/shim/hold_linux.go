@@ -66,6 +66,8 @@ func (h *heldSignals) release(count int) (signals []syscall.Signal) {
 	return signals
 }
 
+func (h *heldSignals) releaseAll() []syscall.Signal { return h.release(len(h.queue)) }
+
 // advance returns the signals that have proved to be the program's, whether to ask the agent about more, and when to look again.
 func (h *heldSignals) advance(now time.Time) (pass []syscall.Signal, ask bool, next time.Time) {
 	if h.asked > 0 && h.answers < h.questions && now.Before(h.answerDue) {
@@ -95,7 +97,7 @@ func (s *shim) sortSignals(now time.Time) ([]syscall.Signal, time.Time) {
 	}
 	// ECS sends only one, so any later signal is for the program, such as one from a preStop hook.
 	if s.ecsSignal != 0 {
-		return s.held.release(len(s.held.queue)), time.Time{}
+		return s.held.releaseAll(), time.Time{}
 	}
 	pass, ask, next := s.held.advance(now)
 	if ask {

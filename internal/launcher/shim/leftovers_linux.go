@@ -3,53 +3,41 @@ package shim
 import (
 	"errors"
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// pipeDrainWait bounds the wait for the log driver to read a run's last output.
-const pipeDrainWait = time.Second
+const (
+	// refusalWait is how long a process that the shim may not signal is given to end by itself.
+	refusalWait = time.Second
+	// pipeDrainWait bounds the wait for the log driver to read a run's last output.
+	pipeDrainWait = time.Second
+)
 
 // killAll ends all of the container's processes, as the end of a container would, and reports whether they are gone.
-func (c *children) killAll() bool {
-	return pollUntil(killWait, func() bool {
+// Without CAP_KILL the shim cannot signal one that has changed its user, as under sudo.
+func (c *children) killAll() (gone bool) {
+	began := time.Now()
+	pollUntil(killWait, func() bool {
 		// The lock holds the reaper off, so that no child's number can pass to another process.
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if errors.Is(unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
+		if gone = errors.Is(unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD); gone {
 			return true
 		}
 		if os.Getpid() == 1 {
 			_ = syscall.Kill(-1, syscall.SIGKILL)
-			return false
 		}
-		// The process namespace is shared. The shim is a subreaper, so each round brings it the children of the last.
-		for _, pid := range childrenOf(os.Getpid()) {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+		// The shim is a subreaper, so each round brings it the children of the last, in a shared process namespace too.
+		var refused bool
+		for pid := range processesWith(statParent, os.Getpid()) {
+			refused = errors.Is(syscall.Kill(pid, syscall.SIGKILL), syscall.EPERM) || refused
 		}
-		return false
+		return refused && time.Since(began) > refusalWait
 	})
-}
-
-func childrenOf(parent int) (pids []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// The name may hold anything. After it come the state and the parent.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if len(fields) > 1 && fields[1] == strconv.Itoa(parent) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+	return gone
 }
 
 // awaitLogDriver waits until the shim's output has been read, since that is when a line is given its time.

@@ -2,7 +2,6 @@ package shim
 
 import (
 	"os"
-	"strconv"
 	"strings"
 	"unsafe"
 
@@ -35,15 +34,7 @@ func standInForProgram(env []string) {
 
 // showEnviron uses the one form of PR_SET_MM that needs no capability, which must restate the whole map.
 func showEnviron(env []string) {
-	stat, _ := os.ReadFile("/proc/self/stat")
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	// field takes the numbers of proc(5), in which the one after the name is 3.
-	field := func(n int) (value uint64) {
-		if n-3 < len(fields) {
-			value, _ = strconv.ParseUint(fields[n-3], 10, 64)
-		}
-		return value
-	}
+	field := readStat(os.Getpid()).number
 	text := strings.Join(env, "\x00") + "\x00"
 	// The kernel keeps the address, so the memory is not Go's.
 	environ, err := unix.Mmap(-1, 0, len(text), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)

@@ -62,10 +62,7 @@ func (s *shim) runProcess() (channel.Exit, crashloop.Run) {
 	endCommands := s.agent.commands.admit(s.children, logs)
 	exit := p.exit(p.supervise())
 	run := crashloop.Run{Lasted: time.Since(p.startedAt), WasReady: p.wasReady, Failed: exit.Code != 0 || exit.FailedProbeOrHook}
-	// Without CAP_KILL the shim cannot signal a process that changed its user. Its own exit then ends the container.
-	if !s.children.killAll() {
-		s.stopping = true
-	}
+	s.leftovers = !s.children.killAll()
 	endCommands()
 	exit.Message = terminationMessage(s.root, spec, exit.Code, logs.finish())
 	awaitLogDriver()
@@ -100,9 +97,7 @@ func (p *process) supervise() int32 {
 	oomPolls := p.oom.polls()
 	for {
 		pass, nextForSignals := p.sortSignals(time.Now())
-		for _, signal := range pass {
-			p.children.signal(p.main, signal)
-		}
+		p.forward(pass)
 		if p.ending() {
 			ending()
 		}
@@ -214,6 +209,8 @@ func (p *process) advanceStop(now time.Time) time.Time {
 			return deadline
 		}
 		p.signalledAt = now
+		// A signal from the preStop hook must not be overtaken while it is held.
+		p.forward(p.held.releaseAll())
 		p.children.signal(p.main, cmp.Or(p.ownSignal, p.ecsSignal, syscall.SIGTERM))
 	}
 	if earliest := p.signalledAt.Add(minGrace); deadline.Before(earliest) {

@@ -19,12 +19,16 @@ const (
 )
 
 // runAndRestart returns the exit after which the program is not to run again in this task.
-func (s *shim) runAndRestart() channel.Exit {
+func (s *shim) runAndRestart(runOnce func() (channel.Exit, crashloop.Run)) channel.Exit {
 	spec := &s.run.Container
 	var history crashloop.History
 	for {
-		exit, run := s.runProcess()
+		exit, run := runOnce()
 		if s.cannotStart() || !spec.RestartPolicy().Restarts(exit.Code, exit.FailedProbeOrHook) {
+			return exit
+		}
+		if s.leftovers {
+			s.warn("Failed", "Container %s left a process that cannot be killed, such as another user's, so it cannot restart in this task", spec.Name)
 			return exit
 		}
 		delay := history.Add(run)

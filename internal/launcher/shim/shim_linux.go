@@ -34,6 +34,8 @@ type shim struct {
 	// renewal is the agent's answer to the last request for one.
 	renewal *local.Renewal
 	held    heldSignals
+	// leftovers says that a process has outlived the last run. Only the shim's own exit can end it.
+	leftovers bool
 
 	// killAt is set once the container is ending.
 	killAt time.Time
@@ -82,7 +84,7 @@ func (s *shim) runContainer() channel.Exit {
 		s.waitUntil(nil, s.cannotStart)
 		return channel.Exit{Code: codeStopped, FinishedAt: time.Now()}
 	}
-	return s.runAndRestart()
+	return s.runAndRestart(s.runProcess)
 }
 
 // reportFailure says why the container waits.
