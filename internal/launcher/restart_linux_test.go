@@ -260,3 +260,30 @@ func TestAProcessThatCannotBeKilledEndsTheTaskAndSaysWhy(t *testing.T) {
 	equal(t, "the restarts", k.await("a", exited).Restarts, 0)
 	k.agent.exits(0)
 }
+
+func TestAStopAndAFailedProbeEndTheProgramOnce(t *testing.T) {
+	for name, probeFirst := range map[string]bool{"the probe first": true, "the stop first": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			k := startTask(t)
+			c := server("a", channel.RoleApp)
+			c.Restart, c.Liveness = always, execProbe(until("sick")+"false")
+			c.PreStop = hook("echo preStop >>order; touch sick hooked; " + until("go") + "sleep 0.2")
+			// The waiting container's end shows that the agent has sent its orders to stop.
+			k.sendPod(true, c, channel.Container{Name: "waiting", Role: channel.RoleApp, StopSignal: "SIGNOPE"})
+			a, waiting := k.start("a"), k.start("waiting")
+			if k.await("a", ready); probeFirst {
+				k.write("sick", "")
+				k.awaitFile("hooked")
+			}
+			k.stop(a)
+			waiting.exits(143)
+			k.write("go", "")
+			a.exits(0)
+			last := k.await("a", exited)
+			equal(t, "the order", k.words("order"), "+a preStop -a")
+			equal(t, "the restarts", last.Restarts, 0)
+			equal(t, "counted as a failure", last.Exit.FailedProbeOrHook, probeFirst)
+		})
+	}
+}
