@@ -14,8 +14,10 @@ import (
 const (
 	subPathConfig = `
 {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}, data: {a: "mine\n", hosts: "127.0.0.1 localhost mine.test\n"}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: sesame}}
 `
-	subPathVolumes = `volumes: [{name: work, emptyDir: {}}, {name: out, emptyDir: {}},
+	subPathVolumes = `volumes: [{name: work, emptyDir: {}}, {name: out, emptyDir: {}}, {name: login, secret: {secretName: login, defaultMode: 0400}},
   {name: conf, configMap: {name: conf, items: [{key: a, path: a}, {key: a, path: d/b}, {key: hosts, path: hosts}]}}]`
 	hardened = `securityContext: {readOnlyRootFilesystem: true, runAsUser: 1001, capabilities: {drop: [ALL]}}`
 )
@@ -66,6 +68,16 @@ func TestSubPathsAreRealFilesAndFolders(t *testing.T) {
 		"over-private-file": filledBy(`echo stock > /work/app.ini`) + apps(scriptedContainer("main", `grep mine /conf/app.ini; no 'echo >> /conf/app.ini'; no 'chmod 777 /etc'`,
 			`{name: work, mountPath: /conf}, {name: conf, mountPath: /conf/app.ini, subPath: a}`, hardened)),
 
+		"secret": "securityContext: {fsGroup: 2000}, " + apps(scriptedContainer("main",
+			`test "$(stat -c '%u:%g %a' /etc/password)" = '0:2000 440'; grep -q ses /etc/password`,
+			`{name: login, mountPath: /etc/password, subPath: password}`, `securityContext: {runAsUser: 1001, capabilities: {drop: [ALL]}}`)),
+
+		"root-without-capabilities": apps(scriptedContainer("main", `grep mine /etc/a; test "$(grep -c '^Cap...:.0*$' /proc/self/status)" = 5`,
+			`{name: conf, mountPath: /etc/a, subPath: a}`, `securityContext: {runAsUser: 0, capabilities: {drop: [ALL]}}`)),
+
+		"pipe": filledBy(`mkfifo /work/pipe`) + apps(scriptedContainer("main", `test -p /pipe`,
+			`{name: work, mountPath: /pipe, subPath: pipe, readOnly: true}`, `securityContext: {runAsUser: 1001}`)),
+
 		"over-hosts": apps(scriptedContainer("main", `grep mine.test /etc/hosts`, `{name: conf, mountPath: /etc/hosts, subPath: hosts}`)),
 
 		"into-volumes": filledBy(`mkdir -p /work/logs-dir /work/conf/sub; echo old > /work/logs-dir/log; echo hidden > /work/conf/sub/f; echo kept > /work/conf/f`, hardened) + apps(scriptedContainer("main",
@@ -95,16 +107,20 @@ func TestSubPathsThatDifferAreNamed(t *testing.T) {
 			scriptedContainer("main", `grep hello /data; echo bye >> /data`, db),
 			scriptedContainer("other", `until grep bye /data; do sleep 0.1; done`, db))) +
 		pod("escapes", filledBy(`ln -s /etc /work/db`)+apps(scriptedContainer("main", `test -f /etc/passwd`, db))) +
+		pod("unmade", filledBy(`true`)+apps(scriptedContainer("main", `test -d /data; no 'touch /data/f'`, `{name: work, mountPath: /data, subPath: un/made, readOnly: true}`))) +
+		pod("handed-over", "initContainers: ["+scriptedContainer("fill", `mkdir -m 700 /work/db; touch /work/db/f`, `{name: work, mountPath: /work}`)+", "+
+			scriptedContainer("own", `chown -R 1001 /data/.`, db)+"], "+apps(scriptedContainer("main", `echo x >> /data/f`, db, `securityContext: {runAsUser: 1001}`))) +
 		pod("over-shared-file", filledBy(`echo stock > /work/app.ini`)+apps(
 			scriptedContainer("main", `true`, `{name: work, mountPath: /conf}, {name: conf, mountPath: /conf/app.ini, subPath: a}`),
 			scriptedContainer("other", `sleep 1000`, `{name: work, mountPath: /conf}`))))
 
-	for name, text := range map[string]string{"shared": "is a symbolic link", "escapes": "could not be copied", "over-shared-file": "emptyDir that other mounts share"} {
+	for name, text := range map[string]string{"shared": "is a symbolic link", "handed-over": "chown -R", "escapes": "could not be copied", "over-shared-file": "emptyDir that other mounts share"} {
 		pod := e.waitPod(name, exists)
 		e.eventually("an Event of "+name, func() bool { return e.mentions(pod, text) })
 	}
-	e.finalLogs("shared", "main")
-	e.finalLogs("escapes", "main")
+	for _, name := range []string{"shared", "escapes", "unmade", "handed-over"} {
+		e.finalLogs(name, "main")
+	}
 	e.waitPod("over-shared-file", heldWith("CreateContainerError", "/conf/app.ini", "choose another mountPath"))
 }
 
@@ -118,8 +134,10 @@ func onReadOnlyRoot(name, script, security string) string {
 func TestSubPathOnReadOnlyRoot(t *testing.T) {
 	e := start(t, options{real: true})
 	const script = `no 'echo x >> /etc/app.conf'; no 'rm /etc/app.conf'; no 'touch /tmp/new'; no 'env | grep FARGATE_'`
-	e.apply(subPathConfig + onReadOnlyRoot("user", script, hardened) + onReadOnlyRoot("root", script, `securityContext: {readOnlyRootFilesystem: true}`))
-	for _, name := range []string{"user", "root"} {
+	e.apply(subPathConfig + onReadOnlyRoot("user", script, hardened) + onReadOnlyRoot("root", script, `securityContext: {readOnlyRootFilesystem: true}`) +
+		podWithSpec("linked", "restartPolicy: Never, "+subPathVolumes+", "+filledBy(`ln -s /etc /work/db`)+apps(scriptedContainer("main",
+			`no 'touch /etc/new'`, `{name: work, mountPath: /data, subPath: db}`, `securityContext: {readOnlyRootFilesystem: true}`))))
+	for _, name := range []string{"user", "root", "linked"} {
 		e.finalLogs(name, "main")
 		e.eventually("the notice of "+name, func() bool { return e.mentions(e.pod(name), "does not prevent chmod") })
 	}

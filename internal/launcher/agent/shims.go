@@ -124,6 +124,9 @@ func (a *agent) sendOrders(conn net.Conn, name string) {
 		if gone {
 			return
 		}
+		if order.Run != nil {
+			a.volumes.makeSubPaths(order.Run.Container.Symlinks)
+		}
 		if order != last || !killAt.Equal(lastKillAt) {
 			started = started || order.Run != nil
 			last, lastKillAt = order, killAt

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,10 +23,12 @@ type volumes struct {
 	digests map[string][sha256.Size]byte
 	failed  map[string]channel.Volume
 	retry   *time.Timer
+	// scratch has the emptyDirs that are written.
+	scratch map[string]channel.Volume
 }
 
 func newVolumes(dir string, done func(channel.Volume, error)) *volumes {
-	w := &volumes{dir: dir, done: done, digests: map[string][sha256.Size]byte{}, failed: map[string]channel.Volume{}}
+	w := &volumes{dir: dir, done: done, digests: map[string][sha256.Size]byte{}, failed: map[string]channel.Volume{}, scratch: map[string]channel.Volume{}}
 	w.retry = time.AfterFunc(volumeRetry, func() { w.write(nil) })
 	return w
 }
@@ -59,5 +62,22 @@ func (w *volumes) writeIfChanged(v channel.Volume) error {
 		return err
 	}
 	w.digests[v.Name] = digest
+	if v.Scratch {
+		w.scratch[v.Name] = v
+	}
 	return nil
+}
+
+// makeSubPaths makes a folder of each subPath that an emptyDir still lacks when its container starts, as a
+// kubelet does. The container's own shim may have the volume read-only, or lack the right to write there.
+func (w *volumes) makeSubPaths(symlinks []channel.Symlink) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, symlink := range symlinks {
+		name, subPath, _ := strings.Cut(strings.TrimPrefix(symlink.Target, channel.VolumesDir+"/"), "/")
+		if v, found := w.scratch[name]; found {
+			// The shim meets the same obstacle, and can say which mount it spoils.
+			_ = files.MakeDir(w.dir, v, subPath)
+		}
+	}
 }

@@ -19,6 +19,7 @@ import (
 const (
 	dataSymlink = "..data"
 	tempSymlink = "..data_tmp"
+	openMode    = 0o777
 )
 
 // Write makes the volume's folder in dir hold its content. A reader sees all of the old
@@ -27,17 +28,12 @@ func Write(dir string, v channel.Volume) error {
 	if err := check(v); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(filepath.Join(dir, v.Name))
+	w, err := open(dir, v)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	w := writer{root, -1}
-	if v.Group != nil {
-		w.group = int(*v.Group)
-	}
-	mode := fs.FileMode(0o777)
-	if err := w.setDirMode(".", mode); err != nil {
+	defer w.root.Close()
+	if err := w.setDirMode(".", openMode); err != nil {
 		return err
 	}
 	if !v.Scratch {
@@ -46,11 +42,30 @@ func Write(dir string, v channel.Volume) error {
 		}
 	}
 	for _, name := range v.Dirs {
-		if err := w.makeDirs(path.Clean(name), mode); err != nil {
+		if err := w.makeDirs(path.Clean(name), openMode); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// MakeDir makes a folder in a volume that has been written, unless something has that name.
+func MakeDir(dir string, v channel.Volume, name string) error {
+	w, err := open(dir, v)
+	if err != nil {
+		return err
+	}
+	defer w.root.Close()
+	return w.makeDirs(path.Clean(name), openMode)
+}
+
+func open(dir string, v channel.Volume) (writer, error) {
+	root, err := os.OpenRoot(filepath.Join(dir, v.Name))
+	w := writer{root, -1}
+	if v.Group != nil {
+		w.group = int(*v.Group)
+	}
+	return w, err
 }
 
 func check(v channel.Volume) error {

@@ -37,7 +37,10 @@ func (s *shim) confine() error {
 	}
 	writable := []string{"/dev", "/proc"}
 	for _, path := range readOnly.Writable {
-		writable = append(writable, s.root.Path(path))
+		// A mount that could not be copied is a link, which may lead back to the root.
+		if _, err := os.Readlink(s.root.Path(path)); err != nil {
+			writable = append(writable, s.root.Path(path))
+		}
 	}
 	// As under a real read-only root, other file systems keep their own mode. One may be a VOLUME of the image.
 	mountInfo, _ := os.ReadFile("/proc/self/mountinfo")

@@ -39,10 +39,18 @@ func (s *shim) placeMounts() error {
 		copies = append(copies, files...)
 	}
 	s.beforeRestart = func() { s.refreshCopies(copies) }
-	if err := errors.Join(os.MkdirAll(workingDir, 0o755), os.Chdir(workingDir)); err != nil {
+	if err := reenter(workingDir); err != nil {
 		return fmt.Errorf("enter the working folder: %w", err)
 	}
 	return returnCapabilities(c.Filesystem.Borrowed)
+}
+
+// reenter follows a working folder that a mount has replaced. Any other is left alone, since the shim may have no right to enter it.
+func reenter(dir string) error {
+	if now, err := syscall.Getwd(); err == nil && now == dir {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(dir, 0o755), os.Chdir(dir))
 }
 
 // placeMount returns the files that it copied.
@@ -128,7 +136,7 @@ func (s *shim) copyIntoPlace(symlink channel.Symlink) ([]*copiedFile, error) {
 	if how.Move {
 		// What cannot be removed only takes room.
 		_ = volume.RemoveAll(name)
-	} else if !info.IsDir() {
+	} else if info.Mode().IsRegular() {
 		c.files[0].hold()
 	}
 	return c.files, nil
