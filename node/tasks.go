@@ -35,7 +35,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 			t.Refresh(uid)
 		},
 		Options: podmodel.Options{
-			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch,
+			StartedBy: cfg.StartedBy, Region: cfg.AWS.Region, Arch: cfg.Arch, PlatformVersion: cfg.PlatformVersion,
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
 			APIHost: cfg.APIHost, APIPort: cfg.APIPort, Capacity: podmodel.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,

@@ -81,8 +81,9 @@ func subPathRules(field string, isSet func(*mountFacts) bool) []rule[*mountFacts
 		works[*mountFacts](field, "a real file or folder, if it is of a ConfigMap, Secret or projected volume (a copy, which root can edit), "+
 			"or of an emptyDir and no later or running container uses it too, or if an emptyDir is only mounted by separate, literal subPaths").whenWrapped(),
 		different(field, "the mount path is a symbolic link into the whole volume, which the container can also reach under "+channel.VolumesDir+
-			"; chown -R, cp -a, find and tar act on the link, unless the path ends in a slash", func(m *mountFacts) bool { return isSet(m) && m.Way == ByLink }).whenWrapped(),
-		different(field, "the link is made in an emptyDir that other mounts share, so they see it, and the container waits if the emptyDir has a file at that path",
+			"; chown -R, cp -a, find and tar act on the link and silently miss the files behind it, so give them the path with /. at its end", func(m *mountFacts) bool { return isSet(m) && m.Way == ByLink }).whenWrapped(),
+		different(field, "the link is made in an emptyDir that other mounts share, so they see it, and the container never starts if the emptyDir has a file at that path, "+
+			"which a link cannot hide; choose a mountPath that is free",
 			func(m *mountFacts) bool {
 				return isSet(m) && m.Way == ByLink && m.inSharedVolume() && m.Outer.Volume.EmptyDir != nil
 			}).whenWrapped(),
@@ -105,8 +106,9 @@ func emptyDirFactsOf(p *corev1.Pod, m *Model) []emptyDirFacts {
 }
 
 var emptyDirRules = []rule[*emptyDirFacts]{
-	works[*emptyDirFacts]("emptyDir.medium", "a Memory volume with one mount is a tmpfs, of its sizeLimit or else the pod's memory"),
-	different("emptyDir.medium", "a Memory volume is on the task's disk, unless it has exactly one mount, which has no subPathExpr and is not nested with another",
+	works[*emptyDirFacts]("emptyDir.medium", "a Memory volume with one mount is a tmpfs, of its sizeLimit or else its container's memory"),
+	different("emptyDir.medium", "a Memory volume is on the task's disk, unless it has exactly one mount, which has no subPathExpr and is not nested with another, "+
+		"and the platform version is not 1.3.0; without a memory limit, the pod must also request as much memory as the sizeLimit",
 		func(v *emptyDirFacts) bool { return v.Medium == corev1.StorageMediumMemory && !v.tmpfs }),
 	different("emptyDir.sizeLimit", "on disk, it counts towards the task's storage but is not enforced",
 		func(v *emptyDirFacts) bool { return v.SizeLimit != nil && !v.tmpfs }),

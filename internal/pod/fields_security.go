@@ -23,7 +23,7 @@ var podSecurityRules = slices.Concat(
 	supported[*corev1.PodSecurityContext](ignoredOnLinux, "windowsOptions"),
 	[]rule[*corev1.PodSecurityContext]{
 		works[*corev1.PodSecurityContext]("sysctls", "unless the pod sets them, net.ipv4.ip_unprivileged_port_start and "+
-			"net.ipv4.ping_group_range let any user bind any port and ping, as under containerd 2"),
+			"net.ipv4.ping_group_range let any user bind any port and ping, as under containerd 2, except on platform version 1.3.0"),
 		impossible("sysctls", "Fargate allows only net.*, fs.mqueue.* and the kernel's IPC settings", "remove the others",
 			func(s *corev1.PodSecurityContext) bool {
 				return slices.ContainsFunc(s.Sysctls, func(c corev1.Sysctl) bool { return !sysctlAllowed(c.Name) })

@@ -59,8 +59,6 @@ type Model struct {
 	RoleName string
 	// Refusal is the Verdict's Problem. No task may be launched from a Model that has one.
 	Refusal *task.Problem
-
-	memoryLimitMiB int64
 }
 
 // Container is one of the pod's containers, with what follows from its place in the pod.

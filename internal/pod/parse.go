@@ -22,6 +22,8 @@ type Options struct {
 	ExecutionRoleARN, LogGroup string
 	// Arch is amd64, the default, or arm64.
 	Arch string
+	// PlatformVersion is Fargate's. Empty means the latest.
+	PlatformVersion string
 	// Launcher is nil on a node that runs every pod plain.
 	Launcher *Launcher
 	// APIHost and APIPort are where a task reaches the API server.
@@ -33,6 +35,9 @@ type Options struct {
 	// AllowWritableRoot is for pods whose annotation does not say otherwise.
 	AllowWritableRoot bool
 }
+
+// oldPlatform has neither sysctls nor tmpfs.
+const oldPlatform = "1.3.0"
 
 // Launcher is what a node injects into wrapped pods.
 type Launcher struct {
@@ -67,9 +72,16 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 	if m.Wrapped = wantsLauncher && opts.Launcher != nil; !m.Wrapped {
 		m.PlainVolumes = m.plainVolumes(p.Spec.Volumes)
 	}
-	if m.Size, m.TooLarge = sizeOf(&p.Spec, m); m.TooLarge == nil {
+	if opts.PlatformVersion != oldPlatform {
+		m.Security.addDefaultSysctls()
+		m.chooseTmpfs()
+	}
+	if m.Size, m.TooLarge = sizeOf(&p.Spec, m); m.TooLarge == nil && m.sizeTmpfs() {
+		// What is left on disk needs storage.
+		m.Size, m.TooLarge = sizeOf(&p.Spec, m)
+	}
+	if m.TooLarge == nil {
 		m.shareSize(len(p.Spec.InitContainers))
-		m.memoryLimitMiB = m.podMemoryLimitMiB(&p.Spec)
 	}
 	m.RoleName = strings.TrimSpace(p.Annotations[podRoleAnnotation])
 	var restartErr, rootErr, groupsErr, capacityErr error

@@ -55,12 +55,15 @@ func readSecurity(spec *corev1.PodSecurityContext) Security {
 	for _, sysctl := range spec.Sysctls {
 		s.Sysctls = append(s.Sysctls, corev1.Sysctl{Name: sysctlName(sysctl.Name), Value: sysctl.Value})
 	}
+	return s
+}
+
+func (s *Security) addDefaultSysctls() {
 	for _, standard := range defaultSysctls {
 		if !slices.ContainsFunc(s.Sysctls, func(own corev1.Sysctl) bool { return own.Name == standard.Name }) {
 			s.Sysctls = append(s.Sysctls, standard)
 		}
 	}
-	return s
 }
 
 func effectiveSecurity(shared *corev1.PodSecurityContext, own *corev1.SecurityContext) *corev1.SecurityContext {

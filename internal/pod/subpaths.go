@@ -128,6 +128,9 @@ func (c Container) wayOf(m Mount) Way {
 		return ByLink
 	case m.Volume.hasFiles() && m.fewCopies:
 		return ByCopy
+	// An emptyDir may hold more than the container has memory for.
+	case m.Outer != nil && isMemory(m.Outer.Volume.Volume):
+		return ByLink
 	case m.private && m.Writable:
 		return ByMove
 	// Modes cannot keep root from writing to a copy.
@@ -168,7 +171,8 @@ func (c Container) addLandings() {
 	}
 }
 
-// isFolder reports whether the spec shows that a subPath is a folder. ECS can mount nothing else, and must be told before any container runs.
+// isFolder guesses from the spec whether a subPath is a folder. ECS can mount nothing else, and must be told before any container runs.
+// A wrong guess keeps the container waiting, so it is made only where the container would otherwise need Landlock.
 func (m Mount) isFolder() bool {
 	return m.holdsMount || m.Path == "/tmp" || strings.HasSuffix(m.MountPath, "/") || strings.HasSuffix(m.SubPath, "/") || strings.HasSuffix(m.SubPath, "-dir")
 }

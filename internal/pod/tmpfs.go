@@ -1,9 +1,11 @@
 package pod
 
 import (
-	"slices"
+	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 )
 
 func isMemory(v *corev1.Volume) bool {
@@ -36,19 +38,25 @@ func (m *Model) tmpfsNames() map[string]bool {
 	return names
 }
 
-// TmpfsMiB is the size of a Memory volume. As on a kubelet, it is the least of its sizeLimit, the pod's memory limit and the machine's memory.
-func (m *Model) TmpfsMiB(v *Volume) int64 {
-	size := m.memoryLimitMiB
-	if limit := v.EmptyDir.SizeLimit; limit != nil && limit.Sign() > 0 {
-		size = min(size, mebibytes(*limit))
+// sizeTmpfs gives each tmpfs the least of its sizeLimit and the memory that its container can use, to which its files count.
+// It reports whether it has left a volume on disk instead, because only the task's size, and no limit of the pod's, would cut it short.
+func (m *Model) sizeTmpfs() (leftOnDisk bool) {
+	for _, c := range m.Containers {
+		limit := c.askedMemoryMiB()
+		if whole := memoryMiB(*m.Limits.Memory()); whole > 0 {
+			limit = min(cmp.Or(limit, whole), whole)
+		}
+		room := min(cmp.Or(limit, m.Size.MemoryMiB), m.Size.MemoryMiB)
+		for _, mount := range c.Mounts {
+			v := mount.Volume
+			if !v.Tmpfs {
+				continue
+			}
+			asked := mebibytes(ptr.Deref(v.EmptyDir.SizeLimit, resource.Quantity{}))
+			if v.TmpfsMiB = min(cmp.Or(asked, room), room); limit == 0 && asked > room {
+				v.Tmpfs, leftOnDisk = false, true
+			}
+		}
 	}
-	return size
-}
-
-// podMemoryLimitMiB is the limit of all the containers together, or else the task's memory.
-func (m *Model) podMemoryLimitMiB(spec *corev1.PodSpec) int64 {
-	if m.Limits.Memory().IsZero() && slices.ContainsFunc(m.Containers, func(c Container) bool { return c.askedMemoryMiB() == 0 }) {
-		return m.Size.MemoryMiB
-	}
-	return demand(spec, m.Containers, corev1.ResourceMemory, memoryMiB)
+	return leftOnDisk
 }

@@ -27,6 +27,8 @@ type Volume struct {
 	Tokens []Token
 	// Tmpfs says that its one mount is a tmpfs. It still has a task volume, so that one payload fits tasks with and without the tmpfs.
 	Tmpfs bool
+	// TmpfsMiB is the size of that tmpfs.
+	TmpfsMiB int64
 	// landings has the Landing of each of its mounts that has one.
 	landings []string
 }
@@ -71,7 +73,6 @@ func (m *Model) readVolumes(specs []corev1.Volume) {
 		m.Containers[i].Mounts = readMounts(c.VolumeMounts, byName)
 	}
 	m.chooseWays()
-	m.chooseTmpfs()
 }
 
 // separateSubPaths returns a volume's clean subPaths if all are literal and none is inside another.

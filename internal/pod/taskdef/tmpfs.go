@@ -35,6 +35,6 @@ func addTmpfs(def *ecstypes.ContainerDefinition, m *podmodel.Model, c podmodel.C
 			def.LinuxParameters = &ecstypes.LinuxParameters{}
 		}
 		def.LinuxParameters.Tmpfs = append(def.LinuxParameters.Tmpfs,
-			ecstypes.Tmpfs{ContainerPath: new(mount.Path), Size: int32(m.TmpfsMiB(mount.Volume)), MountOptions: options})
+			ecstypes.Tmpfs{ContainerPath: new(mount.Path), Size: int32(mount.Volume.TmpfsMiB), MountOptions: options})
 	}
 }
