@@ -78,10 +78,11 @@ func (c container) foreign() bool {
 }
 
 // contradicts reports whether the status shows an exit in a task in which ECS shows the container running.
-// Only another writer can have put it there, unless the launcher may be about to restart the program.
+// Only another writer can have put it there, unless it is one that the agent tells of before ECS does.
 func (c container) contradicts(t *Task) bool {
 	seen := t.Container(c.Name)
-	return seen != nil && seen.LastStatus == task.StatusRunning && !t.Over() && c.exitIn(t) != nil && !c.betweenRuns(t)
+	agentsWord := c.betweenRuns(t) || (t.Wrapped() && c.role == podmodel.Init && c.succeeded())
+	return seen != nil && seen.LastStatus == task.StatusRunning && !t.Over() && c.exitIn(t) != nil && !agentsWord
 }
 
 func (c container) runningSince(at metav1.Time) container {

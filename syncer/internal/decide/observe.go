@@ -63,6 +63,9 @@ func observe(in Input, t *followedTask, c container, before earlierInits) (conta
 	switch {
 	case exit != nil && c.betweenRuns(t.Task):
 		c, fx = recordEndBetweenRuns(in, t, c, *exit)
+	case exit != nil && neverRan(t.reportedExit(c)) && !c.inTask(t.Task) && stopsForImage(in, t, c):
+		// The others go on, so this one must not wait for ever.
+		c.State = corev1.ContainerState{Terminated: new(unknownExit("The container's image was changed before it started, and its task cannot run another"))}
 	case exit != nil && exit.ExitCode != 0 && !c.inTask(t.Task) && (before.holdBack || neverRan(t.reportedExit(c))):
 		// Only the shim has ended.
 	case exit != nil:

@@ -44,7 +44,7 @@ func neverRan(exit *channel.Exit) bool {
 	return exit != nil && exit.StartedAt.IsZero() && exit.Reason == ""
 }
 
-// observeProgram brings a container up to the run that the agent reports, and never back. The last run's end is left to ECS.
+// observeProgram brings a container up to the run that the agent reports, and never back. The last run's end is left to observe.
 func observeProgram(in Input, t *followedTask, c container, seen *task.Container) (container, Effects) {
 	reported := t.reported(c)
 	if reported == nil {
@@ -133,12 +133,18 @@ func withDetails(exit corev1.ContainerStateTerminated, reported *channel.Exit) c
 	return exit
 }
 
-// seen returns what ECS says of a container, which is empty if the task lacks it.
+// seen returns what ECS says of a container, which is empty if the task lacks it, with two corrections.
+// An init container has passed once the agent says so, since the agent then starts the next and ECS may take long to tell.
 // ECS keeps its out-of-memory label for the container's life, so one that an earlier run may have earned is dropped.
 func (t *followedTask) seen(c container) *task.Container {
 	seen := t.Container(c.Name)
 	if seen == nil {
 		return &task.Container{}
+	}
+	if exit := t.reportedExit(c); c.role == podmodel.Init && seen.ExitCode == nil && exit != nil && exit.Code == 0 {
+		passed := *seen
+		passed.LastStatus, passed.ExitCode, passed.Reason = task.StatusStopped, new(exit.Code), ""
+		return &passed
 	}
 	if !t.Wrapped() || !labelledOutOfMemory(seen) || seen.ExitCode == nil {
 		return seen

@@ -156,10 +156,15 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 	}
 
 	before := slices.Concat(last.InitContainerStatuses, last.ContainerStatuses)
-	for _, c := range slices.Concat(next.InitContainerStatuses, next.ContainerStatuses) {
+	initRuns := false
+	for i, c := range slices.Concat(next.InitContainerStatuses, next.ContainerStatuses) {
 		if problem := w.containerProblem(r, c, before); problem != "" {
 			wrong("container %s %s", c.Name, problem)
 		}
+		if c.State.Running != nil && initRuns {
+			wrong("container %s runs beside an init container before it", c.Name)
+		}
+		initRuns = initRuns || (c.State.Running != nil && i < len(next.InitContainerStatuses) && c.Name != sidecar)
 	}
 }
 
