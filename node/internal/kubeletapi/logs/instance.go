@@ -153,8 +153,9 @@ func (in instance) updated(status *corev1.ContainerStatus, now time.Time) instan
 }
 
 // withReport ends an instance's lines as soon as the agent tells of a later one, whose lines may come before its status.
+// It also gives the exact bounds that a status lacks if an older node wrote it.
 func (in instance) withReport(report intent.Report) instance {
-	if !in.until.IsZero() || report.Agent == nil || task.ID(report.ARN) != in.id.Task {
+	if in.exact && !in.until.IsZero() || report.Agent == nil || task.ID(report.ARN) != in.id.Task {
 		return in
 	}
 	reported := report.Agent.Container(in.id.Container)
@@ -163,7 +164,9 @@ func (in instance) withReport(report intent.Report) instance {
 	}
 	switch exit := reported.LastExit; {
 	case !reported.StartedAt.IsZero():
-		in.until = reported.StartedAt.Add(-startSlack)
+		if in.until = reported.StartedAt.Add(-startSlack); in.id.Restarts > 0 {
+			in.from = later(in.from, exit.StartedAt.Add(-startSlack))
+		}
 	case reported.Reason == crashloop.Reason:
 		// The later instance has ended too.
 		in.until = cmp.Or(exit.StartedAt, exit.FinishedAt).Add(-startSlack)
