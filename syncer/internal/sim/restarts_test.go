@@ -33,6 +33,15 @@ func everyAppCompleted(spec *corev1.PodSpec, tasks []*taskRecord) bool {
 	})
 }
 
+// shownCompleted reports whether the pod's status says that an app did its work in a task, so that no later task may repeat it.
+func (w *world) shownCompleted(t *taskRecord, app string) bool {
+	r := w.kube.record(t.uid)
+	return t.startsAtOnce() && t.agent.runsToCompletion && !r.tampered && slices.ContainsFunc(r.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		in, name, _ := w.parseID(c.ContainerID)
+		return in == t && name == app && c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+	})
+}
+
 // endedBetweenRuns reports whether an exit is one that ECS never sees, since the program was to run again.
 // It is the container's last state if the pod ends before the next run.
 func (w *world) endedBetweenRuns(exit *corev1.ContainerStateTerminated) bool {

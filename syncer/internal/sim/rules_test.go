@@ -39,12 +39,19 @@ func (p *process) cannotKnow(t *taskRecord) bool {
 }
 
 func (w *world) checkStart(t *taskRecord, container string) {
+	// A pod may end while a shim waits for its turn, but only if that turn never comes.
+	if r := w.kube.record(t.uid); t.startsAtOnce() && terminal(r.Status.Phase) {
+		w.broke("late start: container %s of pod %s, which is %s", container, t.uid, r.Status.Phase)
+	}
 	for _, earlier := range w.ecs.tasksOf(t.uid) {
 		if t.uid == "" || !slices.Contains(earlier.ran, container) {
 			continue
 		}
 		if t.policy == corev1.RestartPolicyNever {
 			w.broke("double run: container %s of pod %s", container, t.uid)
+		}
+		if w.shownCompleted(earlier, container) {
+			w.broke("double run: container %s of pod %s had completed in %s", container, t.uid, earlier.ARN)
 		}
 		if t.policy == corev1.RestartPolicyOnFailure && finishedWork(earlier) && !w.ecs.forgotten(earlier) {
 			w.broke("double run: pod %s had succeeded in %s", t.uid, earlier.ARN)
