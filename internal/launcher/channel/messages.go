@@ -199,6 +199,9 @@ type Volume struct {
 	Files   []File `json:"files,omitempty"`
 	// Dirs are made if absent, with the volume's own mode: subPaths, and mount points of other volumes.
 	Dirs []string `json:"dirs,omitempty"`
+	// LateDirs counts the subPaths at the end of Dirs that are made only when their container starts,
+	// so that an earlier one finds the name free. A launcher of revision 0 makes them at once.
+	LateDirs int `json:"lateDirs,omitempty"`
 	// Group is the pod's fsGroup.
 	Group *int64 `json:"group,omitempty"`
 	// Stamp is the node's name for this version of the content. It comes back in reports,

@@ -73,7 +73,7 @@ func (v Volume) Digest() [sha256.Size]byte {
 		return *n
 	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %t %d %q", v.Name, v.Scratch, id(v.Group), v.Dirs)
+	fmt.Fprintf(hash, "%q %t %d %q %d", v.Name, v.Scratch, id(v.Group), v.Dirs, v.LateDirs)
 	for _, file := range v.Files {
 		fmt.Fprintf(hash, "%q %d %d %d:", file.Path, file.Mode, id(file.Owner), len(file.Data))
 		hash.Write(file.Data)

@@ -68,7 +68,7 @@ func TestAPodsWireSizeIsClose(t *testing.T) {
 func TestDigestNamesWhatIsOnDisk(t *testing.T) {
 	seen := map[[32]byte]bool{}
 	for _, v := range []Volume{
-		{}, {Name: "a"}, {Scratch: true}, {Group: new(int64(0))}, {Dirs: []string{"a", "b"}}, {Dirs: []string{"a b"}}, {Files: []File{{}}},
+		{}, {Name: "a"}, {Scratch: true}, {Group: new(int64(0))}, {Dirs: []string{"a", "b"}}, {Dirs: []string{"a b"}}, {Dirs: []string{"a b"}, LateDirs: 1}, {Files: []File{{}}},
 		{Files: []File{{Path: "a"}}}, {Files: []File{{Data: []byte("a")}}}, {Files: []File{{Data: []byte("b")}}}, {Files: []File{{Mode: 1}}}, {Files: []File{{Owner: new(int64(0))}}},
 	} {
 		if seen[v.Digest()] {

@@ -41,7 +41,10 @@ func Write(dir string, v channel.Volume) error {
 			return err
 		}
 	}
-	for _, name := range v.Dirs {
+	for i, name := range v.Dirs {
+		if i >= len(v.Dirs)-v.LateDirs {
+			break
+		}
 		if err := w.makeDirs(path.Clean(name), openMode); err != nil {
 			return err
 		}

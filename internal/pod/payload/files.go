@@ -45,7 +45,9 @@ func Files(m *podmodel.Model, s Sources) (volumes []channel.Volume, failure erro
 			continue
 		}
 		for _, name := range v.TaskNames() {
-			volumes = append(volumes, channel.Volume{Name: name, Scratch: v.EmptyDir != nil, Files: files, Dirs: dirs[name], Group: m.Security.FSGroup})
+			volume := dirs[name].volume(name)
+			volume.Scratch, volume.Files, volume.Group = v.EmptyDir != nil, files, m.Security.FSGroup
+			volumes = append(volumes, volume)
 		}
 	}
 	return volumes, failure

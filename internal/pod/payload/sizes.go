@@ -50,7 +50,7 @@ func CheckSize(m *podmodel.Model, s Sources) error {
 
 // oversized says, by name, which volumes are not to be made. Room goes first to those with tokens
 // and then to the smallest, so that only the largest go without.
-func (c *contents) oversized(dirs map[string][]string) map[string]error {
+func (c *contents) oversized(dirs map[string]folders) map[string]error {
 	type candidate struct {
 		size
 		name string
@@ -86,9 +86,9 @@ func (c *contents) oversized(dirs map[string][]string) map[string]error {
 
 // sizeOf is at least the volume's WireSize, with or without its tokens. It counts
 // a file that a later one replaces, since that too takes time to make.
-func (c *contents) sizeOf(v *podmodel.Volume, dirs map[string][]string) (total size) {
+func (c *contents) sizeOf(v *podmodel.Volume, dirs map[string]folders) (total size) {
 	for _, name := range v.TaskNames() {
-		total.wire += channel.Volume{Name: name, Dirs: dirs[name]}.WireSize()
+		total.wire += dirs[name].volume(name).WireSize()
 	}
 	for _, source := range v.Projection().Sources {
 		switch {

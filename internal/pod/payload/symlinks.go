@@ -67,10 +67,21 @@ func subPath(m podmodel.Mount, process podenv.Process, all *podenv.Expander) (st
 	return path.Clean(result), nil
 }
 
-// dirs lists, by task volume, the folders that must exist before a container can use them.
-func dirs(model *podmodel.Model, s Sources) map[string][]string {
+// folders must exist in a volume before a container can use them. The late ones wait for that container's start.
+type folders struct{ early, late []string }
+
+// volume returns a volume that has only the folders.
+func (f folders) volume(name string) channel.Volume {
+	return channel.Volume{Name: name, Dirs: slices.Concat(f.early, f.late), LateDirs: len(f.late)}
+}
+
+// dirs returns the folders of each task volume.
+func dirs(model *podmodel.Model, s Sources) map[string]folders {
+	found := map[string]folders{}
 	// A runtime cannot make a mount point in a read-only volume, and in any other only root could enter it.
-	found := model.InnerMountPoints()
+	for name, points := range model.InnerMountPoints() {
+		found[name] = folders{early: points}
+	}
 	for _, c := range model.Containers {
 		// Pod reports the errors that are passed over here. Once a pod runs, the loss of
 		// something in its environment must not stop the updates of its files.
@@ -80,18 +91,26 @@ func dirs(model *podmodel.Model, s Sources) map[string][]string {
 		}
 		var all podenv.Expander
 		for _, m := range c.Mounts {
-			// A kubelet makes a missing subPath only when its container starts, so an earlier one finds the name free.
-			if !m.Placed() || m.Volume.EmptyDir == nil || m.AfterWriter {
+			if !m.Placed() || m.Volume.EmptyDir == nil {
 				continue
 			}
-			if sub, err := subPath(m, process, &all); err == nil && sub != "." {
-				found[m.Volume.TaskName] = append(found[m.Volume.TaskName], sub)
+			sub, err := subPath(m, process, &all)
+			if err != nil || sub == "." {
+				continue
 			}
+			f := found[m.Volume.TaskName]
+			if m.AfterWriter {
+				f.late = append(f.late, sub)
+			} else {
+				f.early = append(f.early, sub)
+			}
+			found[m.Volume.TaskName] = f
 		}
 	}
-	for name, list := range found {
-		slices.Sort(list)
-		found[name] = slices.Compact(list)
+	for name, f := range found {
+		slices.Sort(f.early)
+		slices.Sort(f.late)
+		found[name] = folders{slices.Compact(f.early), slices.Compact(f.late)}
 	}
 	return found
 }

@@ -164,3 +164,12 @@ func TestFileErrors(t *testing.T) {
 		equal(t, `MountVolume.SetUp failed for volume "v" : `+want, fmt.Sprint(err))
 	}
 }
+
+func TestAnOlderLauncherIsToldOfEverySubPath(t *testing.T) {
+	pod := podOf(t, `volumes: [{name: tmp, emptyDir: {}}],
+		initContainers: [{name: fill, image: x, command: [a], volumeMounts: [{name: tmp, mountPath: /all}, {name: tmp, mountPath: /z, subPath: z}]}],
+		containers: [{name: app, image: x, command: [a], volumeMounts: [{name: tmp, mountPath: /a, subPath: a, readOnly: true}]}]`)
+	volume := filesOf(t, pod)[0]
+	equal(t, []string{"z", "a"}, volume.Dirs)
+	equal(t, 1, volume.LateDirs)
+}
