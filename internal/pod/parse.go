@@ -34,6 +34,8 @@ type Options struct {
 	AllowedTaskRoles, AllowedSecurityGroups []string
 	// AllowWritableRoot is for pods whose annotation does not say otherwise.
 	AllowWritableRoot bool
+	// ClusterDomain has no dot at either end. It is empty on a node whose pods run without Services.
+	ClusterDomain string
 }
 
 // oldPlatform has neither sysctls nor tmpfs.

@@ -35,6 +35,8 @@ type ToAgent struct {
 	StopContainers []string `json:"stopContainers,omitempty"`
 	// Renewal answers one name in a ToNode's Renew.
 	Renewal *Renewal `json:"renewal,omitempty"`
+	// Discovery goes only to a launcher of RevisionServices whose pod has a Cluster.
+	Discovery *Discovery `json:"discovery,omitempty"`
 	// Ack is the Seq of the last report that the node has given to its syncer.
 	Ack int64 `json:"ack,omitempty"`
 	// Recorded is the Seq of the last report whose termination messages and restarts are in the pod's status.
@@ -48,7 +50,8 @@ type ToNode struct {
 	// Events are sent once each. The agent keeps a few while no node is connected.
 	Events []Event `json:"events,omitempty"`
 	// Renew names Renewable containers that are about to restart. Each is sent once, and an older node does not answer.
-	Renew []string `json:"renew,omitempty"`
+	Renew    []string  `json:"renew,omitempty"`
+	Interest *Interest `json:"interest,omitempty"`
 	// Usage is no part of the pod's state, and is not acknowledged.
 	Usage *Usage `json:"usage,omitempty"`
 	// Age is how long ago the oldest change to a container in Report happened. It is nil if there is none.
@@ -79,7 +82,8 @@ type Pod struct {
 	// Containers are in start order: init containers and sidecars, then app containers.
 	Containers []Container `json:"containers"`
 	// Hosts are lines to add to /etc/hosts.
-	Hosts []string `json:"hosts,omitempty"`
+	Hosts   []string `json:"hosts,omitempty"`
+	Network *Network `json:"network,omitempty"`
 	// Redact has the agent take secrets out of its texts: those in Secrets, and each File that is marked.
 	Redact bool `json:"redact,omitempty"`
 	// Secrets are the Secrets' values that went into the containers' environments, and from there into their arguments.

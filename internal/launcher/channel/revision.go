@@ -6,8 +6,10 @@ import "slices"
 const (
 	// RevisionInPlace restarts any container in its task, stops one alone, serves attach, and acts on a Container's Filesystem.
 	RevisionInPlace = 1
+	// RevisionServices acts on a Pod's Network. A node of this revision answers an Interest.
+	RevisionServices = 2
 	// Revision is this launcher's. The first released launcher reports none, and so has 0.
-	Revision = RevisionInPlace
+	Revision = RevisionServices
 )
 
 // Beyond names what the pod asks for that a launcher of this revision would silently ignore, and that nothing
