@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/vk"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
@@ -31,6 +32,8 @@ type Config struct {
 	ECS    *infra.ECS
 	Syncer *syncer.Syncer
 	Log    *slog.Logger
+	// Metrics may be nil.
+	Metrics *metrics.Set
 	// API, if set, is served and published as the Node's address.
 	API *API
 	// LogReadRate is the most GetLogEvents requests a second.
@@ -75,6 +78,9 @@ type Config struct {
 	RegistryMirrors map[string]string
 	// TokenRefresh is the longest that a service account token stays in a pod.
 	TokenRefresh time.Duration
+	// ClusterDomain, such as cluster.local, lets pods reach Services by name. It has no dot at either end.
+	// If it is empty, pods run without Services.
+	ClusterDomain string
 }
 
 // Run serves the node and its syncer until ctx ends. It calls started once the

@@ -39,6 +39,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
 			APIHost: cfg.APIHost, APIPort: cfg.APIPort, Capacity: podmodel.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,
+			ClusterDomain: cfg.ClusterDomain,
 		},
 	}
 	if cfg.LauncherImage != "" {

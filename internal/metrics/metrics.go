@@ -36,6 +36,9 @@ type Set struct {
 	PodsRefused     *prometheus.GaugeVec
 	ChannelsLost    prometheus.Gauge
 
+	ServicesUnavailable  prometheus.Gauge
+	ServiceSubscriptions prometheus.Gauge
+
 	Events          *prometheus.CounterVec
 	EventsInFlight  prometheus.Gauge
 	EventPathBroken prometheus.Gauge
@@ -88,6 +91,9 @@ func New() *Set {
 		PodsWaiting:     gauges("pods_waiting", "Pods that wait because a launch failed or cannot be made.", "reason"),
 		PodsRefused:     gauges("pods_refused", "Pods whose status the API server refuses, for their size or for another cause, such as a policy.", "cause"),
 		ChannelsLost:    gauge("channels_lost", "Started pods whose launcher the node cannot hear, so that their readiness is frozen."),
+
+		ServicesUnavailable:  gauge("services_unavailable", "1 while new pods run without Services because the node may not list and watch what they need."),
+		ServiceSubscriptions: gauge("service_subscriptions", "Services that pods follow, counted once for each pod."),
 
 		Events:          counters("events_total", "Queue messages received.", "outcome"),
 		EventsInFlight:  gauge("events_in_flight", "Queue messages received and not yet deleted."),
