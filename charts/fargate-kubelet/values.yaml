@@ -45,6 +45,12 @@ launcher:
   # the container waits; with this it starts with a writable root, and an Event says so.
   allowWritableRoot: false
 
+# Lets pods look up and call Services. It needs the launcher.
+services:
+  enabled: true
+  # The domain that the cluster's own DNS serves.
+  clusterDomain: cluster.local
+
 # Serves kubectl logs, exec, port-forward and top, at the leader's pod IP.
 kubeletApi:
   # The workers' security groups already admit the control plane and metrics-server on 10250.

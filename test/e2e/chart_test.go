@@ -36,6 +36,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"nodeName=Fargate":                                 "/nodeName",
 		"arch=s390x":                                       "/arch",
 		"extraArgs={--node-name=other}":                    "/extraArgs/0",
+		"extraArgs={--services=false}":                     "/extraArgs/0",
+		"services.clusterDomain=cluster..local":            "/services/clusterDomain",
 		"serviceAccount.create=false,serviceAccount.name=": "/serviceAccount/name",
 	} {
 		out, err := helmCommand(t, "template", chartDir, fullValues, "--set", setting).CombinedOutput()

@@ -28,6 +28,9 @@ launcher:
   image: registry.example.com/fargate-launcher:0.1.0
   port: 17251
   allowWritableRoot: true
+services:
+  enabled: true
+  clusterDomain: prod.example
 kubeletApi:
   port: 10260
   certificate:

@@ -40,6 +40,11 @@ app.kubernetes.io/component: node
 {{- end -}}
 {{- end -}}
 
+{{/* Empty if pods run without Services. After an upgrade with --reuse-values, .Values.services may be absent. */}}
+{{- define "fargate-kubelet.servicesOn" -}}
+{{- if and .Values.launcher.enabled (dig "enabled" true (.Values.services | default dict)) }}true{{ end -}}
+{{- end -}}
+
 {{/* Text for args and env, where the kubelet would expand $(NAME). */}}
 {{- define "fargate-kubelet.literal" -}}
 {{- toString . | replace "$" "$$" | quote -}}

@@ -10,6 +10,7 @@
   "ARCH" .Values.arch
   "LOG_LEVEL" .Values.logLevel
   "TASK_API_SERVER" .Values.taskApiServer
+  "CLUSTER_DOMAIN" (.Values.services | default dict).clusterDomain
   "CLUSTER" $aws.cluster
   "QUEUE_URL" $aws.queueUrl
   "SUBNETS" (join "," $aws.subnets)
@@ -35,6 +36,9 @@
 {{- $_ := set $settings "LAUNCHER_PORT" (int .Values.launcher.port) }}
 {{- if .Values.launcher.allowWritableRoot }}
 {{- $_ := set $settings "ALLOW_WRITABLE_ROOT" true }}
+{{- end }}
+{{- if not (include "fargate-kubelet.servicesOn" .) }}
+{{- $_ := set $settings "SERVICES" "false" }}
 {{- end }}
 {{- end }}
 apiVersion: apps/v1

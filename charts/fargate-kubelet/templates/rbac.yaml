@@ -66,6 +66,14 @@ rules:
     resources: [serviceaccounts/token]
     verbs: [create]
   {{- end }}
+  {{- if include "fargate-kubelet.servicesOn" . }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
