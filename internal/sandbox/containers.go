@@ -66,6 +66,9 @@ func (s *Stack) startRuntime(options Options) (localaws.Runtime, error) {
 	if err := s.AddLauncher(LauncherImage, launcher); err != nil {
 		return nil, err
 	}
+	if s.Resolver, err = containers.Resolver(); err != nil {
+		return nil, err
+	}
 	return containers.New(s.scratch, s.Registry)
 }
 
@@ -85,7 +88,7 @@ func (s *Stack) launcherFlags() []string {
 	return []string{
 		"--launcher-image=" + LauncherImage,
 		"--registry-mirror=*=http://" + s.Registry.Address(),
-		"--task-api-server=" + s.taskAPI.Address(),
+		"--task-api-server=" + s.Plane.TaskAddress(),
 	}
 }
 

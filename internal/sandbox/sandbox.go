@@ -16,8 +16,8 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/vpcdns"
 )
 
 // DefaultNodeName names a Node that NodeOptions does not.
@@ -46,12 +46,13 @@ type Stack struct {
 	AWS   *localaws.Cloud
 	// Registry is nil unless containers are real.
 	Registry *registry.Registry
+	// Resolver is the VPC's, and nil likewise. All of a program's stacks share it.
+	Resolver *vpcdns.Resolver
 
 	dir, binary string
 	ownsPlane   bool
 	// scratch holds images, containers and volumes.
 	scratch string
-	taskAPI *network.Forward
 
 	mu    sync.Mutex
 	nodes []*Node
@@ -90,10 +91,7 @@ func (s *Stack) start(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
-	if options.Containers {
-		s.taskAPI, err = network.ExposeToTasks(s.Plane.APIAddress())
-	}
-	return err
+	return nil
 }
 
 // NodeOptions configures StartNode.
@@ -192,9 +190,6 @@ func (s *Stack) Stop() {
 	wg.Wait()
 	if s.AWS != nil {
 		s.AWS.Close()
-	}
-	if s.taskAPI != nil {
-		s.taskAPI.Close()
 	}
 	if s.Registry != nil {
 		s.Registry.Close()

@@ -91,9 +91,12 @@ func (h *host) plan(spec localaws.ContainerSpec, image *registry.Pulled) plan {
 			Source: h.volumes[aws.ToString(point.SourceVolume)], Target: path.Clean("/" + aws.ToString(point.ContainerPath)), ReadOnly: aws.ToBool(point.ReadOnly),
 		})
 	}
-	for _, name := range []string{"hosts", "hostname", "resolv.conf"} {
+	for _, name := range nameFiles {
 		if !slices.ContainsFunc(p.Mounts, func(m mountPoint) bool { return m.Target == "/etc/"+name }) {
-			p.Mounts = append(p.Mounts, mountPoint{Source: filepath.Join(h.taskDir, name), Target: "/etc/" + name, ReadOnly: p.ReadOnlyRoot})
+			p.Mounts = append(p.Mounts, mountPoint{
+				Source: filepath.Join(h.nameFilesDir(*d.Name), name), Target: "/etc/" + name,
+				ReadOnly: p.ReadOnlyRoot && !h.spec.Readings.NameFilesStayWritable,
+			})
 		}
 	}
 	slices.SortStableFunc(p.Mounts, func(a, b mountPoint) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })

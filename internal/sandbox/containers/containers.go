@@ -6,13 +6,26 @@ package containers
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/vpcdns"
 )
+
+// Resolver is the one that every task in the program is given. It needs network.Enter.
+var Resolver = sync.OnceValues(func() (*vpcdns.Resolver, error) {
+	if !network.Inside() {
+		return nil, errors.New("the resolver needs namespaces: call network.Enter first")
+	}
+	return vpcdns.Start(network.Gateway + ":53")
+})
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -21,6 +21,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/vpcdns"
 )
 
 const pullTimeout = 2 * time.Minute
@@ -40,6 +41,9 @@ func New(dir string, images *registry.Registry) (localaws.Runtime, error) {
 	}
 	if err := serveMetadata(); err != nil {
 		return nil, fmt.Errorf("serve task metadata: %w", err)
+	}
+	if _, err := Resolver(); err != nil {
+		return nil, fmt.Errorf("start the VPC's resolver: %w", err)
 	}
 	e := &engine{dir, images, findCgroups()}
 	if e.cgroups != nil {
@@ -85,13 +89,8 @@ func (h *host) prepare() error {
 	if err := makeDir(h.taskDir, 0o755); err != nil {
 		return err
 	}
-	for name, text := range map[string]string{
-		"hosts":       fmt.Sprintf("127.0.0.1 localhost\n%s %s\n", h.Address(), h.hostname()),
-		"hostname":    h.hostname() + "\n",
-		"resolv.conf": "nameserver " + network.Gateway + "\nsearch ec2.internal\n",
-	} {
-		path := filepath.Join(h.taskDir, name)
-		if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chmod(path, 0o644)); err != nil {
+	for _, definition := range h.spec.Definition.Input.ContainerDefinitions {
+		if err := h.writeNameFiles(h.nameFilesDir(*definition.Name)); err != nil {
 			return err
 		}
 	}
@@ -131,7 +130,7 @@ func makeDir(path string, mode os.FileMode) error {
 func (h *host) Address() string { return h.network.IP.String() }
 
 func (h *host) hostname() string {
-	return "ip-" + strings.ReplaceAll(h.Address(), ".", "-") + ".ec2.internal"
+	return "ip-" + strings.ReplaceAll(h.Address(), ".", "-") + "." + vpcdns.SearchDomain
 }
 
 func (h *host) Pull(ctx context.Context, spec localaws.ContainerSpec) error {

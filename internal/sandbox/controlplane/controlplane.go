@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
 )
 
@@ -47,6 +48,8 @@ type ControlPlane struct {
 	client   kubernetes.Interface
 
 	etcdAddress, peerAddress, apiAddress string
+	// forTasks is nil outside the sandbox's own network.
+	forTasks *network.Forward
 
 	mu        sync.Mutex
 	processes map[string]*child.Process
@@ -117,7 +120,10 @@ func (c *ControlPlane) start(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := c.StartAPIServer(ctx); err != nil || c.options.APIServerOnly {
+	if err := c.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	if err := c.exposeToTasks(ctx); err != nil || c.options.APIServerOnly {
 		return err
 	}
 	if _, err := c.run("kube-scheduler", c.programs.Scheduler, c.schedulerFlags()); err != nil {
@@ -178,6 +184,9 @@ func (c *ControlPlane) StopAPIServer() { c.kill(apiServer) }
 func (c *ControlPlane) Stop() {
 	for _, name := range []string{"kube-controller-manager", "kube-scheduler", apiServer, "etcd"} {
 		c.kill(name)
+	}
+	if c.forTasks != nil {
+		c.forTasks.Close()
 	}
 }
 

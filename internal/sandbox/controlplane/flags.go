@@ -31,7 +31,7 @@ func (c *ControlPlane) apiServerFlags() []string {
 		"--bind-address=" + loopback,
 		"--secure-port=" + port,
 		"--advertise-address=" + loopback,
-		// Endpoints may not hold a loopback address.
+		// Endpoints may not hold a loopback address, so exposeToTasks writes them.
 		"--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=" + serviceRange,
 		"--authorization-mode=Node,RBAC",

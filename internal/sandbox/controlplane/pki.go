@@ -71,7 +71,7 @@ func (c *ControlPlane) writePKI() (err error) {
 		"apiserver": {
 			Subject:     pkix.Name{CommonName: "kube-apiserver"},
 			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-			DNSNames:    []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"},
+			DNSNames:    []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"},
 			IPAddresses: []net.IP{net.ParseIP(loopback), net.ParseIP(serviceIP), net.ParseIP(network.Gateway)},
 		},
 		"kubelet": {

@@ -90,6 +90,10 @@ type Readings struct {
 	PendingHidesRunning bool
 	// NoLandlock gives real containers a kernel that was built without Landlock.
 	NoLandlock bool
+	// NameFilesPerContainer gives each real container its own resolv.conf, hosts and hostname, where a task has one copy.
+	NameFilesPerContainer bool
+	// NameFilesStayWritable leaves those files writable under a read-only root, where Docker makes them read-only too.
+	NameFilesStayWritable bool
 }
 
 func (c Config) withDefaults() Config {
