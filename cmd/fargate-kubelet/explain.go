@@ -15,9 +15,10 @@ import (
 
 func explainCommand() *cobra.Command {
 	var (
-		cfg   explain.Config
-		files []string
-		plain bool
+		cfg      explain.Config
+		files    []string
+		plain    bool
+		services serviceOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "explain -f FILE",
@@ -40,6 +41,10 @@ func explainCommand() *cobra.Command {
 			case plain:
 				cfg.LauncherImage = ""
 			}
+			var err error
+			if cfg.ClusterDomain, err = services.clusterDomain(); err != nil {
+				return err
+			}
 			cfg.File = files[0]
 			return explain.Run(cmd.Context(), cfg, cmd.InOrStdin(), cmd.OutOrStdout())
 		},
@@ -54,5 +59,6 @@ func explainCommand() *cobra.Command {
 	f.StringSliceVar(&cfg.AllowedTaskRoles, "allowed-task-roles", nil, "the task roles that the node allows")
 	f.StringSliceVar(&cfg.AllowedSecurityGroups, "allowed-security-groups", nil, "the security groups that the node allows")
 	f.BoolVar(&cfg.AllowWritableRoot, "allow-writable-root", false, "explain for a node with --allow-writable-root")
+	services.register(f)
 	return cmd
 }

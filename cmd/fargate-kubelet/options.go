@@ -30,6 +30,7 @@ type options struct {
 	maxPods                   int64
 	launcherPort              uint16
 	nodeIP, taskAPIServer     string
+	services                  serviceOptions
 
 	// These are for the process itself.
 	region, queueURL, kubeconfig   string
@@ -83,6 +84,7 @@ func (o *options) register(f *pflag.FlagSet) {
 	f.StringSliceVar(&o.node.AllowedTaskRoles, "allowed-task-roles", nil, "IAM roles that pods and ServiceAccounts may name, each ARN or NAMESPACE=ARN")
 	f.StringSliceVar(&o.node.AllowedSecurityGroups, "allowed-security-groups", nil, "security groups that pods may name, each ID or NAMESPACE=ID")
 	f.BoolVar(&o.node.AllowWritableRoot, "allow-writable-root", false, "where subPath mounts need Landlock to keep a root read-only and the kernel lacks it, start with a writable root and an Event")
+	o.services.register(f)
 
 	f.StringVar(&o.api.Address, "kubelet-address", ":10250", "host:port of the kubelet API")
 	f.StringVar(&o.nodeIP, "node-ip", "", "address at which the API server reaches this replica (default: the host of --kubelet-address, else the pod's address)")

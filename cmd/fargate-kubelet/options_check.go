@@ -167,7 +167,10 @@ func (o *options) completeNode() error {
 	return nil
 }
 
-func (o *options) completePods() error {
+func (o *options) completePods() (err error) {
+	if o.node.ClusterDomain, err = o.services.clusterDomain(); err != nil {
+		return err
+	}
 	own, _ := os.ReadFile(ownNamespaceFile)
 	o.node.Namespace = cmp.Or(o.node.Namespace, strings.TrimSpace(string(own)), metav1.NamespaceSystem)
 	o.node.LauncherPort = int32(o.launcherPort)

@@ -111,7 +111,7 @@ func (p *process) connect(ctx context.Context) (err error) {
 		return err
 	}
 	p.queue = infra.NewQueue(p.node.AWS, p.queueURL)
-	p.node.ECS, p.node.Log = infra.NewECS(p.node.AWS, p.node.Cluster), p.log
+	p.node.ECS, p.node.Log, p.node.Metrics = infra.NewECS(p.node.AWS, p.node.Cluster), p.log, p.metrics
 	p.node.APIHost, p.node.APIPort = splitAPIServer(cmp.Or(p.taskAPIServer, p.api.Kube.Host))
 	p.api.NodeName, p.api.IP, p.api.Metrics, p.api.Log = p.node.Name, p.advertisedIP(), p.metrics, p.log
 	p.checks = &startup.Checks{ECS: p.node.ECS, Queue: p.queue, Kube: p.node.Kube, Log: p.log, NodeName: p.node.Name}

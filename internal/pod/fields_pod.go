@@ -43,13 +43,18 @@ var podRules = slices.Concat(
 	supported[wholePod](byControlPlane,
 		"spec.nodeName", "spec.nodeSelector", "spec.affinity", "spec.tolerations", "spec.topologySpreadConstraints",
 		"spec.schedulerName", "spec.schedulingGates", "spec.schedulingGroup", "spec.priority", "spec.priorityClassName",
-		"spec.preemptionPolicy", "spec.evictionResponders", "spec.subdomain",
+		"spec.preemptionPolicy", "spec.evictionResponders",
 		"spec.serviceAccount", "spec.automountServiceAccountToken"),
 	supported[wholePod]("the ServiceAccount's annotation "+TaskRoleAnnotation+", or the pod's "+podRoleAnnotation+", may name a task role", "spec.serviceAccountName"),
 	[]rule[wholePod]{
-		different[wholePod]("spec.dnsPolicy", "tasks use the VPC's resolver under every policy, so the cluster's own names do not resolve", nil),
+		different[wholePod]("spec.dnsPolicy", "a plain task uses the VPC's resolver under every policy, so the cluster's own names do not resolve", nil).whenPlain(),
+		different[wholePod]("spec.dnsPolicy", "Default is the VPC's resolver, with no Services; None has Services only if dnsConfig names the cluster's DNS server or searches its domain", nil).whenWrapped(),
+		works[wholePod]("spec.subdomain", byControlPlane).whenPlain(),
+		works[wholePod]("spec.subdomain", asOnAnyNode).whenWrapped(),
+		works[wholePod]("spec.dnsConfig", asOnAnyNode).whenWrapped(),
 		different[wholePod]("spec.restartPolicy", "in a plain task or with "+restartAnnotation+": new-task, a restart is a new task: the address changes, emptyDirs start empty and init containers run again", nil),
-		different[wholePod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil),
+		different[wholePod]("spec.enableServiceLinks", "the variables are set, but a task cannot reach the ClusterIPs in them", nil).whenPlain(),
+		different[wholePod]("spec.enableServiceLinks", "the variables hold each Service's name in place of its ClusterIP, which a task cannot reach; in a pod without Services they hold the ClusterIP", nil).whenWrapped(),
 
 		impossible("metadata.ownerReferences", "a DaemonSet's pod would get a task of its own, with no host to serve",
 			"keep the DaemonSet off this node with a node affinity", func(p wholePod) bool {
@@ -82,7 +87,7 @@ var podRules = slices.Concat(
 			func(p wholePod) bool { return len(p.Spec.ImagePullSecrets) > 0 }),
 		needsLauncher("spec.hostAliases", "ECS cannot add to /etc/hosts", "put the names in a Route 53 private zone",
 			func(p wholePod) bool { return len(p.Spec.HostAliases) > 0 }),
-		impossible("spec.dnsConfig", "ECS cannot set name servers or search domains", "set them in the VPC's DHCP options",
+		needsLauncher("spec.dnsConfig", "ECS cannot set name servers or search domains", "set them in the VPC's DHCP options",
 			func(p wholePod) bool {
 				return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Nameservers)+len(p.Spec.DNSConfig.Searches) > 0
 			}),
@@ -107,11 +112,13 @@ var podRules = slices.Concat(
 				return len(p.Spec.Containers) > 1 && !p.model.RunsToCompletion() && (!p.model.Wrapped || !p.model.RestartsInPlace)
 			}),
 		different("spec.dnsConfig.options", "resolver options are not applied",
-			func(p wholePod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }),
-		different("spec.hostname", onlyHostnameVariable, func(p wholePod) bool { return p.Spec.Hostname != "" }),
-		different("spec.hostnameOverride", onlyHostnameVariable, func(p wholePod) bool { return p.Spec.HostnameOverride != nil }),
-		different("spec.setHostnameAsFQDN", "the HOSTNAME variable holds the short name, and Fargate chooses the kernel's host name",
-			func(p wholePod) bool { return ptr.Deref(p.Spec.SetHostnameAsFQDN, false) }),
+			func(p wholePod) bool { return p.Spec.DNSConfig != nil && len(p.Spec.DNSConfig.Options) > 0 }).whenPlain(),
+		different("spec.hostname", onlyHostnameVariable, setsHostname).whenPlain(),
+		different("spec.hostname", noKernelHostname, setsHostname).whenWrapped(),
+		different("spec.hostnameOverride", onlyHostnameVariable, overridesHostname).whenPlain(),
+		different("spec.hostnameOverride", noKernelHostname, overridesHostname).whenWrapped(),
+		different("spec.setHostnameAsFQDN", "the HOSTNAME variable holds the short name, and Fargate chooses the kernel's host name", wantsFQDN).whenPlain(),
+		different("spec.setHostnameAsFQDN", "the HOSTNAME variable holds the full name if the node has Services, but Fargate chooses the kernel's host name", wantsFQDN).whenWrapped(),
 		different("spec.hostUsers", "no user namespace is made; the task has a kernel of its own",
 			func(p wholePod) bool { return !ptr.Deref(p.Spec.HostUsers, true) }),
 		different("spec.runtimeClassName", "Fargate's own runtime is used",
@@ -129,7 +136,14 @@ func groupRule(field string, isSet func(*corev1.PodSecurityContext) bool) rule[w
 	}).whenWrapped()
 }
 
-const onlyHostnameVariable = "only the HOSTNAME variable is set; Fargate chooses the kernel's host name"
+const (
+	onlyHostnameVariable = "only the HOSTNAME variable is set; Fargate chooses the kernel's host name"
+	noKernelHostname     = "the name is in the HOSTNAME variable and /etc/hosts, but Fargate chooses the kernel's host name"
+)
+
+func setsHostname(p wholePod) bool      { return p.Spec.Hostname != "" }
+func overridesHostname(p wholePod) bool { return p.Spec.HostnameOverride != nil }
+func wantsFQDN(p wholePod) bool         { return p.model.DNS.HostnameAsFQDN }
 
 var volumeRules = slices.Concat(
 	supported[*corev1.Volume](asOnAnyNode, "name"),

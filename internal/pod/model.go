@@ -27,6 +27,7 @@ type Model struct {
 
 	Hostname    string
 	HostAliases []corev1.HostAlias
+	DNS         DNS
 	// ServiceVariables says that the environment describes the Services of the pod's namespace.
 	ServiceVariables bool
 	SharesProcesses  bool
@@ -98,6 +99,7 @@ func Read(p *corev1.Pod) *Model {
 		GraceSeconds:     ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
 		Hostname:         hostname(p),
 		HostAliases:      p.Spec.HostAliases,
+		DNS:              readDNS(&p.Spec),
 		ServiceVariables: ptr.Deref(p.Spec.EnableServiceLinks, true),
 		SharesProcesses:  ptr.Deref(p.Spec.ShareProcessNamespace, false),
 		Security:         readSecurity(p.Spec.SecurityContext),

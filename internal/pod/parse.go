@@ -74,6 +74,8 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 	if m.Wrapped = wantsLauncher && opts.Launcher != nil; !m.Wrapped {
 		m.PlainVolumes = m.plainVolumes(p.Spec.Volumes)
 	}
+	wantsServices, servicesErr := readSwitch(p, ServicesAnnotation, true)
+	m.DNS.ClusterDomain, m.DNS.OptedOut = opts.ClusterDomain, !wantsServices
 	if opts.PlatformVersion != oldPlatform {
 		m.Security.addDefaultSysctls()
 		m.chooseTmpfs()
@@ -94,7 +96,7 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 
 	notices, faults := checkFields(p, m, opts).sentences(howToWrap(wantsLauncher, opts))
 	faults = append(faults, overLimits(p, m)...)
-	for _, err := range []error{launcherErr, restartErr, rootErr, groupsErr} {
+	for _, err := range []error{launcherErr, servicesErr, restartErr, rootErr, groupsErr} {
 		if err != nil {
 			faults = append(faults, err.Error()+".")
 		}

@@ -99,6 +99,7 @@ func TestRefusals(t *testing.T) {
 		needsLauncherText: {
 			"restartPolicy: OnFailure, containers: [{}, {}]": "spec.containers",
 			"terminationGracePeriodSeconds: 121":             "spec.terminationGracePeriodSeconds",
+			"dnsConfig: {searches: [a]}":                     "spec.dnsConfig",
 			"imagePullSecrets: [{name: s}]":                  "spec.imagePullSecrets",
 			"initContainers: [{restartPolicy: Always}]":      "spec.initContainers[0].restartPolicy",
 
@@ -182,7 +183,7 @@ func TestWrappedVerdicts(t *testing.T) {
 	const conf = "volumes: [{name: c, configMap: {}}], "
 	for spec, want := range map[string]string{
 		"initContainers: [" + strings.Repeat("{}, ", 8) + "]":                           "refused spec.containers",
-		"dnsConfig: {searches: [a]}":                                                    "refused spec.dnsConfig",
+		"dnsConfig: {searches: [a]}":                                                    "",
 		"volumes: [{name: v, projected: {sources: [{clusterTrustBundle: {}}]}}]":        "refused spec.volumes[0].projected.sources[].clusterTrustBundle",
 		"volumes: [{name: v, hostPath: {}}], containers: [{volumeMounts: [{name: v}]}]": "refused spec.volumes[0].hostPath",
 		inContainer("ports: [{containerPort: 17250}]"):                                  "refused spec.containers[0].ports[0].containerPort",

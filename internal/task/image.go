@@ -7,4 +7,6 @@ type Image struct {
 	// User is in Docker's form, and empty for root.
 	User       string
 	StopSignal string
+	// TCPPorts and UDPPorts are those that it exposes.
+	TCPPorts, UDPPorts []uint16
 }

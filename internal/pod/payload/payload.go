@@ -41,6 +41,7 @@ func Pod(m *podmodel.Model, s Sources) (*channel.Pod, error) {
 		RunsToCompletion: m.RunsToCompletion(),
 		GraceSeconds:     m.GraceSeconds,
 		Address:          s.Addresses[0],
+		Network:          network(m, s),
 		Redact:           true,
 		Secrets:          environmentSecrets(containers, s.Secrets),
 	}

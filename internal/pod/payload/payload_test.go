@@ -106,24 +106,25 @@ func TestWholePod(t *testing.T) {
 	s.Finished = []string{"done"}
 	env := map[string]string{"HOSTNAME": "web-0"}
 	onFailure, always := &crashloop.Policy{OnFailure: true}, &crashloop.Policy{OnSuccess: true, OnFailure: true}
-	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"}, Containers: []channel.Container{
-		{Name: "first", Role: channel.RoleInit, Restart: onFailure, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
-		{Name: "proxy", Role: channel.RoleSidecar, Restart: always, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
-		{
-			Name: "main", Role: channel.RoleApp, Restart: onFailure, Argv: []string{"b"}, Env: map[string]string{"HOSTNAME": "web-0", "A": "x", "B": "x", "IP": "10.0.0.7"},
-			Startup: &channel.Probe{
-				Action:       channel.Action{GRPC: &channel.GRPCAction{Endpoint: channel.Endpoint{Port: 9000}, Service: "s"}},
-				DelaySeconds: 4, PeriodSeconds: 10, TimeoutSeconds: 1, Successes: 1, Failures: 3, GraceSeconds: new(int64(5)),
+	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"},
+		Network: &channel.Network{Hostnames: []string{"web-0"}}, Containers: []channel.Container{
+			{Name: "first", Role: channel.RoleInit, Restart: onFailure, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
+			{Name: "proxy", Role: channel.RoleSidecar, Restart: always, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},
+			{
+				Name: "main", Role: channel.RoleApp, Restart: onFailure, Argv: []string{"b"}, Env: map[string]string{"HOSTNAME": "web-0", "A": "x", "B": "x", "IP": "10.0.0.7"},
+				Startup: &channel.Probe{
+					Action:       channel.Action{GRPC: &channel.GRPCAction{Endpoint: channel.Endpoint{Port: 9000}, Service: "s"}},
+					DelaySeconds: 4, PeriodSeconds: 10, TimeoutSeconds: 1, Successes: 1, Failures: 3, GraceSeconds: new(int64(5)),
+				},
+				Readiness: &channel.Probe{
+					Action:        channel.Action{HTTP: &channel.HTTPAction{Endpoint: channel.Endpoint{Port: 8080}, TLS: true, Path: "/", Headers: [][2]string{{"H", "v"}}}},
+					PeriodSeconds: 2, TimeoutSeconds: 1, Successes: 1, Failures: 2,
+				},
+				Liveness:  &channel.Probe{Action: channel.Action{Exec: []string{"x", "$(A)", "", "$(C)"}}, PeriodSeconds: 10, TimeoutSeconds: 1, Successes: 1, Failures: 3},
+				PostStart: &channel.Action{Exec: []string{"$(A)"}}, PreStop: &channel.Action{SleepSeconds: new(int64(0))}, StopSignal: "SIGUSR1",
+				MessagePath: "/dev/termination-log", MessageLimit: 3072, MessageFromLogs: true,
 			},
-			Readiness: &channel.Probe{
-				Action:        channel.Action{HTTP: &channel.HTTPAction{Endpoint: channel.Endpoint{Port: 8080}, TLS: true, Path: "/", Headers: [][2]string{{"H", "v"}}}},
-				PeriodSeconds: 2, TimeoutSeconds: 1, Successes: 1, Failures: 2,
-			},
-			Liveness:  &channel.Probe{Action: channel.Action{Exec: []string{"x", "$(A)", "", "$(C)"}}, PeriodSeconds: 10, TimeoutSeconds: 1, Successes: 1, Failures: 3},
-			PostStart: &channel.Action{Exec: []string{"$(A)"}}, PreStop: &channel.Action{SleepSeconds: new(int64(0))}, StopSignal: "SIGUSR1",
-			MessagePath: "/dev/termination-log", MessageLimit: 3072, MessageFromLogs: true,
-		},
-	}}, planOf(t, pod, s))
+		}}, planOf(t, pod, s))
 }
 
 func TestOnlyAServerWithAWritableRootMayReplaceItsTask(t *testing.T) {

@@ -5,6 +5,7 @@ package podenv
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -49,6 +50,10 @@ type Sources struct {
 	Addresses []string
 	// APIHost and APIPort, if set, replace the API server's ClusterIP, which a task cannot reach.
 	APIHost, APIPort string
+	// WithoutServices runs the pod without Services whatever its Model says, because its task is plain, or the node or the launcher cannot provide them.
+	WithoutServices bool
+	// ServiceAt returns the Service, of any namespace, that has this ClusterIP, or nil. It may be nil itself.
+	ServiceAt func(netip.Addr) *corev1.Service
 }
 
 // Resolve returns the process of container c. Errors are fit for the pod's
@@ -80,7 +85,7 @@ func Resolve(m *podmodel.Model, c podmodel.Container, sources Sources) (Process,
 	}
 	// On a node the runtime adds HOSTNAME, so references to it are not expanded.
 	if _, set := r.env["HOSTNAME"]; !set {
-		r.env["HOSTNAME"] = Value{Text: m.Hostname, PerPod: true}
+		r.env["HOSTNAME"] = Value{Text: sources.hostname(m), PerPod: true}
 	}
 	return Process{Env: r.env, Command: command, Args: args}, nil
 }

@@ -19,6 +19,11 @@ const apiServerService = "kubernetes"
 
 // serviceVariables returns the variables that describe the Services a pod sees.
 func serviceVariables(m *podmodel.Model, sources Sources) (map[string]Value, error) {
+	byName := sources.HasServices(m)
+	if byName && slices.ContainsFunc(sources.Services, func(s *corev1.Service) bool { return isAPIServer(s) && s.Spec.ClusterIP == sources.APIHost }) {
+		// A node in the cluster that was told no address knows only the ClusterIP.
+		sources.APIHost = ""
+	}
 	services, err := withReachableAPIServer(sources)
 	if err != nil {
 		return nil, err
@@ -36,11 +41,26 @@ func serviceVariables(m *podmodel.Model, sources Sources) (map[string]Value, err
 	room := maxBytes
 	// Two Services can yield one name; a fixed order keeps the result stable.
 	for _, name := range slices.Sorted(maps.Keys(visible)) {
-		if room = addVariables(env, visible[name], room); room < 0 {
+		s := visible[name]
+		host := s.Spec.ClusterIP
+		if byName && (sources.APIHost == "" || !isAPIServer(s)) {
+			host = hostOf(m, s)
+		}
+		if room = addVariables(env, s, host, room); room < 0 {
 			return nil, fmt.Errorf("%w with the variables for the namespace's %d Services; set enableServiceLinks to false", ErrTooLarge, len(visible))
 		}
 	}
 	return env, nil
+}
+
+// hostOf returns a name for the Service that resolves in the pod.
+func hostOf(m *podmodel.Model, s *corev1.Service) string {
+	name := s.Name + "." + s.Namespace + ".svc"
+	// Every API server's certificate has this name, but not every one has it with the cluster's domain.
+	if isAPIServer(s) && m.DNS.Policy == corev1.DNSClusterFirst {
+		return name
+	}
+	return name + "." + m.DNS.ClusterDomain
 }
 
 func isAPIServer(s *corev1.Service) bool {
@@ -62,13 +82,13 @@ func withReachableAPIServer(sources Sources) ([]*corev1.Service, error) {
 }
 
 // addVariables returns the bytes of room that are left, and stops once they are fewer than none.
-func addVariables(env map[string]Value, s *corev1.Service, room int) int {
-	prefix, ip := variableName(s.Name), s.Spec.ClusterIP
+func addVariables(env map[string]Value, s *corev1.Service, host string, room int) int {
+	prefix := variableName(s.Name)
 	set := func(suffix, text string) {
 		env[prefix+suffix] = Value{Text: text}
 		room -= len(prefix) + len(suffix) + len(text) + bytesPerWord
 	}
-	set("_SERVICE_HOST", ip)
+	set("_SERVICE_HOST", host)
 	for i, port := range s.Spec.Ports {
 		if room < 0 {
 			break
@@ -76,7 +96,7 @@ func addVariables(env map[string]Value, s *corev1.Service, room int) int {
 		number := strconv.Itoa(int(port.Port))
 		protocol := string(cmp.Or(port.Protocol, corev1.ProtocolTCP))
 		scheme := strings.ToLower(protocol)
-		url := scheme + "://" + net.JoinHostPort(ip, number)
+		url := scheme + "://" + net.JoinHostPort(host, number)
 		if i == 0 {
 			set("_SERVICE_PORT", number)
 			set("_PORT", url)
@@ -88,7 +108,7 @@ func addVariables(env map[string]Value, s *corev1.Service, room int) int {
 		set(name, url)
 		set(name+"_PROTO", scheme)
 		set(name+"_PORT", number)
-		set(name+"_ADDR", ip)
+		set(name+"_ADDR", host)
 	}
 	return room
 }

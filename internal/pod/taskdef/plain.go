@@ -27,7 +27,7 @@ func (s *Spec) addPlain(m *podmodel.Model, in Input, opts podmodel.Options) erro
 	}
 	sources := podenv.Sources{
 		Pod: in.Pod, Objects: podmodel.Objects{ConfigMaps: in.ConfigMaps},
-		Services: in.Services, APIHost: opts.APIHost, APIPort: opts.APIPort,
+		Services: in.Services, APIHost: opts.APIHost, APIPort: opts.APIPort, WithoutServices: true,
 	}
 	var previous []ecstypes.ContainerDependency
 	mapped := map[int32]bool{}

@@ -25,6 +25,8 @@ type Config struct {
 	// LauncherImage is empty for a node that runs plain pods.
 	LauncherImage string
 	LauncherPort  int32
+	// ClusterDomain is empty for a node without Services.
+	ClusterDomain string
 
 	AllowedTaskRoles, AllowedSecurityGroups []string
 	AllowWritableRoot                       bool
@@ -32,7 +34,10 @@ type Config struct {
 
 // Run writes the report to stdout, and returns an error if a workload cannot run.
 func Run(ctx context.Context, cfg Config, stdin io.Reader, stdout io.Writer) error {
-	opts := podmodel.Options{Arch: cfg.Arch, AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot}
+	opts := podmodel.Options{
+		Arch: cfg.Arch, ClusterDomain: cfg.ClusterDomain,
+		AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,
+	}
 	if cfg.LauncherImage != "" {
 		opts.Launcher = &podmodel.Launcher{Image: cfg.LauncherImage, Port: cfg.LauncherPort, NodeKey: "NODE_KEY"}
 	}

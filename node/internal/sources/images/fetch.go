@@ -2,13 +2,16 @@ package images
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -24,9 +27,10 @@ import (
 
 const (
 	maxDocumentBytes = 8 << 20
-	// maxKeptBytes bounds what one image adds to the cache.
-	maxKeptBytes  = 128 << 10
-	maxIndexDepth = 3
+	// maxKeptBytes and maxExposedPorts bound what one image adds to the cache.
+	maxKeptBytes    = 128 << 10
+	maxExposedPorts = 1024
+	maxIndexDepth   = 3
 )
 
 // An imageError is an error in our own words. A registry's words may quote
@@ -125,7 +129,27 @@ func fromConfig(file *v1.ConfigFile, arch string) (task.Image, error) {
 	if len(strings.Join(slices.Concat(c.Entrypoint, c.Cmd, []string{c.User, c.StopSignal}), " ")) > maxKeptBytes {
 		return task.Image{}, fmt.Errorf("its ENTRYPOINT and CMD exceed %d KiB: give the container a command", maxKeptBytes>>10)
 	}
-	return task.Image{Entrypoint: c.Entrypoint, Cmd: c.Cmd, User: c.User, StopSignal: c.StopSignal}, nil
+	return task.Image{
+		Entrypoint: c.Entrypoint, Cmd: c.Cmd, User: c.User, StopSignal: c.StopSignal,
+		TCPPorts: exposedPorts(c.ExposedPorts, "tcp"), UDPPorts: exposedPorts(c.ExposedPorts, "udp"),
+	}, nil
+}
+
+// exposedPorts reads keys such as 80, 53/udp and 7000-7010/tcp. It passes over any other.
+func exposedPorts(exposed map[string]struct{}, wanted string) (ports []uint16) {
+	for _, key := range slices.Sorted(maps.Keys(exposed)) {
+		numbers, protocol, _ := strings.Cut(strings.ToLower(key), "/")
+		from, to, _ := strings.Cut(numbers, "-")
+		first, firstErr := strconv.ParseUint(from, 10, 16)
+		last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 16)
+		if firstErr != nil || lastErr != nil || cmp.Or(protocol, "tcp") != wanted {
+			continue
+		}
+		for number := max(first, 1); number <= last && len(ports) < maxExposedPorts; number++ {
+			ports = append(ports, uint16(number))
+		}
+	}
+	return ports
 }
 
 func explain(err error, host string) error {

@@ -89,6 +89,7 @@ func (r *Resolver) Config(ctx context.Context, image string, pullSecrets []*core
 		return task.Image{}, fmt.Errorf("read the configuration of image %q: %w", image, err)
 	}
 	found.Entrypoint, found.Cmd = slices.Clone(found.Entrypoint), slices.Clone(found.Cmd)
+	found.TCPPorts, found.UDPPorts = slices.Clone(found.TCPPorts), slices.Clone(found.UDPPorts)
 	return found, nil
 }
 
