@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/etc"
 )
 
 // EnvRoot is a hook for tests. It names a folder that stands for / in every path that the
@@ -82,6 +83,8 @@ type Run struct {
 	Grace     time.Duration     `json:"grace"`
 	Address   string            `json:"address"`
 	Hosts     []string          `json:"hosts,omitempty"`
+	// Etc are the files that the container should see, if they are not the task's own.
+	Etc []etc.File `json:"etc,omitempty"`
 }
 
 // Renewal is as in package channel. It is empty if no node is there to ask.
