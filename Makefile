@@ -102,9 +102,10 @@ chaos: tools ## Run 200 wrapped and plain pods through kills and outages, and co
 bench: build tools ## Measure lag, launches, restart and memory at up to 5,000 pods
 	$(STATIC) go run ./test/bench $(BENCHFLAGS)
 
-fuzz: ## Fuzz the event decoder and the state annotation's parser
+fuzz: ## Fuzz the event decoder, and the parsers of the state annotation and of DNS names
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/podstate
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./events
+	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/launcher/resolver
 
 # The linter's cache holds findings with their paths, so two checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/lint

@@ -24,6 +24,7 @@ const stuckShimWait = 15 * time.Second
 
 type agent struct {
 	volumes *volumes
+	network *network
 	// port is where the node connects.
 	port int
 	// pendingExecs holds each pendingExec by its execKey.
@@ -31,6 +32,7 @@ type agent struct {
 	// launchValue checks the shims' proofs. It is empty if the node gave the shims no proofs.
 	launchValue string
 	secrets     redact.Set
+	connecting  sync.Mutex
 
 	mu sync.Mutex
 	state
@@ -54,6 +56,7 @@ func Run(root local.Root) error {
 		a.launchValue = os.Getenv(channel.EnvLaunchValue)
 	}
 	a.volumes = newVolumes(root.Path(channel.VolumesDir), a.volumeWritten)
+	a.network = newNetwork(root, a.warn)
 	handlers := map[string]handler{
 		channel.KindControl: a.serveControl,
 		channel.KindExec:    serveStreams(maxExecs, "commands running", a.serveExec),
@@ -167,6 +170,10 @@ func (a *agent) queueEvent(event channel.Event) {
 	event.Reason = channel.Clip(event.Reason, 64)
 	a.events = append(a.events, event)
 	a.events = a.events[max(0, len(a.events)-channel.MaxEvents):]
+}
+
+func (a *agent) warn(reason, message string) {
+	a.update(func() { a.queueEvent(channel.Event{Warning: true, Reason: reason, Message: message}) })
 }
 
 func (a *agent) volumeWritten(v channel.Volume, err error) {

@@ -14,6 +14,10 @@ const writeTimeout = 2 * channel.Heartbeat
 
 // serveControl serves a control connection, in place of any earlier one.
 func (a *agent) serveControl(conn net.Conn, open channel.Open) {
+	// Of two connections at once, the agent and its view must keep the same.
+	a.connecting.Lock()
+	link := a.network.view.Connect()
+	defer link.Close()
 	a.update(func() {
 		if a.node != nil {
 			// Closing TLS writes, and so can wait on a stalled node.
@@ -24,17 +28,22 @@ func (a *agent) serveControl(conn net.Conn, open channel.Open) {
 		a.unsentSince = a.unackedSince
 		a.askForRenewalsAgain()
 	})
+	a.connecting.Unlock()
 	defer a.update(func() {
 		if a.node == conn {
 			a.node = nil
 			a.forgoRenewals()
 		}
 	})
+	go sendInterests(conn, link)
 	go a.sendReports(conn, open.Revision)
 	for {
 		var message channel.ToAgent
 		if channel.Read(conn, channel.MaxToAgent, &message) != nil {
 			return
+		}
+		if message.Discovery != nil {
+			link.Receive(message.Discovery)
 		}
 		a.receive(conn, message)
 	}
@@ -49,6 +58,7 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	// Secrets are noted for redaction before any program can read them.
 	if message.Pod != nil {
 		a.secrets.Put("environment", message.Pod.Secrets)
+		a.network.setUp(message.Pod, a.port)
 	}
 	for _, volume := range message.Volumes {
 		a.secrets.Put("volume "+volume.Name, volume.Secrets())
@@ -78,6 +88,13 @@ func (a *agent) receive(conn net.Conn, message channel.ToAgent) {
 	})
 }
 
+func sendToNode(conn net.Conn, message channel.ToNode) error {
+	if err := conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+		return err
+	}
+	return channel.Write(conn, message)
+}
+
 // sendReports sends only the newest state, so nothing queues behind a slow node.
 func (a *agent) sendReports(conn net.Conn, nodeRevision int) {
 	defer conn.Close()
@@ -87,7 +104,7 @@ func (a *agent) sendReports(conn net.Conn, nodeRevision int) {
 	defer heartbeat.Stop()
 	send := func(message channel.ToNode) bool {
 		heartbeat.Reset(quiet)
-		return conn.SetWriteDeadline(time.Now().Add(writeTimeout)) == nil && channel.Write(conn, message) == nil
+		return sendToNode(conn, message) == nil
 	}
 	ctx, stopSampling := context.WithCancel(context.Background())
 	defer stopSampling()

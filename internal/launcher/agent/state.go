@@ -139,7 +139,7 @@ func (s *state) shimGone(name string, now time.Time) {
 }
 
 func (s *state) report() *channel.Report {
-	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, HasPod: s.hasPod, Stamps: maps.Clone(s.stamps)}
+	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, HasPod: s.hasPod, HasCluster: hasCluster(&s.pod), Stamps: maps.Clone(s.stamps)}
 	for _, name := range slices.Sorted(maps.Keys(s.shims)) {
 		if !s.shims[name].gone {
 			report.Present = append(report.Present, name)

@@ -241,7 +241,9 @@ type Report struct {
 	// Revision is the launcher's.
 	Revision int `json:"revision,omitempty"`
 	// HasPod says that Pod has arrived. Until then no container has started.
-	HasPod     bool              `json:"hasPod,omitempty"`
+	HasPod bool `json:"hasPod,omitempty"`
+	// HasCluster says that the Pod came with a Cluster, so that a new leader owes the agent a Discovery.
+	HasCluster bool              `json:"hasCluster,omitempty"`
 	Containers []ContainerReport `json:"containers,omitempty"`
 	// Present names the containers whose shims have connected and not gone, sorted. It is sent before the pod too.
 	Present []string `json:"present,omitempty"`

@@ -1,0 +1,113 @@
+package resolver
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/proxy"
+)
+
+// Proxy is as in package proxy.
+type Proxy interface {
+	Serve(channel.Service) (netip.Addr, error)
+	Drop(channel.ServiceName)
+	InUse(channel.ServiceName) bool
+}
+
+// Owns reports whether the port is the pod's, and so not for the agent to bind.
+func (v *View) Owns(port channel.Port) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.owns(port)
+}
+
+func (v *View) owns(port channel.Port) bool {
+	return slices.Contains(v.declared, port) || slices.Contains(v.targeted, port) || slices.Contains(v.taken, port)
+}
+
+func (v *View) clashes(s channel.Service) bool {
+	return slices.ContainsFunc(s.Ports, func(p channel.ServicePort) bool { return v.owns(p.Port) })
+}
+
+// reach returns the addresses that stand for a Service's ClusterIP, or none if nothing can.
+func (v *View) reach(name channel.ServiceName) []netip.Addr {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	sub := v.subscriptions[name]
+	if sub == nil || !hasClusterIP(sub.service) {
+		return nil
+	}
+	addresses := v.addressesFor(sub)
+	sub.unreachable = len(addresses) == 0
+	return addresses
+}
+
+func (v *View) addressesFor(sub *subscription) []netip.Addr {
+	if len(sub.service.Ports) == 0 {
+		v.complain(sub, "its name does not resolve, because it has no TCP or UDP port")
+		return nil
+	}
+	if !sub.bound && !v.clashes(sub.service) {
+		v.bind(sub)
+	}
+	if sub.bound {
+		return []netip.Addr{sub.address}
+	}
+	if !v.clashes(sub.service) {
+		return nil
+	}
+	addresses, problem := aroundClash(sub.service, v.owns)
+	v.complain(sub, problem)
+	return addresses
+}
+
+// refresh brings the proxy up to date, if a client may hold its address for the Service.
+func (v *View) refresh(sub *subscription) {
+	if sub.address.IsValid() {
+		v.bind(sub)
+	}
+}
+
+// bind has the proxy serve the ports that it can. With fewer than all, that is only for clients that hold the address.
+func (v *View) bind(sub *subscription) {
+	sub.bound = false
+	var failed bool
+	// After a failure, the ports that are bound already must still follow their endpoints.
+	skip := func(port channel.Port) bool {
+		return v.owns(port) || failed && !slices.ContainsFunc(sub.ports, func(p channel.ServicePort) bool { return p.Port == port })
+	}
+	for {
+		rest := withoutPorts(sub.service, skip)
+		whole := len(rest.Ports) == len(sub.service.Ports)
+		if !hasClusterIP(rest) || len(rest.Ports) == 0 || !whole && !sub.address.IsValid() {
+			v.proxy.Drop(rest.ServiceName)
+			sub.ports = nil
+			return
+		}
+		address, err := v.proxy.Serve(rest)
+		switch inUse, taken := errors.AsType[*proxy.PortInUseError](err); {
+		case err == nil:
+			sub.address, sub.ports, sub.bound = address, rest.Ports, whole
+			return
+		case taken && !v.owns(inUse.Port):
+			// The port stays the pod's for good. Taking it while its server restarts would break that server.
+			v.taken = append(v.taken, inUse.Port)
+		case failed:
+			return
+		default:
+			failed = true
+			v.complain(sub, "its name does not resolve: "+err.Error())
+		}
+	}
+}
+
+// complain raises an Event, unless it would repeat the last.
+func (v *View) complain(sub *subscription, problem string) {
+	if problem != "" && problem != sub.warned {
+		sub.warned = problem
+		v.warn(fmt.Sprintf("Service %s/%s: %s", sub.service.Namespace, sub.service.Name, problem))
+	}
+}

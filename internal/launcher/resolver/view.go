@@ -1,0 +1,154 @@
+package resolver
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+)
+
+// View is what the agent knows of the cluster. It outlasts the node's connections, and may hear from one before the pod arrives.
+type View struct {
+	proxy Proxy
+	warn  func(message string)
+	// nodeWait is the longest that a look-up waits for the node.
+	nodeWait time.Duration
+
+	mu sync.Mutex
+	// namespace is the pod's, and neighbours are the Services in it.
+	namespace              string
+	namespaces, neighbours nameSet
+	subscriptions          map[channel.ServiceName]*subscription
+	// declared are the pod's ports by its spec, targeted by the Services that select it, and taken by a bind that failed.
+	declared, targeted, taken []channel.Port
+	// node is nil while none is connected.
+	node *Link
+	// waiting counts the look-ups that wait for the node.
+	waiting int
+}
+
+// NewView takes a function that raises an Event about one Service. It must not call the View.
+func NewView(proxy Proxy, warn func(message string)) *View {
+	return &View{proxy: proxy, warn: warn, nodeWait: 2 * time.Second, subscriptions: map[channel.ServiceName]*subscription{}}
+}
+
+// SetPod comes before the first look-up.
+func (v *View) SetPod(namespace string, declared []channel.Port) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.namespace, v.declared = namespace, declared
+}
+
+// nameSet is nil until the node has sent it.
+type nameSet map[string]struct{}
+
+func (s nameSet) lacks(name string) bool {
+	_, found := s[name]
+	return s != nil && !found
+}
+
+func (s nameSet) with(changes *channel.NameChanges) nameSet {
+	if changes == nil {
+		return s
+	}
+	if changes.Reset || s == nil {
+		s = nameSet{}
+	}
+	for _, name := range changes.Removed {
+		delete(s, name)
+	}
+	for _, name := range changes.Added {
+		s[name] = struct{}{}
+	}
+	return s
+}
+
+func (v *View) apply(news *channel.Discovery) {
+	v.namespaces, v.neighbours = v.namespaces.with(news.Namespaces), v.neighbours.with(news.Neighbours)
+	if news.TargetedPorts != nil {
+		v.targeted = *news.TargetedPorts
+		for _, sub := range v.subscriptions {
+			v.refresh(sub)
+		}
+	}
+	for _, service := range news.Services {
+		if sub := v.subscriptions[service.ServiceName]; sub != nil {
+			if sub.service = service; !sub.known {
+				sub.known = true
+				close(sub.answered)
+			}
+			v.refresh(sub)
+		}
+	}
+}
+
+func (v *View) lacksNamespace(namespace string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return namespace != "" && v.namespaces.lacks(namespace)
+}
+
+func (v *View) lacksNeighbour(name channel.ServiceName) bool {
+	return name.Namespace == v.namespace && v.neighbours.lacks(name.Name)
+}
+
+func (v *View) podNamespace() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.namespace
+}
+
+// failing reports whether a name at or below a Service may exist, and yet cannot be answered.
+func (v *View) failing(n name) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch sub := v.subscriptions[n.service]; {
+	case v.namespaces.lacks(n.service.Namespace), v.lacksNeighbour(n.service):
+		return false
+	case sub == nil:
+		return !v.node.answers()
+	default:
+		return !sub.known || n.kind == kindService && sub.unreachable && hasClusterIP(sub.service)
+	}
+}
+
+// service returns the last word on a Service, and at the first look-up asks the node for it.
+func (v *View) service(name channel.ServiceName) (service channel.Service, known bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.lacksNeighbour(name) {
+		return channel.Service{ServiceName: name, Missing: true}, true
+	}
+	now := time.Now()
+	sub := v.subscriptions[name]
+	if sub == nil {
+		if sub = v.subscribe(name, now); sub == nil {
+			return service, false
+		}
+	}
+	if sub.usedAt = now; !sub.known {
+		v.awaitNode(sub.answered)
+	}
+	return sub.service, sub.known
+}
+
+// namesOf returns an address's names in the cluster, without the domain.
+func (v *View) namesOf(address netip.Addr) []string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if address.IsLoopback() {
+		for name, sub := range v.subscriptions {
+			if sub.address == address {
+				return []string{name.Name + "." + name.Namespace + ".svc"}
+			}
+		}
+		return nil
+	}
+	question := v.node.askNames(address)
+	if question == nil {
+		return nil
+	}
+	v.awaitNode(question.answered)
+	return question.names
+}
