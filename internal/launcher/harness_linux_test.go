@@ -48,11 +48,13 @@ func TestMain(m *testing.M) {
 // task plays ECS, which starts and signals processes, and the node.
 type task struct {
 	testing.TB
-	root    local.Root
-	key     *channel.NodeKey
-	agent   *process
-	address string
-	conn    net.Conn
+	root  local.Root
+	key   *channel.NodeKey
+	agent *process
+	// agentLog has what the agent has logged since it began to listen.
+	agentLog *bufio.Reader
+	address  string
+	conn     net.Conn
 	// oldNode gives no proofs. agentEnv is added to the agent's environment.
 	oldNode  bool
 	agentEnv []string
@@ -66,6 +68,8 @@ type task struct {
 	events []channel.Event
 	// renew answers each request for a renewal. A nil function or answer stays silent.
 	renew func(name string) *channel.Renewal
+	// services answer subscriptions.
+	services map[channel.ServiceName]channel.Service
 }
 
 type process struct {
@@ -122,7 +126,8 @@ func (k *task) startAgent() {
 	cmd.Stderr = writer
 	k.agent = k.run(cmd)
 	_ = writer.Close()
-	line, err := bufio.NewReader(log).ReadString('\n')
+	k.agentLog = bufio.NewReader(log)
+	line, err := k.agentLog.ReadString('\n')
 	must(k, err)
 	_, k.address, _ = strings.Cut(strings.TrimSpace(line), "listening on ")
 	k.connect()
@@ -146,6 +151,13 @@ func (k *task) connect() {
 				if k.renew != nil {
 					_ = channel.Write(conn, channel.ToAgent{Renewal: k.renew(name)})
 				}
+			}
+			if message.Interest != nil {
+				var news channel.Discovery
+				for _, name := range message.Interest.Subscribe {
+					news.Services = append(news.Services, k.services[name])
+				}
+				_ = channel.Write(conn, channel.ToAgent{Discovery: &news})
 			}
 			if message.Report != nil {
 				k.last, k.report = message, *message.Report

@@ -46,6 +46,7 @@ func TestAServiceOnThePodsOwnPort(t *testing.T) {
 				t.Errorf("the proxy has %v", s)
 			}
 			if c.want == "SERVFAIL" {
+				w.expect("api.shop.svc"+domain, dns.TypeAAAA, "SERVFAIL")
 				w.expect("api.", dns.TypeA, "SERVFAIL")
 			}
 		})
@@ -62,5 +63,20 @@ func TestAPortThatBecomesThePodsIsGivenUp(t *testing.T) {
 	}
 	w.expect("api.shop.svc"+domain, dns.TypeA, "10.0.0.5")
 	w.link.Receive(&channel.Discovery{TargetedPorts: &[]channel.Port{}})
+	w.expect("api.shop.svc"+domain, dns.TypeA, "127.1.0.1")
+}
+
+func TestAPortThatCannotBeBoundLeavesTheOthersUpToDate(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, clusterIP("api.shop", 80, 1))
+	w.locked(func() { w.maxPorts = 1 })
+	w.expect("api.shop.svc"+domain, dns.TypeA, "127.1.0.1")
+	w.put(clusterIP("api.shop", 81, 3, 80, 2))
+	if s := w.proxied("api.shop"); len(s.Ports) != 1 || s.Endpoints[0].Targets[0] != 2 {
+		t.Errorf("the proxy has %v, want port 80 with its new target", s)
+	}
+	w.expect("api.shop.svc"+domain, dns.TypeA, "SERVFAIL")
+	w.expectWarnings("too many ports")
+	w.locked(func() { w.maxPorts = 0 })
 	w.expect("api.shop.svc"+domain, dns.TypeA, "127.1.0.1")
 }

@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -48,6 +49,8 @@ type world struct {
 	addresses map[channel.ServiceName]netip.Addr
 	inUse     map[channel.ServiceName]bool
 	busy      []channel.Port
+	// maxPorts, if not zero, is the most that it takes for one Service.
+	maxPorts int
 }
 
 func newWorld(t testing.TB, services ...channel.Service) *world {
@@ -79,6 +82,9 @@ func (w *world) locked(do func()) {
 func (w *world) Serve(s channel.Service) (netip.Addr, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.maxPorts != 0 && len(s.Ports) > w.maxPorts {
+		return netip.Addr{}, errors.New("too many ports")
+	}
 	for _, port := range s.Ports {
 		if slices.Contains(w.busy, port.Port) {
 			return netip.Addr{}, &proxy.PortInUseError{Port: port.Port}

@@ -96,9 +96,10 @@ func srv(owner, host string, port uint16) dns.RR {
 	return &dns.SRV{Hdr: header(owner, dns.TypeSRV), Weight: 100, Port: port, Target: host}
 }
 
-// needsAddress reports whether the answer gives out the address of a Service with a ClusterIP.
+// needsAddress reports whether the question is for the address of a Service with a ClusterIP. That has no AAAA
+// record, but the two questions must fail together: some clients take a lone empty answer for "no such name".
 func needsAddress(q dns.Question, n name, s channel.Service) bool {
-	return hasClusterIP(s) && n.kind == kindService && (q.Qtype == dns.TypeA || q.Qtype == dns.TypeANY)
+	return hasClusterIP(s) && n.kind == kindService && (q.Qtype == dns.TypeA || q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeANY)
 }
 
 func hasClusterIP(s channel.Service) bool { return !s.Missing && !s.Headless && s.ExternalName == "" }

@@ -42,7 +42,7 @@ func TestAServiceMadeAfterItsClientWorks(t *testing.T) {
 func TestTheProxyFollowsAServiceWithNoLookUp(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, clusterIP("api.other", 80, 1))
-	w.expect("api.other.svc"+domain, dns.TypeAAAA, "NOERROR")
+	w.expect("x.api.other.svc"+domain, dns.TypeA, "NXDOMAIN")
 	if s := w.proxied("api.other"); s.Ports != nil {
 		t.Errorf("ports are bound for an address that nobody has: %v", s)
 	}
