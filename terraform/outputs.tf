@@ -15,7 +15,7 @@ output "chart_values" {
       executionRoleArn      = aws_iam_role.execution.arn
       logGroup              = aws_cloudwatch_log_group.this.name
       allowedTaskRoles      = var.allowed_task_roles
-      allowedSecurityGroups = var.allowed_security_groups
+      allowedSecurityGroups = local.allowed_security_groups
     }
     serviceAccount = {
       name        = local.service_account
@@ -31,7 +31,9 @@ output "chart_values" {
     aws_iam_role_policy.execution,
     aws_iam_role_policy.node,
     aws_vpc_security_group_egress_rule.this,
+    aws_vpc_security_group_egress_rule.traffic,
     aws_vpc_security_group_ingress_rule.launcher,
+    aws_vpc_security_group_ingress_rule.traffic,
   ]
 }
 

@@ -151,8 +151,49 @@ variable "launcher_port" {
   }
 }
 
+variable "allow_among_tasks" {
+  description = "Let this node's pods call each other, on every TCP and UDP port but the launcher's."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "allow_from_security_groups" {
+  description = "Security groups that may call this node's pods on every TCP and UDP port but the launcher's, by a name for each: those of the cluster's other pods, and of load balancers."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.allow_from_security_groups) : can(regex("^[A-Za-z0-9 ._-]{1,200}$", name))])
+    error_message = "The names in allow_from_security_groups become descriptions, so use up to 200 letters, digits, spaces, dots, hyphens and underscores."
+  }
+
+  validation {
+    condition     = length(distinct(values(var.allow_from_security_groups))) == length(var.allow_from_security_groups) && alltrue([for id in var.allow_from_security_groups : can(regex("^sg-[0-9a-f]+$", id))])
+    error_message = "allow_from_security_groups must map each name to a different security group ID, as in { workers = \"sg-0123456789abcdef0\" }."
+  }
+}
+
+variable "allow_to_security_groups" {
+  description = "Security groups that this node's pods may call on those same ports, by a name for each. The module adds three rules to each group."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.allow_to_security_groups) : can(regex("^[A-Za-z0-9 ._-]{1,200}$", name))])
+    error_message = "The names in allow_to_security_groups become descriptions, so use up to 200 letters, digits, spaces, dots, hyphens and underscores."
+  }
+
+  validation {
+    condition     = length(distinct(values(var.allow_to_security_groups))) == length(var.allow_to_security_groups) && alltrue([for id in var.allow_to_security_groups : can(regex("^sg-[0-9a-f]+$", id))])
+    error_message = "allow_to_security_groups must map each name to a different security group ID, as in { workers = \"sg-0123456789abcdef0\" }."
+  }
+}
+
 variable "task_ingress" {
-  description = "Traffic that may reach pods, by a name for each rule: `port`, optionally `to_port` and `protocol`, and one of `cidr`, `security_group_id` and `self`."
+  description = "Traffic that may reach pods on chosen ports, by a name for each rule: `port`, optionally `to_port` and `protocol`, and one of `cidr`, `security_group_id` and `self`."
   type = map(object({
     port              = number
     to_port           = optional(number)
@@ -203,7 +244,7 @@ variable "task_egress_cidrs" {
 }
 
 variable "allowed_security_groups" {
-  description = "Security groups that pods may ask for. An entry after `NAMESPACE=` holds for that namespace only."
+  description = "Security groups that pods may ask for. An entry after `NAMESPACE=` holds for that namespace only. With any `allow_` input, the tasks' own group is allowed too."
   type        = list(string)
   default     = []
   nullable    = false

@@ -33,6 +33,16 @@ locals {
     "${pair[0]} from ${pair[1]}" => { port = pair[0], security_group_id = pair[1] }
   }
 
+  # The cluster's group has a fixed name, since its ID is unknown in the plan that makes a cluster.
+  pod_groups = merge(
+    length(var.node_security_group_ids) == 0 ? { workers = local.vpc.cluster_security_group_id } : {},
+    { for id in setunion(var.node_security_group_ids, var.pod_security_group_ids) : id => id },
+  )
+  callers = merge(var.allow_from_cluster_pods ? local.pod_groups : {}, { for id in var.load_balancer_security_group_ids : id => id })
+  callees = var.allow_to_cluster_pods ? local.pod_groups : {}
+  # The second node makes the rules between the two nodes' tasks, in both directions.
+  first_node = var.allow_among_tasks ? { "amd64 tasks" = module.node.task_security_group_id } : {}
+
   nodes = merge({ amd64 = module.node }, { for node in module.arm_node : "arm64" => node })
 }
 
@@ -49,6 +59,11 @@ module "node" {
   subnet_ids              = local.subnet_ids
   node_security_group_ids = local.node_security_group_ids
   task_ingress            = local.task_ingress
+  allowed_security_groups = var.allowed_security_groups
+
+  allow_among_tasks          = var.allow_among_tasks
+  allow_from_security_groups = local.callers
+  allow_to_security_groups   = local.callees
 
   identity            = local.identity
   eks_cluster_name    = var.eks_cluster_name
@@ -73,6 +88,11 @@ module "arm_node" {
   subnet_ids              = local.subnet_ids
   node_security_group_ids = local.node_security_group_ids
   task_ingress            = local.task_ingress
+  allowed_security_groups = var.allowed_security_groups
+
+  allow_among_tasks          = var.allow_among_tasks
+  allow_from_security_groups = merge(local.callers, local.first_node)
+  allow_to_security_groups   = merge(local.callees, local.first_node)
 
   identity            = local.identity
   eks_cluster_name    = var.eks_cluster_name

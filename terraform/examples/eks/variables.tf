@@ -76,9 +76,51 @@ variable "install_pod_identity_agent" {
   nullable    = false
 }
 
+variable "allow_among_tasks" {
+  description = "Let Fargate pods call each other, across both nodes, on every TCP and UDP port but the launcher's."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "allow_from_cluster_pods" {
+  description = "Let the EKS worker nodes and their pods call Fargate pods on those ports."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "allow_to_cluster_pods" {
+  description = "Let Fargate pods call the EKS worker nodes and their pods on those ports. This adds rules to the workers' security groups."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "pod_security_group_ids" {
+  description = "More groups for those two inputs, where pods on workers have their own, as with custom networking or security groups for pods."
+  type        = set(string)
+  default     = []
+  nullable    = false
+}
+
+variable "load_balancer_security_group_ids" {
+  description = "Security groups of load balancers that may call Fargate pods on those ports."
+  type        = set(string)
+  default     = []
+  nullable    = false
+}
+
 variable "task_ports" {
-  description = "TCP ports on which the EKS worker nodes, and so their pods, may reach Fargate pods."
+  description = "TCP ports on which the EKS worker nodes, and so their pods, may reach Fargate pods without `allow_from_cluster_pods`."
   type        = set(number)
+  default     = []
+  nullable    = false
+}
+
+variable "allowed_security_groups" {
+  description = "Security groups that pods may ask for."
+  type        = list(string)
   default     = []
   nullable    = false
 }

@@ -45,14 +45,17 @@ mock_provider "aws" {
 
 mock_provider "helm" {}
 
+variables {
+  region           = "eu-west-1"
+  eks_cluster_name = "prod"
+  image_repository = "registry.example.com/fargate-kubelet"
+  image_tag        = "1"
+}
+
 run "two_nodes" {
   variables {
-    region           = "eu-west-1"
-    eks_cluster_name = "prod"
-    image_repository = "registry.example.com/fargate-kubelet"
-    image_tag        = "1"
-    arm_node         = true
-    task_ports       = [8080]
+    arm_node   = true
+    task_ports = [8080]
 
     ecr_repository_arns = ["arn:aws:ecr:eu-west-1:444455556666:repository/*"]
     prometheus_labels   = { release = "monitoring" }
@@ -86,5 +89,42 @@ run "two_nodes" {
   assert {
     condition     = alltrue([for kind in yamldecode(helm_release.node["amd64"].values[1]).metrics : kind.labels.release == "monitoring"])
     error_message = "The ServiceMonitor and the alerts must carry the labels that Prometheus selects."
+  }
+  assert {
+    condition     = length(local.callers) + length(local.callees) + length(local.first_node) == 0 && length(module.node.chart_values.aws.allowedSecurityGroups) == 0
+    error_message = "An upgrade must open nothing unasked."
+  }
+}
+
+run "a_cluster_network" {
+  variables {
+    arm_node                         = true
+    allow_among_tasks                = true
+    allow_from_cluster_pods          = true
+    allow_to_cluster_pods            = true
+    pod_security_group_ids           = ["sg-0d"]
+    load_balancer_security_group_ids = ["sg-01"]
+  }
+
+  assert {
+    condition     = toset(values(local.callers)) == toset(["sg-0c", "sg-0d", "sg-01"]) && toset(values(local.callees)) == toset(["sg-0c", "sg-0d"])
+    error_message = "The cluster's pods must be reached in both directions, and a load balancer in one."
+  }
+  assert {
+    condition     = one(values(local.first_node)) == module.node.task_security_group_id
+    error_message = "The tasks of the two nodes must reach each other."
+  }
+}
+
+run "workers_with_their_own_group_in_one_direction" {
+  variables {
+    node_security_group_ids = ["sg-0e"]
+    pod_security_group_ids  = ["sg-0e"]
+    allow_to_cluster_pods   = true
+  }
+
+  assert {
+    condition     = length(local.callers) == 0 && toset(values(local.callees)) == toset(["sg-0e"])
+    error_message = "Only the workers' group must be opened, and only to calls from tasks."
   }
 }

@@ -36,6 +36,11 @@ module "first" {
   oidc_provider_arn       = local.oidc_provider_arn
   allowed_task_roles      = ["shop=arn:aws:iam::123456789012:role/shop"]
   task_ingress            = { web = { port = 80, cidr = aws_vpc.this.cidr_block } }
+
+  # The IDs are unknown at plan time.
+  allow_among_tasks          = true
+  allow_from_security_groups = { workers = aws_security_group.workers.id }
+  allow_to_security_groups   = { workers = aws_security_group.workers.id }
 }
 
 module "second" {
@@ -52,6 +57,9 @@ module "second" {
   node_security_group_ids = [aws_security_group.workers.id]
   identity                = "irsa"
   oidc_provider_arn       = local.oidc_provider_arn
+
+  allow_from_security_groups = { first = module.first.task_security_group_id }
+  allow_to_security_groups   = { first = module.first.task_security_group_id }
 }
 
 output "first" {
