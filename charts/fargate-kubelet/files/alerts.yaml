@@ -142,6 +142,18 @@ groups:
           description: Node {{ $labels.node }} has had pods waiting on a failed or impossible launch for 15 minutes.
           runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletpodsstuck
 
+      # The window bridges a change of leader.
+      - alert: FargateKubeletServicesUnavailable
+        expr: |
+          max by (node) (max_over_time(fargate_kubelet_services_unavailable{job="fargate-kubelet"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: New pods cannot call Services.
+          description: Node {{ $labels.node }} may not list and watch EndpointSlices and namespaces, so its new pods run without Services.
+          runbook_url: https://github.com/fargate-kubelet/fargate-kubelet/blob/main/docs/runbook.md#fargatekubeletservicesunavailable
+
       # By operation, since the many polls of the queue would hide a throttled RunTask.
       - alert: FargateKubeletAWSThrottling
         expr: |

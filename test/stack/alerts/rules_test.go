@@ -31,6 +31,7 @@ const (
 	conflicts   = `pod_writes_total{verb="patch",result="conflict"}`
 	refused     = `pod_writes_total{verb="patch",result="refused"}`
 	lost        = "channels_lost"
+	noServices  = "services_unavailable"
 	noQuota     = `pods_waiting{reason="FargateQuotaExceeded"}`
 	timeouts    = `tasks_stopped_total{cause="StartTimeout"}`
 	launches    = `aws_calls_total{service="ecs",operation="RunTask",result="ok"}`
@@ -140,6 +141,10 @@ var scenarios = []struct {
 	{"pods wait briefly", pair(busy.with(replica{noQuota: "50x4 0x35"})), never()},
 	{"every start times out", pair(idle.with(replica{timeouts: "1x9 2x9 3x9 4x10"})), firing{26: {"PodsStuck"}}},
 	{"one start times out", pair(idle.with(replica{timeouts: "1x9 2x30"})), never()},
+
+	{"the RBAC for Services is missing, then granted", pair(busy.with(replica{noServices: "1x19 0x20"})), firing{4: nil, 5: {"ServicesUnavailable"}, 23: nil}},
+	{"that RBAC is missing across a failover", []replica{idle.with(replica{noServices: one}).until10(), idle.with(replica{leader: "0x9 1x30", noServices: "0x10 1x29"})}, firing{10: {"ServicesUnavailable"}, 12: {"ServicesUnavailable"}}},
+	{"that RBAC comes a moment after the new image", pair(busy.with(replica{noServices: "0x9 1 0x29"})), never()},
 
 	{"RunTask is throttled", pair(busy.with(replica{refusals: "0+60x20 1200x19", throttles: "0+60x20 1200x19"})), firing{15: nil, 17: {"AWSThrottling"}, 26: nil}},
 	{"throttles are rare", pair(busy.with(replica{refusals: "0+1x40", throttles: "0+1x40"})), never()},
