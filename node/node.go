@@ -4,6 +4,7 @@
 //   - vk keeps the Node object, and gives the node's pods to the syncer
 //   - launch starts a pod's task when the syncer asks for one
 //   - sources reads what a pod refers to: ConfigMaps, Secrets, tokens, images and Services
+//   - discovery follows Services and their endpoints, for the agents
 //   - agents keeps a channel to the agent in each wrapped task
 //   - kubeletapi serves logs, exec, port-forward and resource metrics
 package node

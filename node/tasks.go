@@ -8,10 +8,12 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podevents"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/discovery"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/launch"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
@@ -28,8 +30,12 @@ type tasks struct {
 
 func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*tasks, error) {
 	t := &tasks{}
+	if cfg.Metrics == nil {
+		cfg.Metrics = metrics.New()
+	}
+	directory := discovery.New(discovery.Config{Kube: cfg.Kube, ForAgents: cfg.ClusterDomain != "" && cfg.LauncherImage != "", Metrics: cfg.Metrics, Log: cfg.Log})
 	sourcing := sources.Config{
-		Kube: cfg.Kube, Warn: recorder.Warn, TokenRefresh: cfg.TokenRefresh,
+		Kube: cfg.Kube, Directory: directory, Warn: recorder.Warn, TokenRefresh: cfg.TokenRefresh,
 		Changed: func(uid types.UID) {
 			cfg.Syncer.RetryNow(uid)
 			t.Refresh(uid)
@@ -57,7 +63,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 	}
 	t.sources = sources.New(sourcing)
 	t.Pool = agents.NewPool(ctx, agents.Config{
-		Key: sourcing.Key, Port: cfg.LauncherPort, Sources: t.sources, Log: cfg.Log,
+		Key: sourcing.Key, Port: cfg.LauncherPort, Sources: t.sources, Directory: directory, Log: cfg.Log,
 		Pod: cfg.Syncer.Pod, Report: cfg.Syncer.Report, RecordEvent: recorder.RecordFromAgent,
 	})
 	t.Runner = launch.New(launch.Config{

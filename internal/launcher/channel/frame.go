@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 )
 
 // A pod's files may be large. What a task sends is kept small, since the node holds thousands of channels.
@@ -22,15 +23,23 @@ func tooLarge(size int) error { return fmt.Errorf("%d bytes are %w", size, ErrTo
 // Write sends one message: its length in four bytes, then its JSON. It makes a
 // single write, so goroutines may share a connection that is safe for that.
 func Write(w io.Writer, message any) error {
+	frame, err := Encode(message)
+	if err == nil {
+		_, err = w.Write(frame)
+	}
+	return err
+}
+
+// Encode returns what Write would send, for a message that goes to many.
+func Encode(message any) ([]byte, error) {
 	body, err := json.Marshal(message)
 	if err != nil {
-		return fmt.Errorf("encode message: %w", err)
+		return nil, fmt.Errorf("encode message: %w", err)
 	}
 	if len(body) > MaxToAgent {
-		return tooLarge(len(body))
+		return nil, tooLarge(len(body))
 	}
-	_, err = w.Write(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...))
-	return err
+	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...), nil
 }
 
 // Read receives one message of at most limit bytes, and reads nothing past it.
@@ -59,6 +68,8 @@ const (
 	MaxEvents = 32
 	// MaxContainers is above the ten containers that ECS allows a task.
 	MaxContainers = 16
+	// MaxReverse also bounds the addresses that wait for an answer.
+	MaxReverse = 256
 )
 
 // ReadFromAgent reads one message, and drops the entries of each list that are past its limit.
@@ -75,6 +86,11 @@ func ReadFromAgent(r io.Reader) (ToNode, error) {
 		Usage  *struct {
 			Containers [MaxContainers]*ContainerUsage `json:"containers"`
 		} `json:"usage"`
+		Interest *struct {
+			Subscribe   [MaxSubscriptions]*ServiceName `json:"subscribe"`
+			Unsubscribe [MaxSubscriptions]*ServiceName `json:"unsubscribe"`
+			Reverse     [MaxReverse]*netip.Addr        `json:"reverse"`
+		} `json:"interest"`
 	}
 	if err := Read(r, MaxToNode, &wire); err != nil {
 		return ToNode{}, err
@@ -87,6 +103,9 @@ func ReadFromAgent(r io.Reader) (ToNode, error) {
 	}
 	if wire.Usage != nil {
 		message.Usage = &Usage{Containers: present(wire.Usage.Containers[:])}
+	}
+	if i := wire.Interest; i != nil {
+		message.Interest = &Interest{Subscribe: present(i.Subscribe[:]), Unsubscribe: present(i.Unsubscribe[:]), Reverse: present(i.Reverse[:])}
 	}
 	return message, nil
 }

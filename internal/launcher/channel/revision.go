@@ -17,6 +17,8 @@ const (
 // task serves the pod's own policy; ownPolicy says that one of its containers has another.
 func (p *Pod) Beyond(revision int, ownPolicy bool) string {
 	switch {
+	case revision < RevisionServices && p.Network != nil && (p.Network.OnlyOwn || len(p.Network.Nameservers)+len(p.Network.Searches) > 0):
+		return "dnsConfig's nameservers and searches"
 	case revision >= RevisionInPlace:
 		return ""
 	case p.NeedsFilesystem():
@@ -31,6 +33,11 @@ func (p *Pod) Beyond(revision int, ownPolicy bool) string {
 
 // LacksTerminal reports whether a launcher of this revision runs the container without the terminal that it asks for.
 func (c *Container) LacksTerminal(revision int) bool { return c.TTY && revision < RevisionInPlace }
+
+// LacksResolverOptions reports whether a launcher of this revision runs the pod without the options in its dnsConfig.
+func (p *Pod) LacksResolverOptions(revision int) bool {
+	return revision < RevisionServices && p.Network != nil && len(p.Network.Options) > 0
+}
 
 // FitFor takes out of a report what a node of this revision would misread. One of revision 0 expects only a sidecar
 // to wait after an exit. It takes any other such status for a stranger's, and so rewrites it, with a higher count, without end.

@@ -24,6 +24,8 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/redact"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents/usage"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/discovery"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/worker"
 )
 
 const (
@@ -58,7 +60,7 @@ type agent struct {
 	receivedAt time.Time
 
 	// The workers are separate, so that each can wait without holding up the others.
-	reporter, stopper, pusher, rotator, renewer worker
+	reporter, stopper, pusher, rotator, renewer, announcer worker.Worker
 
 	// redactsItself is what the agent's last report says. While it is false, secrets keeps the values that the task was sent.
 	redactsItself atomic.Bool
@@ -81,6 +83,9 @@ type connection struct {
 	conn net.Conn
 	// revision is the launcher's.
 	revision int
+	// subscriber ends with the connection, and hasCluster says that the agent's pod has Services.
+	subscriber *discovery.Subscriber
+	hasCluster atomic.Bool
 	// writing is held for the whole of a message.
 	writing sync.Mutex
 	// receivedSeq is the Seq of the last report. The agent's lock guards it.
@@ -114,8 +119,8 @@ func newAgent(pool *Pool, uid types.UID, link *intent.Link) *agent {
 	if a.early, a.endEarly = context.WithCancel(a.ctx); link.AgentRunning {
 		a.endEarly()
 	}
-	a.reporter.do, a.stopper.do, a.pusher.do, a.rotator.do = a.forwardReport, a.sendStopAndAck, a.push, a.rotateTokens
-	a.renewer.do = a.sendRenewals
+	a.reporter.Do, a.stopper.Do, a.pusher.Do, a.rotator.Do = a.forwardReport, a.sendStopAndAck, a.push, a.rotateTokens
+	a.renewer.Do, a.announcer.Do = a.sendRenewals, a.announce
 	a.secrets.Store(new(redact.Set))
 	return a
 }
@@ -131,10 +136,13 @@ func (a *agent) update(link *intent.Link) {
 	}
 	if link.Drain != old.Drain || !link.KillAt.Equal(old.KillAt) || link.Recorded != old.Recorded || deleted(link) != deleted(old) ||
 		!slices.Equal(link.StopContainers, old.StopContainers) {
-		a.stopper.wake()
+		a.stopper.Wake()
 	}
 	if link.Released != old.Released || !maps.Equal(link.Pod.Labels, old.Pod.Labels) || !sameAnnotations(link.Pod.Annotations, old.Pod.Annotations) {
-		a.pusher.wake()
+		a.pusher.Wake()
+	}
+	if !maps.Equal(link.Pod.Labels, old.Pod.Labels) {
+		a.announcer.Wake()
 	}
 }
 
@@ -174,8 +182,8 @@ func (a *agent) recordEvent(event channel.Event) {
 // run keeps the channel open until the agent is cancelled. It dials from when there is an address, since ECS
 // may show no container as running while the task is pending, and starts afresh when ECS does show the agent.
 func (a *agent) run() {
-	defer a.pusher.close()
-	defer a.rotator.close()
+	defer a.pusher.Close()
+	defer a.rotator.Close()
 	a.keepDialling(a.early, func(error) {})
 	a.keepDialling(a.ctx, func(err error) {
 		problem := a.unreachable(err)

@@ -15,6 +15,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/agents/usage"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/discovery"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 )
 
@@ -27,11 +28,11 @@ const (
 // Sources works out what a task is sent.
 type Sources interface {
 	// Pod also returns the values of the Secrets that went into it.
-	Pod(context.Context, *intent.Link) (pod *channel.Pod, secrets [][]byte, problem *task.Problem)
+	Pod(ctx context.Context, link *intent.Link, withServices bool) (pod *channel.Pod, secrets [][]byte, problem *task.Problem)
 	// Volumes returns those that can be made, even if there is a problem with others.
 	Volumes(context.Context, *intent.Link) ([]sources.Draft, *task.Problem)
 	// Renewal resolves a container for its next run. A problem means that the node cannot tell what it should be.
-	Renewal(ctx context.Context, link *intent.Link, container string) (channel.Renewal, *task.Problem)
+	Renewal(ctx context.Context, link *intent.Link, container string, withServices bool) (channel.Renewal, *task.Problem)
 	// SecretValues returns the present values of the Secrets that a pod refers to.
 	SecretValues(context.Context, *intent.Link) ([][]byte, *task.Problem)
 }
@@ -39,9 +40,10 @@ type Sources interface {
 // Config is the same for every agent. Its functions must not block, or call the Pool.
 type Config struct {
 	// Key is nil on a node without a launcher image, which then opens no channel.
-	Key     *channel.NodeKey
-	Port    int32
-	Sources Sources
+	Key       *channel.NodeKey
+	Port      int32
+	Sources   Sources
+	Directory *discovery.Directory
 	// Pod returns the newest pod of a name, or nil.
 	Pod         func(namespace, name string) *corev1.Pod
 	Report      func(types.UID, intent.Report)
@@ -106,7 +108,7 @@ func (p *Pool) Follow(uid types.UID, link *intent.Link) {
 // Refresh says that an object which the pod refers to has changed.
 func (p *Pool) Refresh(uid types.UID) {
 	if a := p.find(uid); a != nil {
-		a.pusher.wake()
+		a.pusher.Wake()
 	}
 }
 

@@ -55,7 +55,7 @@ func (a *agent) push() {
 	if t.problem != nil {
 		again = time.Now().Add(pushRetry)
 	}
-	a.pusher.wakeAt(again)
+	a.pusher.WakeAt(again)
 	a.reportProblem(c, t.problem)
 }
 
@@ -76,10 +76,10 @@ func (a *agent) rotateTokens() {
 	next := c.tokensDue()
 	if due(next) {
 		// A token could not be replaced, and push is what reports the cause.
-		a.pusher.wake()
+		a.pusher.Wake()
 		next = time.Now().Add(pushRetry)
 	}
-	a.rotator.wakeAt(next)
+	a.rotator.WakeAt(next)
 }
 
 // tokensDue is when the first token needs replacing, or zero.
@@ -152,7 +152,7 @@ func (t *transfer) sendDraft(draft sources.Draft, chosen func(stamp string) bool
 		return err
 	}
 	if t.to.stamps[volume.Name] = volume.Stamp; !sources.TokensDue(volume.Stamp).IsZero() {
-		t.rotator.wake()
+		t.rotator.Wake()
 	}
 	return nil
 }
@@ -163,9 +163,18 @@ func (t *transfer) sendPod() error {
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, sourcesTimeout)
 	defer cancel()
-	pod, secrets, problem := t.pool.cfg.Sources.Pod(ctx, t.newestLink())
+	noServices, problem := t.whyNoServices(ctx, t.to)
+	if t.problem = problem; problem != nil {
+		return nil
+	}
+	pod, secrets, problem := t.pool.cfg.Sources.Pod(ctx, t.newestLink(), t.to.revision >= channel.RevisionServices && noServices == "")
 	if problem == nil {
 		problem = tooOld(t.to.revision, t.newestLink().Model, pod)
+	}
+	if problem == nil && pod.Network != nil && pod.Network.Cluster != nil {
+		if t.beginServices(t.to); !t.sendDiscovery(t.to) {
+			problem = servicesUnread()
+		}
 	}
 	// The pod may have begun to end while its volumes were sent.
 	if t.problem = problem; problem != nil || !t.newestLink().KillAt.IsZero() {
@@ -181,7 +190,8 @@ func (t *transfer) sendPod() error {
 	}
 	t.to.hasPod = true
 	t.started.Store(true)
-	t.warnOfMissingTerminals(t.to.revision, pod)
+	t.warnOfOldLauncher(t.to.revision, pod)
+	t.warnOfNoServices(noServices)
 	return nil
 }
 

@@ -25,6 +25,10 @@ type rateLimits struct {
 	warnings, notices, problems *rate.Limiter
 	// compared counts the bytes of Secrets that texts are compared with. Past it, texts are withheld.
 	compared *rate.Limiter
+	// news paces the bytes of Discovery, which the agent can ask for again and again. The changes that wait are merged.
+	news *rate.Limiter
+	// cuts limits the warnings of a Service that is too large, since each of its changes would raise one.
+	cuts *rate.Limiter
 }
 
 func newRateLimits() rateLimits {
@@ -38,6 +42,8 @@ func newRateLimits() rateLimits {
 		renewals: rate.NewLimiter(1, renewalBurst),
 		warnings: events(), notices: events(), problems: events(),
 		compared: rate.NewLimiter(4<<20, 4*redact.MaxPresent),
+		news:     rate.NewLimiter(2<<20, 4<<20),
+		cuts:     rate.NewLimiter(rate.Every(time.Hour), 1),
 	}
 }
 

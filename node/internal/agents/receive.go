@@ -21,8 +21,10 @@ const maxAge = time.Hour
 // receive reads one connection until it fails.
 func (a *agent) receive(conn net.Conn) error {
 	defer context.AfterFunc(a.ctx, func() { _ = conn.Close() })()
+	c := &connection{conn: conn, subscriber: a.pool.cfg.Directory.NewSubscriber(a.pod.namespace, a.newestLink().Addresses, a.announcer.Wake)}
 	defer func() {
 		_ = conn.Close()
+		c.subscriber.Close()
 		a.mu.Lock()
 		a.connection = nil
 		a.mu.Unlock()
@@ -48,10 +50,16 @@ func (a *agent) receive(conn net.Conn) error {
 				a.queueRenewal(name)
 			}
 		}
+		if message.Interest != nil {
+			c.subscriber.Take(message.Interest)
+		}
 		if report := message.Report; report != nil {
 			var opened *connection
 			if first {
-				opened = &connection{conn: conn, revision: report.Revision, hasPod: report.HasPod, stamps: sanitize.stamps(report.Stamps)}
+				opened, c.revision, c.hasPod, c.stamps = c, report.Revision, report.HasPod, sanitize.stamps(report.Stamps)
+			}
+			if report.HasCluster {
+				a.beginServices(c)
 			}
 			a.noteRedaction(message.Redacted)
 			a.takeReport(sanitize.report(report), changeTime(message.Age, first, a.receivedAt, now), opened)
@@ -110,10 +118,11 @@ func (a *agent) takeReport(report *channel.Report, changedAt time.Time, opened *
 		}
 	})
 	if opened != nil {
-		a.stopper.wake()
-		a.pusher.wake()
-		a.rotator.wake()
-		a.renewer.wake()
+		a.stopper.Wake()
+		a.pusher.Wake()
+		a.rotator.Wake()
+		a.renewer.Wake()
+		a.announcer.Wake()
 	}
 }
 
@@ -122,7 +131,7 @@ func (a *agent) changeReport(change func(*intent.Report)) {
 	a.mu.Lock()
 	change(&a.latest)
 	a.mu.Unlock()
-	a.reporter.wake()
+	a.reporter.Wake()
 }
 
 // forwardReport gives the syncer the latest report. Only then is it acknowledged, since an Ack lets a container exit.
@@ -151,6 +160,6 @@ func (a *agent) forwardReport() {
 		a.pool.cfg.Report(a.pod.uid, report)
 	}
 	if c != nil && c.forwardedSeq.Swap(seq) != seq {
-		a.stopper.wake()
+		a.stopper.Wake()
 	}
 }

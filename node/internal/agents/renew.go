@@ -16,7 +16,7 @@ func (a *agent) queueRenewal(container string) {
 		a.renewals = append(a.renewals, container)
 	}
 	a.mu.Unlock()
-	a.renewer.wake()
+	a.renewer.Wake()
 }
 
 // nextRenewal takes the oldest from the queue. It returns a nil connection if there is none, or none to answer on.
@@ -49,7 +49,7 @@ func (a *agent) sendRenewal(c *connection, container string) {
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, sourcesTimeout)
 	defer cancel()
-	renewal, problem := a.pool.cfg.Sources.Renewal(ctx, link, container)
+	renewal, problem := a.pool.cfg.Sources.Renewal(ctx, link, container, a.renewsWithServices(c))
 	if problem != nil {
 		a.pool.cfg.Log.Warn("cannot give a restarting container its current environment", "task", a.arn, "container", container, "error", problem.Message)
 		return

@@ -19,7 +19,11 @@ func tooOld(revision int, m *podmodel.Model, pod *channel.Pod) *task.Problem {
 	return nil
 }
 
-func (a *agent) warnOfMissingTerminals(revision int, pod *channel.Pod) {
+func (a *agent) warnOfOldLauncher(revision int, pod *channel.Pod) {
+	if pod.LacksResolverOptions(revision) {
+		a.recordEvent(channel.Event{Warning: true, Reason: "DNSConfigForming",
+			Message: "The task's launcher is too old to apply dnsConfig's options: " + updateLauncher})
+	}
 	for _, c := range pod.Containers {
 		if c.LacksTerminal(revision) {
 			a.recordEvent(channel.Event{Container: c.Name, Warning: true, Reason: "NoTerminal",

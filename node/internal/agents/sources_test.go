@@ -25,7 +25,7 @@ type fakeSources struct {
 // unreadable is the container whose objects the API server never gives.
 const unreadable = "side"
 
-func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container string) (channel.Renewal, *task.Problem) {
+func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container string, _ bool) (channel.Renewal, *task.Problem) {
 	if f.renewals.Add(1); container == unreadable {
 		return channel.Renewal{}, &task.Problem{Message: "no answer from the API server"}
 	}
@@ -34,7 +34,7 @@ func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container strin
 
 func (f *fakeSources) set(pods string, volumes ...channel.Volume) { f.volumes.Store(pods, volumes) }
 
-func (f *fakeSources) Pod(context.Context, *intent.Link) (*channel.Pod, [][]byte, *task.Problem) {
+func (f *fakeSources) Pod(context.Context, *intent.Link, bool) (*channel.Pod, [][]byte, *task.Problem) {
 	if pod := f.pod.Load(); pod != nil {
 		return pod, pod.Secrets, nil
 	}

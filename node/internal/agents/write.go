@@ -46,6 +46,13 @@ func (a *agent) send(c *connection, message channel.ToAgent) error {
 	return channel.Write(writer{ctx: a.ctx, conn: c.conn}, message)
 }
 
+func (a *agent) sendFrame(c *connection, frame []byte) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, err := writer{ctx: a.ctx, conn: c.conn}.Write(frame)
+	return err
+}
+
 func (a *agent) sendVolume(c *connection, held *permit, volume channel.Volume) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()

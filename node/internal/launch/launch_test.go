@@ -21,10 +21,12 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/metrics"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane/controlplanetest"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/discovery"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
 )
 
@@ -72,7 +74,10 @@ func TestLaunch(t *testing.T) {
 
 func (f *fixture) restart() {
 	options := podmodel.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup}
-	reader := sources.New(sources.Config{Kube: f.kube, Options: options, Changed: func(uid types.UID) { f.retries <- uid }})
+	reader := sources.New(sources.Config{
+		Kube: f.kube, Options: options, Changed: func(uid types.UID) { f.retries <- uid }, Warn: func(*corev1.Pod, string, string) {},
+		Directory: discovery.New(discovery.Config{Kube: f.kube, Metrics: metrics.New()}),
+	})
 	runner := New(Config{
 		ECS: infra.NewECS(f.cloud.SDKConfig(), localaws.Cluster), Sources: reader,
 		NodeName: "fargate.test", Options: options, Subnets: f.cloud.Subnets(), Log: slog.New(slog.DiscardHandler),

@@ -48,18 +48,19 @@ func (r *Reader) readObjects(ctx context.Context, link *intent.Link) (found podm
 func (r *Reader) payloadSources(ctx context.Context, link *intent.Link) (sources payload.Sources, problem *task.Problem) {
 	sources.Pod, sources.Addresses, sources.Finished = link.Pod, link.Addresses, link.Finished
 	sources.APIHost, sources.APIPort = r.cfg.Options.APIHost, r.cfg.Options.APIPort
+	sources.ServiceAt = r.cfg.Directory.ServiceAt
 	if sources.Objects, problem = r.readObjects(ctx, link); problem != nil {
 		return sources, problem
 	}
 	var err error
-	if sources.Services, err = r.services.For(ctx, link.Model.Namespace); err != nil {
+	if sources.Services, err = r.cfg.Directory.Visible(ctx, link.Model.Namespace); err != nil {
 		return sources, readFailure("Services for the environment:", err)
 	}
 	return sources, nil
 }
 
 // Pod resolves a wrapped pod for its launcher, and returns the Secrets' values that it is given outside volumes.
-func (r *Reader) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]byte, *task.Problem) {
+func (r *Reader) Pod(ctx context.Context, link *intent.Link, withServices bool) (*channel.Pod, [][]byte, *task.Problem) {
 	sources, problem := r.payloadSources(ctx, link)
 	if problem != nil {
 		return nil, nil, problem
@@ -67,6 +68,7 @@ func (r *Reader) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]
 	if sources.Images, problem = r.launchedImages(ctx, link); problem != nil {
 		return nil, nil, problem
 	}
+	sources.WithoutServices = !withServices
 	pod, err := payload.Pod(link.Model, sources)
 	if err != nil {
 		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
@@ -75,11 +77,12 @@ func (r *Reader) Pod(ctx context.Context, link *intent.Link) (*channel.Pod, [][]
 }
 
 // Renewal resolves one of a pod's containers for its next run. As a kubelet does, it reads what its watches last saw.
-func (r *Reader) Renewal(ctx context.Context, link *intent.Link, container string) (channel.Renewal, *task.Problem) {
+func (r *Reader) Renewal(ctx context.Context, link *intent.Link, container string, withServices bool) (channel.Renewal, *task.Problem) {
 	sources, problem := r.payloadSources(ctx, link)
 	if problem != nil {
 		return channel.Renewal{}, problem
 	}
+	sources.WithoutServices = !withServices
 	c, _ := link.Model.Container(container)
 	return payload.Renewal(link.Model, c, sources.Sources), nil
 }

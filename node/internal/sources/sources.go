@@ -17,6 +17,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
+	"github.com/fargate-kubelet/fargate-kubelet/node/internal/discovery"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/objects"
 )
@@ -27,13 +28,14 @@ type Config struct {
 	Options podmodel.Options
 	// Changed is called when an object that a pod refers to appears, changes or goes.
 	// It may be called before the read that began the watch has returned.
-	Changed func(types.UID)
+	Changed   func(types.UID)
+	Warn      func(pod *corev1.Pod, reason, message string)
+	Directory *discovery.Directory
 
 	// The rest is needed only with Options.Launcher.
 	Key         *channel.NodeKey
 	Images      *images.Resolver
 	PullSecrets *images.PullSecrets
-	Warn        func(pod *corev1.Pod, reason, message string)
 	// TokenRefresh is the longest that a token stays in a pod's volume.
 	TokenRefresh time.Duration
 }
@@ -42,7 +44,6 @@ type Config struct {
 type Reader struct {
 	cfg        Config
 	endWatches context.CancelFunc
-	services   *objects.Services
 	configMaps *objects.Watches[*corev1.ConfigMap]
 	secrets    *objects.Watches[*corev1.Secret]
 	accounts   *objects.Watches[*corev1.ServiceAccount]
@@ -59,7 +60,6 @@ func New(cfg Config) *Reader {
 	return &Reader{
 		cfg:        cfg,
 		endWatches: endWatches,
-		services:   objects.NewServices(cfg.Kube),
 		configMaps: objects.New(ctx, core, "configmaps", &corev1.ConfigMap{}, cfg.Changed),
 		secrets:    objects.New(ctx, core, "secrets", &corev1.Secret{}, cfg.Changed),
 		accounts:   objects.New(ctx, core, "serviceaccounts", &corev1.ServiceAccount{}, cfg.Changed),
@@ -68,10 +68,10 @@ func New(cfg Config) *Reader {
 	}
 }
 
-// Run keeps the watches going until ctx ends.
+// Run keeps the watches and the Directory going until ctx ends.
 func (r *Reader) Run(ctx context.Context) error {
 	defer r.endWatches()
-	r.services.Run(ctx)
+	r.cfg.Directory.Run(ctx)
 	return nil
 }
 

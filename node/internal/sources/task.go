@@ -79,7 +79,7 @@ func (r *Reader) addPlain(ctx context.Context, req intent.LaunchRequest, in *tas
 	if in.ConfigMaps, err = r.configMaps.Get(ctx, req.Pod.UID, req.Pod.Namespace, req.Model.References.EnvConfigMaps); err != nil {
 		return readFailure("ConfigMap", err)
 	}
-	if in.Services, err = r.services.For(ctx, req.Pod.Namespace); err != nil {
+	if in.Services, err = r.cfg.Directory.Visible(ctx, req.Pod.Namespace); err != nil {
 		return readFailure("Services for the environment:", err)
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -125,35 +123,5 @@ func TestObjects(t *testing.T) {
 		if _, err := watches.Get(t.Context(), "pod", "default", []string{"any"}); !apierrors.IsForbidden(err) {
 			t.Errorf("ConfigMap: got %v", err)
 		}
-		if _, err := runServices(t, client).For(t.Context(), "default"); !apierrors.IsForbidden(err) {
-			t.Errorf("Services: got %v", err)
-		}
 	})
-
-	t.Run("a namespace sees its Services and the API server's", func(t *testing.T) {
-		for _, namespace := range []string{"default", "kube-public"} {
-			must(admin.Services(namespace).Create(t.Context(), &corev1.Service{
-				ObjectMeta: metav1.ObjectMeta{Name: "db"},
-				Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 5432}}},
-			}, metav1.CreateOptions{}))
-		}
-		services := runServices(t, plane.Client())
-		eventually(t, "both are listed", func() bool {
-			var names []string
-			for _, s := range must(services.For(t.Context(), "kube-public")) {
-				names = append(names, s.Namespace+"/"+s.Name)
-			}
-			slices.Sort(names)
-			return strings.Join(names, " ") == "default/kubernetes kube-public/db"
-		})
-	})
-}
-
-func runServices(t *testing.T, client kubernetes.Interface) *Services {
-	t.Helper()
-	services := NewServices(client)
-	var running sync.WaitGroup
-	running.Go(func() { services.Run(t.Context()) })
-	t.Cleanup(running.Wait)
-	return services
 }
