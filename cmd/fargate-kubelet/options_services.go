@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 )
 
 // maxClusterDomain leaves room in a name for SERVICE.NAMESPACE.svc. with both labels at their longest.
@@ -19,7 +21,7 @@ type serviceOptions struct {
 
 func (o *serviceOptions) register(f *pflag.FlagSet) {
 	f.BoolVar(&o.enabled, "services", true, "let wrapped pods reach Services by name")
-	f.StringVar(&o.domain, "cluster-domain", "cluster.local", "the cluster's DNS domain, as its kubelets have it")
+	f.StringVar(&o.domain, "cluster-domain", podmodel.DefaultClusterDomain, "the cluster's DNS domain, as its kubelets have it")
 }
 
 // clusterDomain returns the domain in lower case with no final dot, or "" with Services off.

@@ -17,6 +17,9 @@ import (
 // ServicesAnnotation, when false, runs a pod without Services.
 const ServicesAnnotation = "fargate-kubelet.io/services"
 
+// DefaultClusterDomain is the domain of nearly every cluster.
+const DefaultClusterDomain = "cluster.local"
+
 // dnsPort is where the agent answers names. A resolv.conf can name no other.
 const dnsPort = 53
 

@@ -47,23 +47,25 @@ type explainedSize struct {
 
 func explainFile(file *manifest.File, opts podmodel.Options) explainReport {
 	report := explainReport{Workloads: []explanation{}, Skipped: file.Skipped, Notes: []string{
-		"Cluster DNS and ClusterIPs do not work from a task.",
 		"The node adds its execution role, log group, registry logins and service links, so its family names differ.",
 	}}
-	for _, w := range file.Workloads {
+	surveys := newServiceSurveys(file)
+	for i, w := range file.Workloads {
 		e := explanation{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
 		if w.Err != nil {
 			e.Refused = []string{w.Err.Error() + "."}
 		} else {
-			e.explain(w.Pod, file, opts)
+			verdict := podmodel.Parse(w.Pod, opts)
+			e.explain(w.Pod, verdict, file, opts)
+			surveys.add(i, w.Pod, verdict.Model)
 		}
 		report.Workloads = append(report.Workloads, e)
 	}
+	surveys.report(report.Workloads)
 	return report
 }
 
-func (e *explanation) explain(pod *corev1.Pod, file *manifest.File, opts podmodel.Options) {
-	verdict := podmodel.Parse(pod, opts)
+func (e *explanation) explain(pod *corev1.Pod, verdict podmodel.Verdict, file *manifest.File, opts podmodel.Options) {
 	m := verdict.Model
 	e.Refused, e.Different, e.SecurityGroups = verdict.Faults, verdict.Notices, m.SecurityGroups
 	if m.TooLarge == nil {

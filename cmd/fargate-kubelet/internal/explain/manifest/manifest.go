@@ -29,6 +29,8 @@ type File struct {
 	Workloads []Workload
 	// Skipped names the objects of other kinds.
 	Skipped []string
+	// Services are in the file's order, and among the Skipped too.
+	Services []*corev1.Service
 
 	ConfigMaps      map[types.NamespacedName]*corev1.ConfigMap
 	Secrets         map[types.NamespacedName]*corev1.Secret
@@ -141,6 +143,12 @@ func (f *File) addObject(data []byte, h header) error {
 		if secret := new(corev1.Secret); decode(data, secret) == nil {
 			f.Secrets[key] = withStringData(secret)
 			return nil
+		}
+	case "v1 Service":
+		// One that cannot be read is only skipped, since no pod needs it to start.
+		if service := new(corev1.Service); decode(data, service) == nil {
+			service.Namespace = key.Namespace
+			f.Services = append(f.Services, service)
 		}
 	case "v1 ServiceAccount":
 		return keep(f.ServiceAccounts, key, data)

@@ -1,0 +1,119 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+)
+
+// outcome is what a look-up gives for a Service that has a port which the pod owns, so that the agent cannot forward it. Later ones are worse.
+type outcome int
+
+const (
+	forwarded outcome = iota
+	direct
+	directIfSame
+	unreachable
+)
+
+const getsEndpoints = "the name gives the endpoints' own addresses, so the pod must look it up again when they change, and has no session affinity"
+
+var consequences = [...]string{
+	direct:       getsEndpoints,
+	directIfSame: "the look-up fails unless the named targetPort has the same number; if it has, " + getsEndpoints,
+	unreachable:  "the look-up fails, since the targetPort differs; make port and targetPort equal, or move the pod to another port",
+}
+
+// clashes has one sentence for each outcome.
+func (s *Survey) clashes(services []*corev1.Service, lead string) (notices []string) {
+	var names [len(consequences)][]string
+	for _, service := range services {
+		if result, ports := s.clash(service); result != forwarded {
+			names[result] = append(names[result], fmt.Sprintf("%s (%s)", s.nameOf(service), ports))
+		}
+	}
+	for result := unreachable; result > forwarded; result-- {
+		if len(names[result]) > 0 {
+			notices = append(notices, fmt.Sprintf("%s Service %s on a port that the pod has itself: %s.", lead, list(names[result]), consequences[result]))
+		}
+	}
+	return notices
+}
+
+// clash returns the worst outcome of the Service's ports, and names the port.
+func (s *Survey) clash(service *corev1.Service) (worst outcome, ports string) {
+	if service.Spec.ClusterIP == corev1.ClusterIPNone || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return forwarded, ""
+	}
+	var remapped []string
+	for _, p := range service.Spec.Ports {
+		result := unreachable
+		switch s.target(service, p) {
+		case p.Port:
+			result = direct
+		case 0:
+			result = directIfSame
+		}
+		switch owned := s.owned[portOf(p.Port, p.Protocol)]; {
+		case owned && result > worst:
+			worst, ports = result, fmt.Sprint("port ", p.Port)
+		case !owned && result == unreachable:
+			remapped = append(remapped, fmt.Sprint(p.Port))
+		}
+	}
+	if worst != unreachable && len(remapped) > 0 {
+		ports += ", which puts its port " + list(remapped) + " out of reach"
+	}
+	return worst, ports
+}
+
+// target returns the number of a port's targetPort, or 0 for a name that only the Service's own pods can tell.
+func (s *Survey) target(service *corev1.Service, p corev1.ServicePort) int32 {
+	if p.TargetPort.Type == intstr.Int || p.TargetPort.StrVal == "" {
+		return cmp.Or(p.TargetPort.IntVal, p.Port)
+	}
+	if !s.selectedBy(service) {
+		return 0
+	}
+	for _, c := range s.model.Containers {
+		for _, own := range c.Ports {
+			if own.Name == p.TargetPort.StrVal {
+				return own.ContainerPort
+			}
+		}
+	}
+	return 0
+}
+
+// targetedBy returns the pod's ports to which the Service sends, but for the named ones, which the pod declares.
+func (s *Survey) targetedBy(service *corev1.Service) (ports []channel.Port) {
+	if !s.selectedBy(service) {
+		return nil
+	}
+	for _, p := range service.Spec.Ports {
+		if p.TargetPort.StrVal == "" {
+			ports = append(ports, portOf(s.target(service, p), p.Protocol))
+		}
+	}
+	return ports
+}
+
+func (s *Survey) selectedBy(service *corev1.Service) bool {
+	if service.Namespace != s.model.Namespace || len(service.Spec.Selector) == 0 {
+		return false
+	}
+	for key, wanted := range service.Spec.Selector {
+		if value, found := s.sources.Pod.Labels[key]; !found || value != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+func portOf(number int32, protocol corev1.Protocol) channel.Port {
+	return channel.Port{Number: uint16(number), UDP: protocol == corev1.ProtocolUDP}
+}
