@@ -6,16 +6,17 @@ import (
 	"time"
 )
 
-const maxPipes = 64
+const maxPipes = 32
 
 // limits bound what a pod's use of Services can cost its agent.
 type limits struct{ names, listeners, connections, flows int }
 
 // limitsFor leaves the agent enough descriptors for its other work, whatever the pod does.
 func limitsFor(descriptors int) limits {
-	const others = 256 + 2*maxPipes
+	// Most of these are for DNS.
+	const others = 1024 + 2*maxPipes
 	// A listener and a flow have one descriptor each. A connection has one for its client, and one for each dial.
-	share := max(16, (descriptors-others)/(2+1+maxDialsAtOnce))
+	share := max(descriptors-others, descriptors/4) / (2 + 1 + maxDialsAtOnce)
 	return limits{names: 1 << 16, listeners: min(share, 4096), connections: min(share, 10000), flows: min(share, 2048)}
 }
 

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const pipeSize = 1 << 20
+// pipeSize keeps all pipes to an eighth of the allowance that the agent shares with every other process of its user.
+const pipeSize = 256 << 10
 
 // pipes are lent for one burst of data. When all are out, data is copied through a buffer.
 var pipes struct {
