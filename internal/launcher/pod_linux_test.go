@@ -150,7 +150,7 @@ func TestBinaryIsStaticAndSmall(t *testing.T) {
 	must(t, err)
 	defer file.Close()
 	equal(t, "needs a loader", file.Section(".interp") != nil, false)
-	equal(t, "within 15 MB", binarySize(t) <= 15e6, true)
+	equal(t, "under 10 MB", binarySize(t) < 10e6, true)
 }
 
 func binarySize(t testing.TB) float64 {

@@ -18,6 +18,8 @@ const (
 	maxDomainChars = 253
 )
 
+const noServices = "the names of Services will not resolve"
+
 type resolvConf struct{ servers, searches, options []string }
 
 // Upstreams returns the task's own name servers.
@@ -33,7 +35,11 @@ func (o Original) Upstreams() (servers []netip.Addr) {
 // wantedResolvConf returns no file if the task's own will do.
 func wantedResolvConf(network *channel.Network, original Original, dns netip.Addr) ([]File, []string) {
 	conf, loss := parseResolvConf(original.ResolvConf), "dnsPolicy and dnsConfig will have no effect"
+	ownServers := network.Nameservers
 	switch cluster := network.Cluster; {
+	case network.OnlyOwn && cluster != nil && dns.IsValid():
+		// The agent stands in for the cluster's server, and passes other names on to the pod's own.
+		conf, ownServers, loss = resolvConf{servers: []string{dns.String()}}, nil, noServices
 	case network.OnlyOwn:
 		conf = resolvConf{}
 	case cluster != nil && dns.IsValid():
@@ -43,11 +49,11 @@ func wantedResolvConf(network *channel.Network, original Original, dns netip.Add
 			searches: append([]string{cluster.Namespace + ".svc." + cluster.Domain, "svc." + cluster.Domain, cluster.Domain}, conf.searches...),
 			options:  []string{"ndots:5"},
 		}
-		loss = "the names of Services will not resolve"
+		loss = noServices
 	case len(network.Nameservers)+len(network.Searches)+len(network.Options) == 0:
 		return nil, nil
 	}
-	conf.servers = unique(append(conf.servers, network.Nameservers...))
+	conf.servers = unique(append(conf.servers, ownServers...))
 	conf.searches = unique(append(conf.searches, network.Searches...))
 	conf.options = mergeOptions(conf.options, network.Options)
 	warnings := conf.fit()

@@ -82,7 +82,6 @@ type Run struct {
 	Container channel.Container `json:"container"`
 	Grace     time.Duration     `json:"grace"`
 	Address   string            `json:"address"`
-	Hosts     []string          `json:"hosts,omitempty"`
 	// Etc are the files that the container should see, if they are not the task's own.
 	Etc []etc.File `json:"etc,omitempty"`
 }

@@ -40,8 +40,8 @@ func (s *shim) prepare() (reason string, err error) {
 	if c.NonRoot && id.uid == 0 {
 		return configError, errors.New("container has runAsNonRoot and image will run as root")
 	}
-	if err := addHosts(s.root.Path("/etc/hosts"), s.run.Hosts); err != nil {
-		return createError, fmt.Errorf("add hostAliases: %w%s", err, rootHint(err))
+	if err := s.mendEtc(); err != nil {
+		return createError, err
 	}
 	// A failure at the default path gets no Event, since every container has that path and few use it.
 	if err := makeMessageFile(s.root, c.MessagePath); err != nil && c.MessagePath != defaultMessagePath {
@@ -115,26 +115,6 @@ func shareStreams(uid int) {
 			_ = stream.Chmod(0o666)
 		}
 	}
-}
-
-// addHosts adds the lines that are missing, since a task's containers may share the file.
-func addHosts(path string, lines []string) error {
-	present := "\n" + readEnd(path, maxAccountsFile) + "\n"
-	var missing strings.Builder
-	for _, line := range lines {
-		if !strings.Contains(present, "\n"+line+"\n") {
-			missing.WriteString(line + "\n")
-		}
-	}
-	if missing.Len() == 0 {
-		return nil
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString("\n" + missing.String())
-	return errors.Join(err, file.Close())
 }
 
 func makeMessageFile(root local.Root, path string) error {
