@@ -60,7 +60,7 @@ func doctorCommand() *cobra.Command {
 	f := cmd.Flags()
 	o.register(f)
 	f.StringVar(&o.serviceAccount, "service-account", "", "`NAMESPACE/NAME` of the ServiceAccount whose RBAC is checked (default: the caller's own)")
-	f.BoolVar(&o.launchCanary, "canary", false, "also run a small pod on the node, and report the lag of its status")
+	f.BoolVar(&o.launchCanary, "canary", false, "also run a small pod on the node, which calls a Service, and report the lag of its status")
 	f.StringVar(&o.canary.Image, "canary-image", "busybox:1.37", "image of the canary pod; it needs sh and sleep")
 	f.StringVar(&o.canary.Namespace, "canary-namespace", metav1.NamespaceDefault, "namespace of the canary pod")
 	f.DurationVar(&o.canary.Timeout, "canary-timeout", 5*time.Minute, "how long the canary pod may take")

@@ -14,7 +14,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/shim"
 )
 
-const usage = "usage: fargate-launcher setup | agent | start CONTAINER\nfargate-kubelet runs these inside a task; see its --launcher-image flag."
+const usage = "usage: fargate-launcher setup | agent | start CONTAINER | call HOST PORT\nfargate-kubelet runs these inside a task; see its --launcher-image flag."
 
 // Main runs one role and returns the process's exit code.
 func Main(args []string) int {
@@ -32,9 +32,11 @@ func Main(args []string) int {
 		err = agent.Run(root)
 	case len(args) >= 2 && args[0] == "start":
 		return shim.Main(root, args[1])
+	case len(args) == 3 && args[0] == channel.CallCommand:
+		return call(args[1], args[2])
 	default:
 		fmt.Fprintln(os.Stderr, usage)
-		return 2
+		return channel.ExitUsage
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "fargate-launcher %s: %v\n", args[0], err)

@@ -14,12 +14,16 @@ import (
 
 	authv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 )
+
+const withLauncher = "--launcher-image=" + sandbox.LauncherImage
 
 // startDoctor starts the doctor. Its result is the output, with columns closed up,
 // once the exit code and the fixes have been checked against the lines.
@@ -194,7 +198,12 @@ func TestDoctorCanaryReportsTheLag(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := start(t, options{real: real, flags: []string{eventsOnly}, aws: localaws.Config{Timings: localaws.Timings{EventDelivery: delay, StopNotice: notice}}})
 			e.waitMetric(1, "reconcile_duration_seconds_count")
-			out := e.doctor(e.canaryFlags()...)
+			flags := e.canaryFlags()
+			if real {
+				flags = append(flags, withLauncher)
+			}
+			out := e.doctor(flags...)
+			expect(t, "it called a Service", strings.Contains(out, "ok canary looked up the Service"), real)
 			ended := e.waitSeen("app.kubernetes.io/name=fargate-kubelet-canary", ended)
 			t.Log("\n" + out)
 			e.expectLines(out, "ok canary created pod", "ok canary succeeded", "(ok|warn) canary lag", "ok canary deleted")
@@ -237,5 +246,48 @@ func TestDoctorCanarySaysWhyItWaitsAndCleansUp(t *testing.T) {
 	e.eventually("the canary's task", func() bool { return len(e.AWS.Tasks()) > 0 })
 	must(t, process.Signal(os.Interrupt))
 	e.expectLines(result(), "fail canary interrupted", "ok canary deleted")
+	e.expectCanaryGone()
+}
+
+func TestDoctorWarnsOfRBACThatLacksOnlyServices(t *testing.T) {
+	e := start(t, options{})
+	e.kubectl("create", "clusterrolebinding", e.namespace, "--clusterrole="+e.namespace, "--serviceaccount="+e.namespace+":default")
+	defer e.kubectl("delete", "clusterrole,clusterrolebinding", e.namespace)
+	role, err := e.client.RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.namespace}, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "create", "update", "patch", "delete"}},
+		{APIGroups: []string{"*"}, Verbs: []string{"list", "watch"}, Resources: strings.Fields(
+			"nodes pods configmaps secrets services serviceaccounts persistentvolumeclaims persistentvolumes certificatesigningrequests")},
+	}}, metav1.CreateOptions{})
+	must(t, err)
+	account := "--service-account=" + e.namespace + "/default"
+	awaitLine := func(line string, flags ...string) {
+		e.eventually(line, func() bool { return strings.Contains(e.doctor(append(flags, account)...), line) })
+	}
+	awaitLine("ok rbac", withLauncher, "--services=false")
+	e.expectLines(e.doctor(account), "ok rbac")
+	e.expectLines(e.doctor(account, withLauncher),
+		"warn rbac pods run without Services.* list,watch endpointslices.discovery.k8s.io; list,watch namespaces. Fix: upgrade the chart")
+
+	role.Rules[1].Resources = append(role.Rules[1].Resources, "endpointslices", "namespaces")
+	_, err = e.client.RbacV1().ClusterRoles().Update(t.Context(), role, metav1.UpdateOptions{})
+	must(t, err)
+	awaitLine("ok rbac", withLauncher)
+}
+
+func TestDoctorCanaryNamesAFailedLookUp(t *testing.T) {
+	e := start(t, options{real: true, flags: []string{"--services=false"}})
+	_, uninformed := e.startDoctor(e.canaryFlags()...)
+	e.expectLines(e.doctor(e.canaryFlags(withLauncher)...),
+		"fail canary cannot look up kubernetes.default.svc: .*no such host.* Fix: .*--services=false", "(ok|warn) canary lag", "ok canary deleted")
+	e.expectLines(uninformed(), "warn canary Services were not checked.* Fix: .*--launcher-image", "ok canary succeeded")
+	e.expectCanaryGone()
+}
+
+func TestDoctorCanaryNamesAFailedCall(t *testing.T) {
+	// The control plane is private, because other tests' pods call this Service.
+	e := start(t, options{real: true, privatePlane: true})
+	e.kubectl("patch", "endpointslice", "kubernetes", "--namespace=default", "--type=json", "-p", `[{"op":"replace","path":"/ports/0/port","value":1}]`)
+	e.expectLines(e.doctor(e.canaryFlags(withLauncher)...),
+		"fail canary looked up kubernetes.default.svc, but cannot call it: .+ Fix: .*security group", "(ok|warn) canary lag", "ok canary deleted")
 	e.expectCanaryGone()
 }

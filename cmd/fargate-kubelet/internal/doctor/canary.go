@@ -41,6 +41,10 @@ type Canary struct {
 // canaryPod meets the restricted Pod Security level, and fits the smallest task.
 func canaryPod(cfg Config) *corev1.Pod {
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+	script, messagePolicy := "sleep 3", corev1.TerminationMessageReadFile
+	if cfg.servicesOn() {
+		script, messagePolicy = script+" && "+callScript(), corev1.TerminationMessageFallbackToLogsOnError
+	}
 	return &corev1.Pod{
 		// The pod is named here, so that it can be deleted even if the reply to its creation is lost.
 		ObjectMeta: metav1.ObjectMeta{Name: "fargate-kubelet-canary-" + rand.String(8), Labels: map[string]string{"app.kubernetes.io/name": "fargate-kubelet-canary"}},
@@ -58,7 +62,7 @@ func canaryPod(cfg Config) *corev1.Pod {
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
 			Containers: []corev1.Container{{
-				Name: "canary", Image: cfg.Canary.Image, Command: []string{"sh", "-c", "sleep 3"},
+				Name: "canary", Image: cfg.Canary.Image, Command: []string{"sh", "-c", script}, TerminationMessagePolicy: messagePolicy,
 				Resources: corev1.ResourceRequirements{Requests: size, Limits: size},
 				SecurityContext: &corev1.SecurityContext{
 					AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -106,12 +110,26 @@ func runCanary(ctx context.Context, cfg Config, report func(finding)) {
 		report(fail("not finished after %s: %s", cfg.Canary.Timeout, progress(pod).text).fixBy("mend that cause, or give a longer --canary-timeout"))
 	case err != nil:
 		report(fail("cannot follow the pod: %v", err).fixBy("allow watch on pods in %s, and run it again", pod.Namespace))
-	case pod.Status.Phase == corev1.PodFailed:
-		report(fail("the pod failed: %s", describeFailure(pod)).fixBy("give a --canary-image for the node's architecture that has sh and sleep"))
 	default:
-		report(ok("succeeded after %s", c.elapsed()))
-		report(c.measureLag(ctx, pod, seen))
+		c.reportEnd(ctx, pod, seen)
 	}
+}
+
+func (c *canary) reportEnd(ctx context.Context, pod *corev1.Pod, seen time.Time) {
+	call, judged := judgeCall(termination(pod))
+	switch {
+	case c.cfg.servicesOn() && judged:
+		c.report(c.withWarnings(ctx, pod, call))
+	case pod.Status.Phase == corev1.PodFailed:
+		c.report(fail("the pod failed: %s", describeFailure(pod)).fixBy("give a --canary-image for the node's architecture that has sh and sleep"))
+		return
+	case c.cfg.Node.ClusterDomain != "" && stateOf(pod).Released:
+		c.report(warn("Services were not checked, though the node has a launcher").fixBy("give the doctor the node's --launcher-image"))
+	}
+	if pod.Status.Phase == corev1.PodSucceeded {
+		c.report(ok("succeeded after %s", c.elapsed()))
+	}
+	c.report(c.measureLag(ctx, pod, seen))
 }
 
 func (c *canary) elapsed() time.Duration { return time.Since(c.began).Round(100 * time.Millisecond) }
@@ -187,11 +205,17 @@ func stateOf(pod *corev1.Pod) podstate.State {
 	return state
 }
 
+// termination is nil unless the pod's one container has ended.
+func termination(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return nil
+	}
+	return pod.Status.ContainerStatuses[0].State.Terminated
+}
+
 func describeFailure(pod *corev1.Pod) string {
-	for _, c := range pod.Status.ContainerStatuses {
-		if t := c.State.Terminated; t != nil {
-			return fmt.Sprintf("%s, exit code %d %s", t.Reason, t.ExitCode, cmp.Or(t.Message, pod.Status.Message))
-		}
+	if t := termination(pod); t != nil {
+		return fmt.Sprintf("%s, exit code %d %s", t.Reason, t.ExitCode, cmp.Or(t.Message, pod.Status.Message))
 	}
 	return pod.Status.Reason + " " + pod.Status.Message
 }
@@ -219,10 +243,8 @@ func (c *canary) measureLag(ctx context.Context, pod *corev1.Pod, seen time.Time
 }
 
 func exitedAt(pod *corev1.Pod) time.Time {
-	for _, c := range pod.Status.ContainerStatuses {
-		if t := c.State.Terminated; t != nil {
-			return t.FinishedAt.Time
-		}
+	if t := termination(pod); t != nil {
+		return t.FinishedAt.Time
 	}
 	return time.Time{}
 }

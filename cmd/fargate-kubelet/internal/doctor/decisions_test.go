@@ -4,6 +4,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -79,6 +82,19 @@ func TestLagIsCountedFromWhenECSTold(t *testing.T) {
 	} {
 		if got := reportedAt(read, test.version, at(3), at(test.seen)); !got.Equal(at(test.want)) {
 			t.Errorf("%s: second %d, want %d", name, got.Unix()-1000, test.want)
+		}
+	}
+}
+
+func TestOnlyTheCallsOwnExitCodesAreBlamedOnServices(t *testing.T) {
+	for code, want := range map[int32]level{0: levelOK, channel.ExitUsage: levelWarn, channel.ExitNoAddress: levelFail, channel.ExitNoAnswer: levelFail, exitNoLauncher: levelFail} {
+		if got, judged := judgeCall(&corev1.ContainerStateTerminated{ExitCode: code}); !judged || got.level != want || (got.fix == "") != (want == levelOK) {
+			t.Errorf("exit code %d: %+v, want %s", code, got, want)
+		}
+	}
+	for _, end := range []*corev1.ContainerStateTerminated{nil, {ExitCode: 1}, {ExitCode: 127}, {ExitCode: 137}} {
+		if got, judged := judgeCall(end); judged {
+			t.Errorf("%v: %+v, want no verdict", end, got)
 		}
 	}
 }

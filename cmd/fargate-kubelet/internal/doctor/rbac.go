@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -24,6 +23,8 @@ type grant struct {
 	namespace, name string
 	// unused is set if the node's settings make the grant needless.
 	unused bool
+	// forServices is set if the node runs without the grant, and only its pods' Services are lost.
+	forServices bool
 }
 
 // grants is all that the node needs. Add a row with each new kind of request.
@@ -45,6 +46,8 @@ func grants(cfg Config) []grant {
 		{verbs: "list watch", resource: "configmaps"},
 		{verbs: "list watch", resource: "secrets"},
 		{verbs: "list watch", resource: "services"},
+		{verbs: "list watch", resource: "endpointslices.discovery.k8s.io", unused: !cfg.servicesOn(), forServices: true},
+		{verbs: "list watch", resource: "namespaces", unused: !cfg.servicesOn(), forServices: true},
 		{verbs: "list watch", resource: "serviceaccounts"},
 		{verbs: "list watch", resource: "persistentvolumeclaims"},
 		{verbs: "list watch", resource: "persistentvolumes"},
@@ -95,14 +98,24 @@ func checkRBAC(ctx context.Context, cfg Config) finding {
 	if cfg.ServiceAccount.Name != "" {
 		who, reviews = "ServiceAccount "+cfg.ServiceAccount.String(), "subjectaccessreviews"
 	}
-	switch missing := slices.DeleteFunc(lacking, func(text string) bool { return text == "" }); {
+	var missing []string
+	vital := false
+	for i, text := range lacking {
+		if text != "" {
+			missing, vital = append(missing, text), vital || !needed[i].forServices
+		}
+	}
+	switch {
 	case apierrors.IsForbidden(err):
 		return warn("cannot ask what %s may do: create %s is denied", who, reviews).fixBy("allow that to the kubeconfig's user, or run the doctor in the node's pod")
 	case err != nil:
 		return fail("cannot ask what %s may do: %v", who, err).fixBy(reachFix)
-	case len(missing) > 0:
+	case vital:
 		return fail("%s may not: %s", who, strings.Join(missing, "; ")).
 			fixBy("grant these, as the chart's roles do; outside the node's pod, name its account with --service-account")
+	case len(missing) > 0:
+		return warn("pods run without Services, since %s may not: %s", who, strings.Join(missing, "; ")).
+			fixBy("upgrade the chart, or grant these as its ClusterRole does, and then replace the pods that need Services; or set --services=false")
 	default:
 		return ok("%s may do all that the node needs", who)
 	}
