@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const maxPipes = 32
+const maxPipes = 16
 
 // limits bound what a pod's use of Services can cost its agent.
 type limits struct{ names, listeners, connections, flows int }

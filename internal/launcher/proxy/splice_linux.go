@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pipeSize keeps all pipes to an eighth of the allowance that the agent shares with every other process of its user.
-const pipeSize = 256 << 10
+// pipeSize keeps all pipes to a quarter of the allowance that the agent shares with every other process of its user.
+const pipeSize = 1 << 20
 
 // pipes are lent for one burst of data. When all are out, data is copied through a buffer.
 var pipes struct {
