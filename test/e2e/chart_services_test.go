@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -41,4 +43,26 @@ func TestChartGrantsWhatServicesNeedOnlyWhileTheyAreOn(t *testing.T) {
 		// An older image ignores a variable that it does not know, but refuses a flag.
 		expect(t, "with "+setting+", the arguments", node.Args, []string{"run", "--reconcile-interval=30s"})
 	}
+}
+
+func TestChartUpgradeGivesServicesToANodeWithOlderRoles(t *testing.T) {
+	in := start(t, options{real: true, noNode: true}).prepareInstallation()
+	// Without Services the roles are an older chart's. The replica is not told, as when only the image is upgraded.
+	in.helm("install", "main", chartDir, in.sandboxValues(), "--set=services.enabled=false")
+	replica := in.releasePods("main", "node", 2, exists)[0]
+	node := &replica.Spec.Containers[0]
+	node.Env = slices.DeleteFunc(node.Env, func(v corev1.EnvVar) bool { return v.Name == "FARGATE_KUBELET_SERVICES" })
+	in.runReplica(replica)
+	in.waitNode()
+
+	flags := in.canaryFlags(withLauncher, "--service-account="+in.system+"/"+replica.Spec.ServiceAccountName, "--approve-certificate")
+	in.expectLines(in.doctor(flags...), "warn rbac pods run without Services", "fail canary cannot look up .*Event ServicesUnavailable: ")
+
+	in.helm("upgrade", "main", chartDir, in.sandboxValues())
+	var out string
+	in.eventually("a canary to call a Service, with no restart of the node", func() bool {
+		out = in.doctor(flags...)
+		return strings.Contains(out, "ok canary looked up the Service")
+	})
+	in.expectLines(out, "ok rbac")
 }
