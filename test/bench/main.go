@@ -18,7 +18,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/acted"
 )
 
-var parts = []string{"lag", "launch", "steady", "backlog", "restart", "churn", "polling"}
+var parts = []string{"lag", "services", "launch", "steady", "backlog", "restart", "churn", "polling"}
 
 var (
 	binary     = flag.String("binary", "bin/fargate-kubelet", "the node's binary")
@@ -85,6 +85,9 @@ func run(ctx context.Context) (err error) {
 	r := &rig{ctx: ctx, runtime: &acted.Runtime{}}
 	defer r.stop()
 	r.start()
+	if wanted("services") {
+		r.createServices()
+	}
 
 	events, floor := map[int]sample{}, map[int]sample{}
 	for _, size := range sizes {
@@ -96,6 +99,9 @@ func run(ctx context.Context) (err error) {
 		r.reportMemory()
 		if wanted("lag") {
 			events[size], floor[size] = r.lagAndFloor(fmt.Sprintf("lag, %d pods", size))
+		}
+		if size == 100 && wanted("services") {
+			r.endpointLag()
 		}
 		if size == 100 && wanted("launch") {
 			r.life()

@@ -13,8 +13,8 @@ func (r *rig) reportMemory() {
 }
 
 func (r *rig) memory() string {
-	return fmt.Sprintf("%.0f MiB resident, %s at the process's peak; %.0f goroutines, %d channels",
-		r.metric("process_resident_memory_bytes")/(1<<20), r.peakMemory(), r.metric("go_goroutines"), r.runtime.Channels())
+	return fmt.Sprintf("%.0f MiB resident, %s at the process's peak; %.0f goroutines, %d channels, %.0f subscriptions",
+		r.metric("process_resident_memory_bytes")/(1<<20), r.peakMemory(), r.metric("go_goroutines"), r.runtime.Channels(), r.metric("service_subscriptions"))
 }
 
 // churn replaces five pods a second.

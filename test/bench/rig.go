@@ -213,4 +213,7 @@ func (r *rig) keep(pods []*pod) {
 		p.task, p.address = tasks[string(p.UID)].ARN, tasks[string(p.UID)].IP
 	}
 	r.pods = append(r.pods, pods...)
+	if wanted("services") {
+		r.useServices()
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
@@ -17,11 +16,14 @@ const usagePeriod = channel.Heartbeat * 3 / 5
 
 // agent speaks the launcher's channel, and starts nothing.
 type agent struct {
-	channels *atomic.Int64
+	runtime *Runtime
+	address string
 
 	mu     sync.Mutex
 	report channel.Report
 	conn   net.Conn
+	// services are subscribed to on each connection.
+	services []channel.ServiceName
 }
 
 func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener net.Listener) {
@@ -42,16 +44,37 @@ func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener 
 }
 
 func (a *agent) serveControl(conn net.Conn) {
-	a.channels.Add(1)
-	defer a.channels.Add(-1)
+	a.runtime.channels.Add(1)
+	defer a.runtime.channels.Add(-1)
 	a.change(func() bool { a.conn = conn; return true })
 	sendUsage(conn, time.Now())
+	a.subscribe(nil)
 	for {
 		var message channel.ToAgent
 		if channel.Read(conn, channel.MaxToAgent, &message) != nil {
 			return
 		}
 		a.change(func() bool { return a.take(message) })
+		if heard := a.runtime.heard.Load(); heard != nil && *heard != nil && message.Discovery != nil {
+			for _, service := range message.Discovery.Services {
+				(*heard)(a.address, service)
+			}
+		}
+	}
+}
+
+// subscribe adds to the agent's Services, and asks the node for all of them.
+func (a *agent) subscribe(names []channel.ServiceName) {
+	a.mu.Lock()
+	for _, name := range names {
+		if !slices.Contains(a.services, name) {
+			a.services = append(a.services, name)
+		}
+	}
+	all := a.services
+	a.mu.Unlock()
+	if len(all) > 0 {
+		a.say(channel.ToNode{Interest: &channel.Interest{Subscribe: all}})
 	}
 }
 
@@ -86,6 +109,7 @@ func (a *agent) take(message channel.ToAgent) bool {
 		return false
 	}
 	a.report.Seq, a.report.HasPod = a.report.Seq+1, true
+	a.report.HasCluster = message.Pod.Network != nil && message.Pod.Network.Cluster != nil
 	for _, c := range message.Pod.Containers {
 		a.report.Containers = append(a.report.Containers, channel.ContainerReport{Name: c.Name, StartedAt: time.Now(), Started: true, Ready: true})
 	}

@@ -23,13 +23,15 @@ type Runtime struct {
 	channels atomic.Int64
 	// agents holds each running *agent by its task's address.
 	agents sync.Map
+	heard  atomic.Pointer[func(string, channel.Service)]
 }
 
 // SetUp gives a task its address.
 func (r *Runtime) SetUp(context.Context, localaws.TaskSpec) (localaws.TaskHost, error) {
 	n := hosts.Add(1)
-	a := &agent{channels: &r.channels, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
-	return host{r, a, netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()}, nil
+	address := netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()
+	a := &agent{runtime: r, address: address, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
+	return host{r, a, address}, nil
 }
 
 type host struct {
@@ -86,6 +88,18 @@ func (r *Runtime) SetReady(address string, ready bool) {
 	if a, running := r.agents.Load(address); running {
 		a.(*agent).setReady(ready)
 	}
+}
+
+// Subscribe has a running task's agent follow Services, on this connection and on later ones.
+func (r *Runtime) Subscribe(address string, names ...channel.ServiceName) {
+	if a, running := r.agents.Load(address); running {
+		a.(*agent).subscribe(names)
+	}
+}
+
+// OnService sets the function, or nil, that is called whenever an agent is sent a Service.
+func (r *Runtime) OnService(heard func(address string, service channel.Service)) {
+	r.heard.Store(&heard)
 }
 
 // Say has a running task's agent send any message at all. It waits while the node does not read.

@@ -39,6 +39,8 @@ type bench struct {
 	acceptor *channel.Acceptor
 	// gone has the names of the pods that no longer exist.
 	gone sync.Map
+	// clusterDomain, if set, has the pods want Services.
+	clusterDomain string
 
 	mu      sync.Mutex
 	reports map[string][]intent.Report
@@ -113,13 +115,13 @@ type fakeAgent struct {
 
 // follow has the node dial a pod with the sidecar "side" and the container "app".
 func (b *bench) follow(name string) *fakeAgent {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{
 		InitContainers: []corev1.Container{{Name: "side", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}},
 		Containers:     []corev1.Container{{Name: "app", VolumeMounts: []corev1.VolumeMount{{Name: "token"}}}},
 		Volumes:        []corev1.Volume{{Name: "token", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{}}}},
 	}}
 	a := &fakeAgent{bench: b, link: intent.Link{Pod: pod, Model: podmodel.Read(pod), Owner: owner, ARN: name, Addresses: []string{"127.0.0.1"}, Released: true}}
-	a.change(func(*intent.Link) {})
+	a.change(func(link *intent.Link) { link.Model.DNS.ClusterDomain = b.clusterDomain })
 	a.accept()
 	return a
 }

@@ -46,3 +46,17 @@ func TestAnOldLauncherIsNotSilentlyDifferent(t *testing.T) {
 	}
 	b.awaitEvent(func(e channel.Event) bool { return e.Reason == "NoTerminal" && e.Container == "app" })
 }
+
+func TestAnOldLauncherDoesNotDropDNSConfigSilently(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	b.sources.pod.Store(&channel.Pod{Network: &channel.Network{Searches: []string{"example.com"}}})
+	old := b.follow("old")
+	old.send(channel.ToNode{Report: &channel.Report{Seq: 1, Revision: channel.RevisionInPlace}})
+	old.awaitReport(func(r intent.Report) bool { return strings.Contains(r.Problem.Message, "too old for dnsConfig") })
+
+	b.sources.pod.Store(&channel.Pod{Network: &channel.Network{Options: []string{"ndots:2"}}})
+	old.refresh()
+	old.receive(isPod)
+	b.awaitEvent(func(e channel.Event) bool { return e.Reason == "DNSConfigForming" })
+}

@@ -15,17 +15,19 @@ import (
 
 // fakeSources gives each pod the volumes that were set for the first word of its name.
 type fakeSources struct {
-	volumes     sync.Map
-	pod         atomic.Pointer[channel.Pod]
-	secret      atomic.Pointer[string]
-	secretReads atomic.Int32
-	renewals    atomic.Int32
+	volumes             sync.Map
+	pod                 atomic.Pointer[channel.Pod]
+	secret              atomic.Pointer[string]
+	secretReads         atomic.Int32
+	renewals            atomic.Int32
+	renewedWithServices atomic.Bool
 }
 
 // unreadable is the container whose objects the API server never gives.
 const unreadable = "side"
 
-func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container string, _ bool) (channel.Renewal, *task.Problem) {
+func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container string, withServices bool) (channel.Renewal, *task.Problem) {
+	f.renewedWithServices.Store(withServices)
 	if f.renewals.Add(1); container == unreadable {
 		return channel.Renewal{}, &task.Problem{Message: "no answer from the API server"}
 	}
@@ -34,8 +36,13 @@ func (f *fakeSources) Renewal(_ context.Context, _ *intent.Link, container strin
 
 func (f *fakeSources) set(pods string, volumes ...channel.Volume) { f.volumes.Store(pods, volumes) }
 
-func (f *fakeSources) Pod(context.Context, *intent.Link, bool) (*channel.Pod, [][]byte, *task.Problem) {
+func (f *fakeSources) Pod(_ context.Context, _ *intent.Link, withServices bool) (*channel.Pod, [][]byte, *task.Problem) {
 	if pod := f.pod.Load(); pod != nil {
+		if pod.Network != nil && !withServices {
+			pod = new(*pod)
+			pod.Network = new(*pod.Network)
+			pod.Network.Cluster = nil
+		}
 		return pod, pod.Secrets, nil
 	}
 	return &channel.Pod{}, nil, nil
