@@ -7,7 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/payload"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/podenv"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/reach"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -82,7 +85,18 @@ func (r *Reader) addPlain(ctx context.Context, req intent.LaunchRequest, in *tas
 	if in.Services, err = r.cfg.Directory.Visible(ctx, req.Pod.Namespace); err != nil {
 		return readFailure("Services for the environment:", err)
 	}
+	r.warnOfUnreachable(req, payload.Sources{Sources: podenv.Sources{
+		Pod: req.Pod, Objects: podmodel.Objects{ConfigMaps: in.ConfigMaps}, Services: in.Services, ServiceAt: r.cfg.Directory.ServiceAt,
+		APIHost: r.cfg.Options.APIHost, APIPort: r.cfg.Options.APIPort, WithoutServices: true,
+	}})
 	return nil
+}
+
+// warnOfUnreachable raises an Event for each way in which the pod calls something that its task will not reach.
+func (r *Reader) warnOfUnreachable(req intent.LaunchRequest, sources payload.Sources) {
+	for _, notice := range reach.Notices(req.Model, sources) {
+		r.cfg.Warn(req.Pod, reach.Reason, notice)
+	}
 }
 
 func (r *Reader) addWrapped(ctx context.Context, req intent.LaunchRequest, in *taskdef.Input) (problem *task.Problem) {
@@ -119,5 +133,6 @@ func (r *Reader) tryPayload(ctx context.Context, req intent.LaunchRequest, image
 	if _, err := payload.Pod(req.Model, sources); err != nil {
 		return &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
 	}
+	r.warnOfUnreachable(req, sources)
 	return nil
 }
