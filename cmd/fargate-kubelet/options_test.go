@@ -37,6 +37,14 @@ func TestOrdinaryVariationsWork(t *testing.T) {
 	}
 }
 
+func TestClusterDomain(t *testing.T) {
+	for arg, want := range map[string]string{"--services": "cluster.local", "--cluster-domain=K8s.Example.": "k8s.example", "--services=false": ""} {
+		if o, err := parse(required, arg); err != nil || o.node.ClusterDomain != want {
+			t.Errorf("%s: got %+v, %v", arg, o, err)
+		}
+	}
+}
+
 func TestAFlagReplacesItsVariable(t *testing.T) {
 	o, err := parse(required, "--subnets=subnet-c")
 	if err != nil || !slices.Equal(o.node.Subnets, []string{"subnet-c"}) {
@@ -50,6 +58,7 @@ func TestAWrongValueNamesItsFlag(t *testing.T) {
 		"--subnets=sg-1", "--security-groups=sg-1,sg-2,sg-3,sg-4,sg-5,sg-6", "--execution-role-arn=role", "--log-group=pods",
 		"--node-name=Node_1", "--node-name=" + strings.Repeat("n", 64), "--arch=s390x", "--max-pods=0", "--cpu=-1", "--cpu=1e-999999999", "--memory=1e3294967297", "--memory=lots",
 		"--reconcile-interval=0s", "--start-timeout=1ms", "--retry-window=-1h", "--ecs-consistency-window=1h",
+		"--cluster-domain=", "--cluster-domain=.", "--cluster-domain=a..b", "--cluster-domain=a_b", "--cluster-domain=" + strings.Repeat("a.", 70),
 		"--capacity-type=cheap", "--definition-retention=-1h", "--definition-retention=1ms",
 		"--launch-rate=NaN", "--log-read-rate=NaN", "--log-read-rate=0", "--exec-orphan-timeout=-1s", "--launch-rate=0", "--metrics-address=8080", "--kubelet-address=localhost",
 	} {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
@@ -73,16 +72,23 @@ func (s *Survey) clash(service *corev1.Service) (worst outcome, ports string) {
 
 // target returns the number of a port's targetPort, or 0 for a name that only the Service's own pods can tell.
 func (s *Survey) target(service *corev1.Service, p corev1.ServicePort) int32 {
-	if p.TargetPort.Type == intstr.Int || p.TargetPort.StrVal == "" {
+	switch {
+	case p.TargetPort.StrVal == "":
 		return cmp.Or(p.TargetPort.IntVal, p.Port)
+	case Selects(service, s.sources.Pod):
+		return NamedPort(s.sources.Pod, p.TargetPort.StrVal)
 	}
-	if !s.selectedBy(service) {
-		return 0
-	}
-	for _, c := range s.model.Containers {
-		for _, own := range c.Ports {
-			if own.Name == p.TargetPort.StrVal {
-				return own.ContainerPort
+	return 0
+}
+
+// NamedPort returns the number of the pod's port of that name, or 0.
+func NamedPort(pod *corev1.Pod, name string) int32 {
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			for _, port := range containers[i].Ports {
+				if port.Name == name {
+					return port.ContainerPort
+				}
 			}
 		}
 	}
@@ -91,7 +97,7 @@ func (s *Survey) target(service *corev1.Service, p corev1.ServicePort) int32 {
 
 // targetedBy returns the pod's ports to which the Service sends, but for the named ones, which the pod declares.
 func (s *Survey) targetedBy(service *corev1.Service) (ports []channel.Port) {
-	if !s.selectedBy(service) {
+	if !Selects(service, s.sources.Pod) {
 		return nil
 	}
 	for _, p := range service.Spec.Ports {
@@ -102,12 +108,13 @@ func (s *Survey) targetedBy(service *corev1.Service) (ports []channel.Port) {
 	return ports
 }
 
-func (s *Survey) selectedBy(service *corev1.Service) bool {
-	if service.Namespace != s.model.Namespace || len(service.Spec.Selector) == 0 {
+// Selects reports whether the pod is one of the Service's.
+func Selects(service *corev1.Service, pod *corev1.Pod) bool {
+	if service.Namespace != pod.Namespace || len(service.Spec.Selector) == 0 {
 		return false
 	}
 	for key, wanted := range service.Spec.Selector {
-		if value, found := s.sources.Pod.Labels[key]; !found || value != wanted {
+		if value, found := pod.Labels[key]; !found || value != wanted {
 			return false
 		}
 	}

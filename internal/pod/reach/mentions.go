@@ -120,6 +120,16 @@ func (t text) words(yield func(word) bool) {
 	}
 }
 
+// withVariables returns the word with the references, such as $(NAMESPACE), that lead up to it.
+func (w word) withVariables() string {
+	if w.text[0] != '.' {
+		return w.text
+	}
+	near := w.before[max(0, len(w.before)-validation.DNS1123LabelMaxLength):]
+	rest := strings.TrimRightFunc(near, func(r rune) bool { return inWord(r) || strings.ContainsRune("$(){}", r) })
+	return near[len(rest):] + w.text
+}
+
 var hostLabels = []string{"host", "hosts", "hostname", "addr", "address", "endpoint", "_server", "--server"}
 
 // standsForHost tells the Service redis from the program redis and the image redis:7.
@@ -187,7 +197,7 @@ func (s *Survey) findMentions() {
 			}
 			if way, service, found := s.recognise(w); found {
 				seen[w.text] = true
-				s.mentions = append(s.mentions, mention{way, t.field, w.text, service})
+				s.mentions = append(s.mentions, mention{way, t.field, w.withVariables(), service})
 			}
 		}
 	}

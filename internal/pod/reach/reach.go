@@ -114,22 +114,30 @@ func (s *Survey) Notices() (notices []string) {
 }
 
 // IfCalled says what would become of calls that the spec does not show, because the names are built into an image.
-// It leaves out the Services of other namespaces, and those that select the pod itself.
 func (s *Survey) IfCalled(services []*corev1.Service) []string {
-	others := slices.DeleteFunc(slices.Clone(services), func(service *corev1.Service) bool {
-		return service.Namespace != s.model.Namespace || s.selectedBy(service)
-	})
-	switch {
-	case s.noServices == "":
-		return s.clashes(others, "if it calls")
-	case len(others) == 0 || s.model.DNS.Policy == corev1.DNSDefault:
+	if s.noServices != "" {
 		return nil
 	}
-	names := make([]string, len(others))
-	for i, service := range others {
-		names[i] = s.nameOf(service)
+	return s.clashes(s.others(services), "if it calls")
+}
+
+// Assumption names the Services that a pod without Services is taken not to call. It is empty for any other pod.
+func (s *Survey) Assumption(services []*corev1.Service) string {
+	var names []string
+	for _, service := range s.others(services) {
+		names = append(names, s.nameOf(service))
 	}
-	return []string{fmt.Sprintf("if it calls Service %s, that fails: %s.", list(names), s.noServices)}
+	if s.noServices == "" || len(names) == 0 || s.model.DNS.Policy == corev1.DNSDefault {
+		return ""
+	}
+	return fmt.Sprintf("no image has the name of Service %s built in: %s.", list(names), s.noServices)
+}
+
+// others leaves out the Services of other namespaces, and those that select the pod itself.
+func (s *Survey) others(services []*corev1.Service) []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(services), func(service *corev1.Service) bool {
+		return service.Namespace != s.model.Namespace || Selects(service, s.sources.Pod)
+	})
 }
 
 func (s *Survey) nameOf(service *corev1.Service) string {

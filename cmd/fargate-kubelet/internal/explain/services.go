@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/cmd/fargate-kubelet/internal/explain/manifest"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
@@ -28,8 +29,24 @@ func newServiceSurveys(file *manifest.File) *serviceSurveys {
 				s.byClusterIP[address] = service
 			}
 		}
+		numberTargets(service, file.Workloads)
 	}
 	return s
+}
+
+// numberTargets replaces each named targetPort with its number in the first workload that the Service selects.
+func numberTargets(service *corev1.Service, workloads []manifest.Workload) {
+	i := slices.IndexFunc(workloads, func(w manifest.Workload) bool { return w.Pod != nil && reach.Selects(service, w.Pod) })
+	if i < 0 {
+		return
+	}
+	for j := range service.Spec.Ports {
+		if target := &service.Spec.Ports[j].TargetPort; target.StrVal != "" {
+			if number := reach.NamedPort(workloads[i].Pod, target.StrVal); number != 0 {
+				*target = intstr.FromInt32(number)
+			}
+		}
+	}
 }
 
 func (s *serviceSurveys) add(index int, pod *corev1.Pod, m *podmodel.Model) {
@@ -52,5 +69,9 @@ func (s *serviceSurveys) report(workloads []explanation) {
 	for index, survey := range s.byWorkload {
 		e := &workloads[index]
 		e.Different = slices.Concat(e.Different, survey.Notices(), survey.IfCalled(unmentioned))
+		// A file that passes some names to its pods most likely passes all that they use.
+		if text := survey.Assumption(unmentioned); text != "" && len(mentioned) == 0 {
+			e.assume("%s", text)
+		}
 	}
 }

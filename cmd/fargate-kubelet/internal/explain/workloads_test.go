@@ -13,6 +13,8 @@ import (
 // publicWorkloads belong to other projects, and so are kept beside the repository.
 const publicWorkloads = "../../../../../shared/workloads"
 
+var withServices = podmodel.Options{Launcher: &podmodel.Launcher{Image: "launcher"}, ClusterDomain: "cluster.local"}
+
 func TestPublicWorkloads(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(publicWorkloads, "*.yaml"))
 	if len(files) == 0 {
@@ -37,7 +39,7 @@ func TestPublicWorkloads(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		for _, w := range explainFile(file, podmodel.Options{Launcher: &podmodel.Launcher{Image: "launcher"}}).Workloads {
+		for _, w := range explainFile(file, withServices).Workloads {
 			id := filepath.Base(name) + " " + w.Name
 			if w.CanRun {
 				accepted++
