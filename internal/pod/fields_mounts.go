@@ -59,7 +59,7 @@ var mountRules = slices.Concat(
 		different("readOnly", "a linked subPath is writable if the container has a writable one in the same volume", func(m *mountFacts) bool {
 			return m.ReadOnly && m.Way == ByLink && m.besideWritable
 		}).whenWrapped(),
-		different("mountPath", "a task has one /etc/hosts, /etc/hostname and /etc/resolv.conf, so the subPath is copied over that file for all of its containers, and hostAliases are added",
+		different("mountPath", "a task has one /etc/hosts, /etc/hostname and /etc/resolv.conf, so the subPath is copied over that file for all of its containers, in place of the one with hostAliases, the pod's name or the names of Services",
 			func(m *mountFacts) bool {
 				return m.Way != ByECS && slices.Contains(taskFiles, m.Path) && (m.sharesTaskFiles || m.Way == ByLink)
 			}).whenWrapped(),

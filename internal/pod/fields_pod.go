@@ -94,10 +94,7 @@ var podRules = slices.Concat(
 
 		works[wholePod]("spec.terminationGracePeriodSeconds", "any length, but at most 120 seconds when AWS or an outside StopTask ends the task").whenWrapped(),
 		works[wholePod]("spec.imagePullSecrets", "the matching login is copied to Secrets Manager, where ECS reads it").whenWrapped(),
-		different("spec.hostAliases", "they are added only where /etc/hosts can be written, which is not certain with readOnlyRootFilesystem or "+unknownUser,
-			func(p wholePod) bool {
-				return len(p.Spec.HostAliases) > 0 && slices.ContainsFunc(p.model.Containers, func(c Container) bool { return c.userUnknown() || c.ReadOnlyRoot() })
-			}).whenWrapped(),
+		works[wholePod]("spec.hostAliases", "they are added to the task's /etc/hosts; a container that cannot be given them starts with an Event").whenWrapped(),
 		groupRule("fsGroup", func(s *corev1.PodSecurityContext) bool { return s.FSGroup != nil }),
 		groupRule("supplementalGroups", func(s *corev1.PodSecurityContext) bool { return len(s.SupplementalGroups) > 0 }),
 		groupRule("supplementalGroupsPolicy", hasStrictGroups),
