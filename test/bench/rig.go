@@ -99,7 +99,7 @@ func (r *rig) start() {
 	must(err)
 	r.node, err = r.StartNode(sandbox.NodeOptions{
 		Flags: []string{"--launcher-image=" + sandbox.LauncherImage, "--profile-address=" + r.profileAddress},
-		Env:   []string{fmt.Sprint("GOMEMLIMIT=", *memory<<20*9/10)},
+		Env:   []string{fmt.Sprint("GOMEMLIMIT=", *memory<<20*9/10), "GOGC=" + *gcPercent},
 	})
 	must(err)
 	r.await("the namespace", func() bool {

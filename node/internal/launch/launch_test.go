@@ -37,10 +37,11 @@ var startedBy = task.StartedBy("fargate.test", "cluster")
 
 type fixture struct {
 	*testing.T
-	kube    kubernetes.Interface
-	cloud   *localaws.Cloud
-	runner  *Runner
-	retries chan types.UID
+	kube     kubernetes.Interface
+	cloud    *localaws.Cloud
+	runner   *Runner
+	retries  chan types.UID
+	warnings []string
 }
 
 func TestLaunch(t *testing.T) {
@@ -56,6 +57,7 @@ func TestLaunch(t *testing.T) {
 		"a launch during a deregistration registers":   launchDuringDeregistration,
 		"a denied clean-up costs no registration":      deniedCleanUp,
 		"a pod that is refused is not launched":        refusedPod,
+		"a plain pod is warned of a cluster name":      clusterNameInPlainPod,
 		"a failed look-up registers nothing":           failedLookUp,
 		"a replica takes over from a cancelled one":    replicaTakesOver,
 	} {
@@ -75,7 +77,8 @@ func TestLaunch(t *testing.T) {
 func (f *fixture) restart() {
 	options := podmodel.Options{StartedBy: startedBy, Region: localaws.Region, ExecutionRoleARN: localaws.ExecutionRoleARN, LogGroup: localaws.LogGroup}
 	reader := sources.New(sources.Config{
-		Kube: f.kube, Options: options, Changed: func(uid types.UID) { f.retries <- uid }, Warn: func(*corev1.Pod, string, string) {},
+		Kube: f.kube, Options: options, Changed: func(uid types.UID) { f.retries <- uid },
+		Warn:      func(_ *corev1.Pod, _, message string) { f.warnings = append(f.warnings, message) },
 		Directory: discovery.New(discovery.Config{Kube: f.kube, Metrics: metrics.New()}),
 	})
 	runner := New(Config{
@@ -345,5 +348,13 @@ func TestRetriesTakeEverySubnetInTurn(t *testing.T) {
 func TestTagValuesFitECS(t *testing.T) {
 	if got := *tag("k", "é*"+strings.Repeat("x", 300)).Value; got != "é_"+strings.Repeat("x", 254) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func clusterNameInPlainPod(f *fixture) {
+	f.launch(f.request(simpleSpec))
+	f.launch(f.request(`{containers: [{name: app, image: nginx, env: [{name: DB, value: "db.shop.svc.cluster.local:5432"}]}]}`))
+	if len(f.warnings) != 1 || !strings.Contains(f.warnings[0], "db.shop.svc") {
+		f.Errorf("got %q", f.warnings)
 	}
 }
