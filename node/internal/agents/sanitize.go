@@ -25,7 +25,7 @@ var (
 	exitReasons  = []string{"", channel.ReasonStartError, "OOMKilled"}
 	eventReasons = []string{
 		"BackOff", "Failed", "FailedMount", "FailedPostStartHook", "FailedPreStopHook", "Killing", "LifecycleHTTPFallback", "ProbeWarning", "Unhealthy",
-		"SubPathLinked", "WritableRoot", "DNSConfigForming", "ServiceUnreachable", reasonNoServices,
+		"SubPathLinked", "WritableRoot", "DNSConfigForming", "DNSConfigNotApplied", "ServiceUnreachable", reasonNoServices,
 	}
 )
 
