@@ -39,4 +39,6 @@ LABEL org.opencontainers.image.title="fargate-kubelet" \
       org.opencontainers.image.description="A virtual Kubernetes node that runs pods as ECS Fargate tasks"
 COPY --from=build-node /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build-node /out/fargate-kubelet /
+# Most of the heap is pods and channels that live long, so Go's default would double it for little gain.
+ENV GOGC=40
 ENTRYPOINT ["/fargate-kubelet"]

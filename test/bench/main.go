@@ -26,7 +26,7 @@ var (
 	duration   = flag.Duration("duration", 20*time.Second, "length of each lag measurement")
 	churnFor   = flag.Duration("churn", 20*time.Minute, "length of the churn")
 	memory     = flag.Int64("memory-limit", 1024, "the node's memory limit in MiB, from which GOMEMLIMIT is set as the chart sets it")
-	gcPercent  = flag.String("gogc", "", "the node's GOGC, which trades its memory against CPU")
+	gcPercent  = flag.String("gogc", "40", "the node's GOGC; the default is the image's")
 	skip       = flag.String("skip", "", "parts to leave out, of: "+strings.Join(parts, ", "))
 	plotPath   = flag.String("plot", "", "write the plot of lag against pod count to this SVG file")
 	profileDir = flag.String("profiles", "", "write the node's profiles into this folder, which disturbs the figures")
