@@ -232,7 +232,10 @@ func (w *world) expectWarnings(parts ...string) {
 	}
 }
 
-// outsideWorld has www.example.com, and big.example.com, which needs TCP. A TXT record names the transport.
+// lookAlikes exist outside, and end in the name of a namespace or of a Service.
+var lookAlikes = []string{"www.example.other.", "example.other.", "example.unused.", "unused.shop.", "db-0.unused.shop.", "clashing.other."}
+
+// outsideWorld has the lookAlikes, www.example.com, and big.example.com, which needs TCP. A TXT record names the transport.
 func outsideWorld(w dns.ResponseWriter, request *dns.Msg) {
 	reply, q, network := new(dns.Msg).SetReply(request), request.Question[0], w.LocalAddr().Network()
 	switch {
@@ -240,6 +243,8 @@ func outsideWorld(w dns.ResponseWriter, request *dns.Msg) {
 		reply.Answer = []dns.RR{&dns.TXT{Hdr: header(q.Name, dns.TypeTXT), Txt: []string{network}}}
 	case q.Name == "www.example.com.":
 		reply.Answer = addressRecords(q.Name, netip.MustParseAddr("192.0.2.1"))
+	case slices.Contains(lookAlikes, q.Name):
+		reply.Answer = addressRecords(q.Name, netip.MustParseAddr("192.0.2.2"))
 	case q.Name == "big.example.com.":
 		reply.Answer = addressRecords(q.Name, addressesOf(manyEndpoints())...)
 	case q.Name == "9.0.0.10.in-addr.arpa.":

@@ -3,6 +3,7 @@
 package resolver
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -98,26 +99,23 @@ func (s *Server) reply(network string, request *dns.Msg) *dns.Msg {
 		return replyWith(request, answer{code: dns.RcodeBadVers})
 	}
 	if a, ours := s.resolve(request.Question[0]); ours {
+		if a.code == dns.RcodeServerFailure && s.searchesForOutsideName(network, request) {
+			a = s.zone.noSuchName()
+		}
 		reply := replyWith(request, s.followAliases(network, request, a))
 		reply.Authoritative = reply.Rcode != dns.RcodeServerFailure
 		return reply
 	}
-	reply := s.upstreams.exchange(network, request)
-	if reply == nil || reply.Rcode == dns.RcodeNameError && s.shortForFailing(request.Question[0].Name) {
+	// Neither a stranger's address nor "no such name" may stand in for a Service.
+	failing, surely := s.shortForFailing(request.Question[0].Name)
+	if surely {
+		return replyWith(request, tryAgain)
+	}
+	reply := s.upstreams.exchange(context.Background(), network, request)
+	if reply == nil || failing && reply.Rcode == dns.RcodeNameError {
 		return replyWith(request, tryAgain)
 	}
 	return reply
-}
-
-// shortForFailing reports whether the search path makes of a name one whose look-up fails for now. Go's resolver
-// searches on after such a failure, and would report the outside world's "no such name" for the bare name.
-func (s *Server) shortForFailing(short string) bool {
-	for _, suffix := range []string{s.view.podNamespace() + ".svc.", "svc.", ""} {
-		if n := parseName(short+suffix+string(s.zone), string(s.zone)); n.service.Name != "" && s.view.failing(n) {
-			return true
-		}
-	}
-	return false
 }
 
 func replyWith(request *dns.Msg, a answer) *dns.Msg {
@@ -183,7 +181,7 @@ func (s *Server) followAliases(network string, request *dns.Msg, a answer) answe
 			return tryAgain
 		}
 		if a, ours = s.resolve(q); !ours {
-			a = s.askUpstream(network, request, q)
+			a = s.askUpstream(context.Background(), network, request, q)
 		}
 	}
 	if a.code != dns.RcodeServerFailure {
@@ -193,10 +191,10 @@ func (s *Server) followAliases(network string, request *dns.Msg, a answer) answe
 }
 
 // askUpstream puts another question on the terms of the client's request.
-func (s *Server) askUpstream(network string, request *dns.Msg, q dns.Question) answer {
+func (s *Server) askUpstream(ctx context.Context, network string, request *dns.Msg, q dns.Question) answer {
 	request = request.Copy()
 	request.Question[0], request.RecursionDesired = q, true
-	reply := s.upstreams.exchange(network, request)
+	reply := s.upstreams.exchange(ctx, network, request)
 	if reply == nil || reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError {
 		return tryAgain
 	}

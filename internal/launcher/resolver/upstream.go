@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"context"
 	"net/netip"
 	"time"
 
@@ -21,7 +22,7 @@ type upstreams struct {
 }
 
 // exchange asks each resolver in turn, over "udp" or "tcp". It returns nil if none replies.
-func (u upstreams) exchange(network string, request *dns.Msg) (reply *dns.Msg) {
+func (u upstreams) exchange(ctx context.Context, network string, request *dns.Msg) (reply *dns.Msg) {
 	select {
 	case u.slots <- struct{}{}:
 		defer func() { <-u.slots }()
@@ -34,7 +35,7 @@ func (u upstreams) exchange(network string, request *dns.Msg) (reply *dns.Msg) {
 			// With nobody left to ask, a slow answer is better than none.
 			client.Timeout = 5 * time.Second
 		}
-		next, _, err := client.Exchange(request, address.String())
+		next, _, err := client.ExchangeContext(ctx, request, address.String())
 		if err != nil {
 			continue
 		}

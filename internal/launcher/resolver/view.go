@@ -99,6 +99,14 @@ func (v *View) podNamespace() string {
 	return v.namespace
 }
 
+// knows reports whether the node has said what a Service is.
+func (v *View) knows(name channel.ServiceName) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	sub := v.subscriptions[name]
+	return sub != nil && sub.known
+}
+
 // failing reports whether a name at or below a Service may exist, and yet cannot be answered.
 func (v *View) failing(n name) bool {
 	v.mu.Lock()
