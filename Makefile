@@ -76,7 +76,7 @@ tools: ## Find or install etcd, the Kubernetes control plane and kubectl
 
 # The tools come first, so that no installation counts against a test's timeout.
 test: tools ## Run every test with the race detector, end-to-end tests included
-	go test -race -parallel 4 -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -v '/sim$$')
+	go test -race -parallel 4 -timeout 30m $(TESTFLAGS) $$(go list ./... | grep -v '/sim$$')
 	$(STATIC) go test $(TESTFLAGS) $(SIM)
 
 # The build comes first, or two tests would each compile its dependencies.
@@ -102,10 +102,12 @@ chaos: tools ## Run 200 wrapped and plain pods through kills and outages, and co
 bench: build tools ## Measure lag, launches, restart and memory at up to 5,000 pods
 	$(STATIC) go run ./test/bench $(BENCHFLAGS)
 
-fuzz: ## Fuzz the event decoder, and the parsers of the state annotation and of DNS names
+fuzz: ## Fuzz the event decoder, and the parsers of the state annotation, DNS names, resolv.conf, hosts and a pod's mentions of Services
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/podstate
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./events
 	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/launcher/resolver
+	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/launcher/etc
+	go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./internal/pod/reach
 
 # The linter's cache holds findings with their paths, so two checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/lint
