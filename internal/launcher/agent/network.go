@@ -6,6 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/etc"
@@ -16,13 +19,18 @@ import (
 
 const dnsPort = 53
 
-// dnsHost is outside the proxy's range, and leaves 127.0.0.1 to a resolver of the pod's own.
-var dnsHost = netip.AddrFrom4([4]byte{127, 0, 0, 10})
+// The node reads 50 messages a second from a task. More would queue, until look-ups ran out of time and reports were late.
+const (
+	interestsPerSecond = 40
+	interestBurst      = 40
+)
 
 // network gives the pod its names: the DNS server, the proxy behind it, resolv.conf and hosts.
 type network struct {
 	root local.Root
 	view *resolver.View
+	// dns is where to answer look-ups.
+	dns  netip.AddrPort
 	warn func(reason, message string)
 
 	once sync.Once
@@ -34,7 +42,11 @@ func newNetwork(root local.Root, warn func(reason, message string)) *network {
 	unreachable := func(message string) { warn("ServiceUnreachable", message) }
 	services := proxy.New()
 	services.OnLimit = unreachable
-	return &network{root: root, view: resolver.NewView(services, unreachable), warn: warn}
+	dns := netip.AddrPortFrom(netip.MustParseAddr(channel.DNSHost), dnsPort)
+	if root != "" {
+		dns = netip.MustParseAddrPort("127.0.0.1:0")
+	}
+	return &network{root: root, view: resolver.NewView(services, unreachable), dns: dns, warn: warn}
 }
 
 // setUp acts on the first pod that it is given. No failure keeps that pod from starting.
@@ -67,11 +79,13 @@ func (n *network) serveDNS(spec *channel.Network, original etc.Original, agentPo
 	if n.view.Owns(channel.Port{Number: dnsPort}) || n.view.Owns(channel.Port{Number: dnsPort, UDP: true}) {
 		return netip.Addr{}, errors.New("it uses port 53 itself, which its DNS server needs. Move that listener to another port, and map it with a Service's targetPort")
 	}
-	address, outside := netip.AddrPortFrom(dnsHost, dnsPort), upstreams(spec, original)
-	if n.root != "" {
-		address, outside = netip.MustParseAddrPort("127.0.0.1:0"), nil
+	var outside []netip.AddrPort
+	if n.root == "" {
+		for _, address := range original.Upstreams(spec) {
+			outside = append(outside, netip.AddrPortFrom(address, dnsPort))
+		}
 	}
-	server, err := resolver.Listen(address, spec.Cluster.Domain, n.view, outside)
+	server, err := resolver.Listen(n.dns, spec.Cluster.Domain, n.view, outside)
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -79,25 +93,13 @@ func (n *network) serveDNS(spec *channel.Network, original etc.Original, agentPo
 	return server.Address().Addr(), nil
 }
 
-// upstreams are the task's resolvers, unless the pod has put its own in their place.
-func upstreams(spec *channel.Network, original etc.Original) (servers []netip.AddrPort) {
-	var addresses []netip.Addr
-	for _, text := range spec.Nameservers {
-		if address, err := netip.ParseAddr(text); err == nil && spec.OnlyOwn && address != dnsHost {
-			addresses = append(addresses, address)
-		}
-	}
-	if len(addresses) == 0 {
-		addresses = original.Upstreams()
-	}
-	for _, address := range addresses {
-		servers = append(servers, netip.AddrPortFrom(address, dnsPort))
-	}
-	return servers
-}
-
 // sendInterests has a goroutine of its own, so that a look-up wakes nothing else in the agent.
 func sendInterests(conn net.Conn, link *resolver.Link) {
 	defer conn.Close()
-	_ = link.SendInterests(func(interest *channel.Interest) error { return sendToNode(conn, channel.ToNode{Interest: interest}) })
+	pace := rate.NewLimiter(interestsPerSecond, interestBurst)
+	_ = link.SendInterests(func(interest *channel.Interest) error {
+		// Look-ups that come during the pause share the next message.
+		defer func() { time.Sleep(pace.Reserve().Delay()) }()
+		return sendToNode(conn, channel.ToNode{Interest: interest})
+	})
 }

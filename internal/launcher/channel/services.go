@@ -12,9 +12,13 @@ type Network struct {
 	Nameservers []string `json:"nameservers,omitempty"`
 	Searches    []string `json:"searches,omitempty"`
 	Options     []string `json:"options,omitempty"`
-	// OnlyOwn drops the task's resolver settings, as dnsPolicy None does.
+	// OnlyOwn drops the task's resolver settings, as dnsPolicy None does. With a
+	// Cluster, DNSHost then holds the place of the cluster's own server in Nameservers.
 	OnlyOwn bool `json:"onlyOwn,omitempty"`
 }
+
+// DNSHost is where the agent answers look-ups. It is outside the proxy's range, and leaves 127.0.0.1 to a resolver of the pod's own.
+const DNSHost = "127.0.0.10"
 
 // Cluster has the agent answer the cluster's domain, and forward to Services.
 type Cluster struct {

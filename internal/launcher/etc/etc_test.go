@@ -77,6 +77,9 @@ func TestResolvConf(t *testing.T) {
 			network: channel.Network{OnlyOwn: true, Cluster: cluster, Nameservers: []string{"192.0.2.1"}, Searches: []string{"svc.cluster.local"}},
 			want:    "search svc.cluster.local\nnameserver 127.0.0.53\n",
 		},
+		"None that asks for the cluster, with no agent": {
+			network: channel.Network{OnlyOwn: true, Cluster: cluster, Nameservers: []string{channel.DNSHost}}, noAgent: true, want: "nameserver 10.0.0.2\n",
+		},
 		"too many servers": {
 			network: channel.Network{Cluster: cluster, Nameservers: []string{"192.0.2.1", "192.0.2.2", "192.0.2.3"}},
 			want:    clusterSearch + "\nnameserver 127.0.0.53\nnameserver 192.0.2.1\nnameserver 192.0.2.2\noptions ndots:5\n", warning: "Nameserver limits",
@@ -116,7 +119,14 @@ func TestHosts(t *testing.T) {
 
 func TestUpstreams(t *testing.T) {
 	original := Original{ResolvConf: "nameserver 10.0.0.2 # VPC\n#nameserver 10.0.0.3\nnameserver\nnameserver bad\r\nnameserver\tfd00::2\r\nnameserver 10.0.0.2"}
-	equal(t, "[10.0.0.2 fd00::2]", fmt.Sprint(original.Upstreams()))
+	for want, network := range map[string]channel.Network{
+		"[10.0.0.2 fd00::2]":           {Nameservers: []string{"192.0.2.1"}},
+		"[192.0.2.1 2001:db8::1]":      {OnlyOwn: true, Nameservers: []string{"192.0.2.1", "2001:db8::1"}},
+		"[10.0.0.2 fd00::2 192.0.2.1]": {OnlyOwn: true, Nameservers: []string{channel.DNSHost, "192.0.2.1"}},
+		"[192.0.2.1 10.0.0.2 fd00::2]": {OnlyOwn: true, Nameservers: []string{"192.0.2.1", channel.DNSHost}},
+	} {
+		equal(t, want, fmt.Sprint(original.Upstreams(&network)))
+	}
 }
 
 func rootWith(t *testing.T, original Original) string {
@@ -188,8 +198,8 @@ func FuzzWanted(f *testing.F) {
 
 		pod.Network.Cluster = nil
 		files, _ = Wanted(pod, original, agent)
-		for _, server := range (Original{ResolvConf: textOf(files, ResolvConfPath)}).Upstreams() {
-			if !slices.Contains(original.Upstreams(), server) {
+		for _, server := range (Original{ResolvConf: textOf(files, ResolvConfPath)}).Upstreams(pod.Network) {
+			if !slices.Contains(original.Upstreams(pod.Network), server) {
 				t.Errorf("%v is not one of the task's servers", server)
 			}
 		}

@@ -22,14 +22,30 @@ const noServices = "the names of Services will not resolve"
 
 type resolvConf struct{ servers, searches, options []string }
 
-// Upstreams returns the task's own name servers.
-func (o Original) Upstreams() (servers []netip.Addr) {
-	for _, server := range unique(parseResolvConf(o.ResolvConf).servers) {
+// Upstreams returns the servers for a pod's outside names: the task's, unless the pod has put its own in their place.
+func (o Original) Upstreams(network *channel.Network) (servers []netip.Addr) {
+	for _, server := range o.outsideServers(network) {
 		if address, err := netip.ParseAddr(server); err == nil {
 			servers = append(servers, address)
 		}
 	}
 	return servers
+}
+
+func (o Original) outsideServers(network *channel.Network) (servers []string) {
+	tasks := parseResolvConf(o.ResolvConf).servers
+	if !network.OnlyOwn {
+		return unique(tasks)
+	}
+	for _, server := range network.Nameservers {
+		if server == channel.DNSHost {
+			// The cluster's server would ask the VPC's resolver, which alone knows the private zones.
+			servers = append(servers, tasks...)
+		} else {
+			servers = append(servers, server)
+		}
+	}
+	return unique(servers)
 }
 
 // wantedResolvConf returns no file if the task's own will do.
@@ -40,6 +56,8 @@ func wantedResolvConf(network *channel.Network, original Original, dns netip.Add
 	case network.OnlyOwn && cluster != nil && dns.IsValid():
 		// The agent stands in for the cluster's server, and passes other names on to the pod's own.
 		conf, ownServers, loss = resolvConf{servers: []string{dns.String()}}, nil, noServices
+	case network.OnlyOwn && cluster != nil:
+		conf, ownServers = resolvConf{}, original.outsideServers(network)
 	case network.OnlyOwn:
 		conf = resolvConf{}
 	case cluster != nil && dns.IsValid():

@@ -1,8 +1,6 @@
 package payload
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
@@ -21,7 +19,16 @@ func network(m *podmodel.Model, s Sources) *channel.Network {
 	}
 	if owned := m.OwnedPorts(s.Images); s.HasServices(m) && !podmodel.HasDNSPort(owned) {
 		out.Cluster = &channel.Cluster{Domain: m.DNS.ClusterDomain, Namespace: m.Namespace, OwnedPorts: owned}
-		out.Nameservers = slices.DeleteFunc(slices.Clone(config.Nameservers), s.IsClusterDNS)
+		out.Nameservers = nil
+		for _, server := range config.Nameservers {
+			if s.IsClusterDNS(server) {
+				server = channel.DNSHost
+			}
+			// Under ClusterFirst the agent is the first server already.
+			if out.OnlyOwn || server != channel.DNSHost {
+				out.Nameservers = append(out.Nameservers, server)
+			}
+		}
 	}
 	return out
 }

@@ -54,9 +54,9 @@ func TestNetwork(t *testing.T) {
 			Hostnames: own, Cluster: cluster, Nameservers: []string{"192.0.2.1"}, Searches: []string{"a.test"}, Options: []string{"ndots:2", "edns0"},
 		},
 		"dnsPolicy: None, dnsConfig: {nameservers: [192.0.2.1]}":   {Hostnames: own, OnlyOwn: true, Nameservers: []string{"192.0.2.1"}},
-		"dnsPolicy: None, dnsConfig: {nameservers: [172.20.0.10]}": {Hostnames: own, OnlyOwn: true, Cluster: cluster},
+		"dnsPolicy: None, dnsConfig: {nameservers: [172.20.0.10]}": {Hostnames: own, OnlyOwn: true, Cluster: cluster, Nameservers: []string{channel.DNSHost}},
 		"dnsPolicy: None, dnsConfig: {nameservers: [169.254.20.10, 192.0.2.1], searches: [svc.k8s.test.]}": {
-			Hostnames: own, OnlyOwn: true, Cluster: cluster, Nameservers: []string{"192.0.2.1"}, Searches: []string{"svc.k8s.test."},
+			Hostnames: own, OnlyOwn: true, Cluster: cluster, Nameservers: []string{channel.DNSHost, "192.0.2.1"}, Searches: []string{"svc.k8s.test."},
 		},
 		"initContainers: [{image: dns}]":                                 {Hostnames: own},
 		"initContainers: [{command: [a], ports: [{containerPort: 53}]}]": {Hostnames: own},
