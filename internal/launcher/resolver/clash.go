@@ -11,7 +11,7 @@ import (
 
 // aroundClash decides the answer for a Service that has some of the pod's own ports. A loopback address would lead
 // a call on such a port back to the pod, so the answer is the endpoints that listen on those very ports.
-// The problem is for an Event. It is empty if every port works, or if the Service only lacks endpoints.
+// The problem is for an Event. It is empty if every port works.
 func aroundClash(s channel.Service, owned func(channel.Port) bool) (addresses []netip.Addr, problem string) {
 	var usable []channel.ServiceEndpoint
 	var blocking, lost []channel.Port
@@ -35,6 +35,9 @@ func aroundClash(s channel.Service, owned func(channel.Port) bool) (addresses []
 		}
 	}
 	switch {
+	case len(s.Endpoints) == 0:
+		problem = "its name does not resolve until it has a ready endpoint, because this pod uses one of its ports itself and so calls the endpoints directly. " +
+			"If those pods need the name in order to become ready, set the Service's publishNotReadyAddresses"
 	case len(usable) == 0 && len(blocking) > 0:
 		problem = fmt.Sprintf("its name does not resolve, because this pod uses %s itself and the Service's targetPort differs. "+
 			"Make port and targetPort equal, or change the Service's port or the pod's", portList(blocking))

@@ -24,7 +24,7 @@ func TestAServiceOnThePodsOwnPort(t *testing.T) {
 	}{
 		"same target":              {clusterIP("api.shop", 9080, 9080), "10.0.0.5", nil},
 		"other target":             {clusterIP("api.shop", 9080, 8080), "SERVFAIL", []string{"Service shop/api: its name does not resolve, because this pod uses port 9080/TCP"}},
-		"no endpoints":             {with(clusterIP("api.shop", 9080, 9080)), "SERVFAIL", nil},
+		"no endpoints":             {with(clusterIP("api.shop", 9080, 9080)), "SERVFAIL", []string{"until it has a ready endpoint"}},
 		"other protocol":           {overUDP, "127.1.0.1", nil},
 		"beside an unmapped port":  {clusterIP("api.shop", 9080, 9080, 80, 80), "10.0.0.5", nil},
 		"beside a mapped port":     {clusterIP("api.shop", 9080, 9080, 80, 8080), "10.0.0.5", []string{"port 80/TCP cannot be called"}},
