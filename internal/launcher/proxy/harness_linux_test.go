@@ -53,7 +53,11 @@ func eventually(t testing.TB, what string, condition func() bool) {
 
 func newProxy(t testing.TB) *Proxy {
 	p := New()
-	t.Cleanup(p.Close)
+	t.Cleanup(func() {
+		for name := range p.services {
+			p.Drop(name)
+		}
+	})
 	return p
 }
 

@@ -119,15 +119,6 @@ func (p *Proxy) Drop(name channel.ServiceName) {
 	}
 }
 
-// Close drops every Service.
-func (p *Proxy) Close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.services {
-		p.setPorts(s, nil)
-	}
-}
-
 // InUse reports whether a Service has an open connection or a UDP flow.
 func (p *Proxy) InUse(name channel.ServiceName) bool {
 	p.mu.Lock()

@@ -107,7 +107,7 @@ func TestServicesAndPortsAreBounded(t *testing.T) {
 	equal(t, "a second port refused", refused("b", tcpPort), true)
 	p.Drop(api)
 	equal(t, "a freed port refused", refused("b", tcpPort), false)
-	p.Close()
+	p.Drop(channel.ServiceName{Namespace: api.Namespace, Name: "b"})
 	equal(t, "a third name refused", refused("c", tcpPort), true)
 }
 
