@@ -26,6 +26,7 @@ var scenes = []struct {
 	play  func(context.Context, *stage) error
 }{
 	{"A Deployment runs on Fargate", deployment},
+	{"One tier calls another through a Service", twoTiers},
 	{"Editing a pod does not disturb it", labelEdit},
 	{"Jobs end with their true exit codes", jobs},
 	{"A pod knows its own address", ownAddress},
