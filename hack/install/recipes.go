@@ -21,6 +21,7 @@ var recipes = map[string]func(context.Context) ([]string, error){
 	"kubernetes-from-source": kubernetesFromSource,
 	"metrics-server":         metricsServer,
 	"moto":                   moto,
+	"musl":                   musl,
 	"prometheus":             prometheus,
 	"releases":               releases,
 	"terraform":              terraform,
@@ -32,19 +33,8 @@ func buildah(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	netavark, err := toolcache.NewEntry("netavark", "netavark")
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	if _, err := netavark.Fill(ctx, func(dir string) error {
-		toolcache.Progress("Fetching netavark into %s (first run only)", dir)
-		return toolcache.ExtractDeb(ctx, dir, "netavark")
-	}); err != nil {
-		return nil, fmt.Errorf("fetch Debian's netavark: %w", err)
-	}
-	return []string{filepath.Join(bin, "buildah"), filepath.Join(string(netavark), "usr", "lib", "podman")}, nil
+	netavark, err := debianPackage(ctx, "netavark")
+	return []string{filepath.Join(bin, "buildah"), filepath.Join(netavark, "usr", "lib", "podman")}, err
 }
 
 func busybox(ctx context.Context) ([]string, error) {
@@ -92,6 +82,19 @@ func moto(ctx context.Context) ([]string, error) {
 	return []string{filepath.Join(bin, "moto_server")}, err
 }
 
+// musl returns the folders of the headers and the static library of Alpine's C library, as Debian builds it.
+func musl(ctx context.Context) ([]string, error) {
+	dir, err := debianPackage(ctx, "musl-dev")
+	if err != nil {
+		return nil, err
+	}
+	found, _ := filepath.Glob(filepath.Join(dir, "usr", "include", "*-linux-musl*"))
+	if len(found) != 1 {
+		return nil, fmt.Errorf("%s does not hold one folder of musl's headers", dir)
+	}
+	return []string{found[0], filepath.Join(dir, "usr", "lib", filepath.Base(found[0]))}, nil
+}
+
 // prometheus returns a folder with prometheus and promtool. They are Debian's,
 // unpacked without being installed, because conda-forge has no promtool.
 func prometheus(ctx context.Context) ([]string, error) {
@@ -123,6 +126,23 @@ func terraform(ctx context.Context) ([]string, error) {
 	bin, err := toolcache.Conda(ctx, "terraform", "opentofu=1.11", "tflint=0.62.1", "terraform-provider-aws=6.22.1", "terraform-provider-helm=3.1.2")
 	providers := filepath.Join(filepath.Dir(bin), "plugins", "registry.terraform.io", "hashicorp")
 	return []string{filepath.Join(bin, "tofu"), filepath.Join(bin, "tflint"), providers}, err
+}
+
+// debianPackage unpacks a package without installing it, and returns the root of its files.
+func debianPackage(ctx context.Context, name string) (string, error) {
+	fetched, err := toolcache.NewEntry(name, name)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	if _, err := fetched.Fill(ctx, func(dir string) error {
+		toolcache.Progress("Fetching %s into %s (first run only)", name, dir)
+		return toolcache.ExtractDeb(ctx, dir, name)
+	}); err != nil {
+		return "", fmt.Errorf("fetch Debian's %s: %w", name, err)
+	}
+	return string(fetched), nil
 }
 
 func goInstall(ctx context.Context, name, module string) ([]string, error) {

@@ -58,10 +58,20 @@ var builds sync.Map
 // The launcher runs in any image, so it is static, which rules the detector out.
 func binary(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(runDir, name)
-	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
+	return buildOnce(t, "./cmd/"+name, name == "fargate-launcher")
+}
+
+// testProgram builds a command from testdata/ for an image.
+func testProgram(t testing.TB, name string) string {
+	t.Helper()
+	return buildOnce(t, "./test/e2e/testdata/"+name, true)
+}
+
+func buildOnce(t testing.TB, pkg string, static bool) string {
+	t.Helper()
+	path := filepath.Join(runDir, filepath.Base(pkg))
+	build, _ := builds.LoadOrStore(pkg, sync.OnceValue(func() error {
 		args := []string{"build", "-buildvcs=false", "-o", path}
-		static := name == "fargate-launcher"
 		// The flag is that of a release, or of the tests, so that dependencies are compiled once.
 		if static || builtWith("-trimpath") {
 			args = append(args, "-trimpath")
@@ -69,14 +79,14 @@ func binary(t testing.TB, name string) string {
 		if !static && builtWith("-race") {
 			args = append(args, "-race")
 		}
-		cmd := goCommand(append(args, "./cmd/"+name)...)
+		cmd := goCommand(append(args, pkg)...)
 		if static {
 			cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
 		}
 		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", name, err, out)
+			return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 		}
-		return dependOnSources("./cmd/" + name)
+		return dependOnSources(pkg)
 	}))
 	must(t, build.(func() error)())
 	return path

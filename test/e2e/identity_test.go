@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,15 +20,16 @@ func (e *env) reviewToken(token string, audiences ...string) authenticationv1.To
 	return review.Status
 }
 
+// addWhoami adds whoami:1, which prints the API server's status code and the pod's user.
+func (e *env) addWhoami() {
+	e.t.Helper()
+	files := map[string]registry.File{"/whoami": {Source: testProgram(e.t, "whoami")}}
+	must(e.t, e.Registry.Add("whoami:1", registry.Image{Files: files, Entrypoint: []string{"/whoami"}, User: "65532"}))
+}
+
 func TestTokensAreBoundRotateAndOpenTheAPIServer(t *testing.T) {
 	e := start(t, options{real: true, flags: []string{"--token-refresh-interval=2s"}})
-	whoami := filepath.Join(t.TempDir(), "whoami")
-	build := goCommand("build", "-buildvcs=false", "-trimpath", "-o", whoami, "./test/e2e/testdata/whoami")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	must(t, e.Registry.Add("whoami:1", registry.Image{Files: map[string]registry.File{"/whoami": {Source: whoami}}, Entrypoint: []string{"/whoami"}, User: "65532"}))
+	e.addWhoami()
 	const name = "projected-token-rotates"
 	e.apply(`
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: projected-token-rotates}}

@@ -28,6 +28,8 @@ type Image struct {
 
 	Entrypoint, Cmd, Env         []string
 	User, WorkingDir, StopSignal string
+	// Expose adds ports, such as "80/tcp".
+	Expose []string
 
 	// Username and Password make the image's whole repository private.
 	Username, Password string
@@ -100,6 +102,12 @@ func inherit(base v1.Config, image Image) v1.Config {
 	for _, variable := range image.Env {
 		key, _, _ := strings.Cut(variable, "=")
 		c.Env = append(slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, key+"=") }), variable)
+	}
+	for _, port := range image.Expose {
+		if c.ExposedPorts == nil {
+			c.ExposedPorts = map[string]struct{}{}
+		}
+		c.ExposedPorts[port] = struct{}{}
 	}
 	c.User = cmp.Or(image.User, c.User)
 	c.WorkingDir = cmp.Or(image.WorkingDir, c.WorkingDir)
