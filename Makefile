@@ -73,6 +73,7 @@ sandbox: build ## Start the local cluster and keep it up until Ctrl-C
 tools: ## Find or install etcd, the Kubernetes control plane and kubectl
 	@$(INSTALL) kubernetes
 	-@$(INSTALL) busybox
+	-@$(INSTALL) musl
 
 # The tools come first, so that no installation counts against a test's timeout.
 test: tools ## Run every test with the race detector, end-to-end tests included

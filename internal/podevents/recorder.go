@@ -111,11 +111,13 @@ type sink struct {
 }
 
 func (s *sink) paced(event *corev1.Event, send func() (*corev1.Event, error)) (*corev1.Event, error) {
-	if limiter.Wait(s.ctx) != nil {
-		// The term is over, so the Event is dropped. An error would make client-go retry it.
-		return event, nil
+	if limiter.Wait(s.ctx) == nil {
+		if written, err := send(); s.ctx.Err() == nil {
+			return written, err
+		}
 	}
-	return send()
+	// The term is over, so the Event is dropped. An error would make client-go retry it.
+	return event, nil
 }
 
 func (s *sink) Create(event *corev1.Event) (*corev1.Event, error) {

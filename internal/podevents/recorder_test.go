@@ -1,6 +1,7 @@
 package podevents
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -56,5 +57,17 @@ func TestAnAgentsEventNamesItsContainer(t *testing.T) {
 		if got := fromAgent(pod, event); got != want {
 			t.Errorf("%s became %+.80v", event.Reason, got)
 		}
+	}
+}
+
+// client-go would retry a failed write, and log an error when it is stopped meanwhile.
+func TestAWriteThatTheEndOfATermCutsShortIsNoError(t *testing.T) {
+	ctx, endTerm := context.WithCancel(t.Context())
+	_, err := (&sink{ctx: ctx}).paced(&corev1.Event{}, func() (*corev1.Event, error) {
+		endTerm()
+		return nil, ctx.Err()
+	})
+	if err != nil {
+		t.Errorf("got %v", err)
 	}
 }
