@@ -72,6 +72,9 @@ func observe(in Input, t *followedTask, c container, before earlierInits) (conta
 		c, fx = recordRun(in, t, c, seen, *exit)
 	case t.Over() && c.running():
 		c, fx = recordExit(in, t, c, unknownEnd(t.Task))
+	case t.Over() && c.waitsAfterSuccess(t.Task):
+		// It may have run again unheard, so the success must not become its result.
+		c, fx = recordExit(in, t, c.runningSince(c.exitIn(t.Task).FinishedAt), unknownEnd(t.Task))
 	case t.Over():
 		started := !t.StartedAt.IsZero() && !before.holdBack
 		if c.exitIn(t.Task) == nil && t.mayHaveRunUnseen() && !before.block && (c.oneTask || started) {

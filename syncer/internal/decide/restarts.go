@@ -29,6 +29,13 @@ func (c container) run() int32 {
 // betweenRuns reports whether the status shows the container waiting after a run in a wrapped task.
 func (c container) betweenRuns(t *Task) bool { return c.waiting() && t.Wrapped() && c.exitIn(t) != nil }
 
+// waitsAfterSuccess reports whether the launcher was going to restart a program that exited with 0.
+// Unlike betweenRuns it holds for a task that ECS has forgotten, which no longer looks wrapped.
+func (c container) waitsAfterSuccess(t *Task) bool {
+	exit := c.exitIn(t)
+	return c.waiting() && exit != nil && exit.ExitCode == 0 && c.restartsAfterSuccess()
+}
+
 // restartedIn reports whether the status shows that the launcher has restarted the program, or was going to.
 func (c container) restartedIn(t *Task) bool { return c.inTask(t) && (c.run() > 0 || c.betweenRuns(t)) }
 

@@ -141,6 +141,33 @@ func TestRestartsInPlace(t *testing.T) {
 	})
 }
 
+func TestAnEarlierRunsSuccessIsNotTheResult(t *testing.T) {
+	// A new leader knows a forgotten task only by its ARN.
+	forgotten := func(w *world) {
+		last := w.Tasks[len(w.Tasks)-1]
+		*last = decide.Task{Owner: last.Owner, Lost: true, Snapshot: task.Snapshot{ARN: last.ARN}}
+	}
+	waitsAfter := func(code int32, end ...step) []step {
+		return append(whenReleased("app", step{15, on(reports(backsOff("app", 1, code))), ""}), end...)
+	}
+	const unknown = "Failed; app ContainerStatusUnknown(137) last=Completed(0) restarts=1; delete"
+	tell(t, []story{
+		{"the task is lost", always, "app", waitsAfter(0, step{30, on(deleted, lost), unknown})},
+		{"the task is forgotten", always, "app", waitsAfter(0, step{9000, on(nodeRestarts, deleted, forgotten), unknown})},
+		{"the task stops with no exit code", always, "app", waitsAfter(0, step{30, on(deleted, stopped), unknown})},
+		{"the pod goes on", always, "app", waitsAfter(0,
+			step{30, on(lost), "Running; app ContainerCreating last=ContainerStatusUnknown(137) restarts=1; launch 2"})},
+		{"ECS confirms it", always, "app", waitsAfter(0, step{30, on(deleted, exits("app", 0), stopped), "Succeeded; app Completed(0) restarts=1; delete"})},
+		{"a failure stays", always, "app", waitsAfter(3, step{30, on(deleted, lost), "Failed; app Error(3) restarts=1; delete"})},
+		{"the pod gets no other task", always, "init app", []step{
+			{0, on(ownPolicy("init", never)), ""},
+			{10, on(appearsWrapped, runs("init", "app"), reports()), ""},
+			{20, on(exits("init", 0), reports(ended(up("init", false), 0), backsOff("app", 1, 0))), ""},
+			{30, on(lost), "Failed; init Completed(0); app ContainerStatusUnknown(137) last=Completed(0) restarts=1"},
+		}},
+	})
+}
+
 func TestShimsThatStartAtOnce(t *testing.T) {
 	tell(t, []story{
 		{"the agent's word is enough", never, "init app", []step{
