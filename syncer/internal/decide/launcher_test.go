@@ -18,6 +18,8 @@ func appearsWrapped(w *world) {
 	t.Containers = append(t.Containers, task.Container{Name: task.AgentContainer, LastStatus: task.StatusRunning})
 }
 
+func agentPending(w *world) { w.nextVersion().Container(task.AgentContainer).LastStatus = pending }
+
 func heard(report intent.Report) change {
 	return func(w *world) {
 		report.ARN = w.Tasks[len(w.Tasks)-1].ARN
@@ -78,6 +80,17 @@ func TestWrappedPods(t *testing.T) {
 			{10, on(appearsWrapped, runs("app"), agentSays()), "Pending; app ContainerCreating; release"},
 			{700, on(unreachable, reread), "Pending/LauncherUnreachable; app LauncherUnreachable; release"},
 			{710, on(exits("app", 0)), "Succeeded; app Completed(0); stop t1 PodEnded"},
+		}},
+		{"a release with no sign of a launcher does not outlast the start timeout", never, "app", []step{
+			{second: 0},
+			{10, on(appearsWrapped, agentPending), ""},
+			{11, on(func(w *world) { w.State = w.State.Release() }, heard(intent.Report{})), "Pending; app ContainerCreating; release"},
+			{610, on(reread), "Pending; app ContainerCreating; stop t1 StartTimeout; release"},
+		}},
+		{"a launcher that was heard is such a sign, whatever ECS shows", never, "app", []step{
+			{second: 0},
+			{10, on(appearsWrapped, agentPending, present("app")), "Pending; app ContainerCreating; release"},
+			{610, on(func(w *world) { w.Report.Connected = false }, reread), "Pending; app ContainerCreating; release"},
 		}},
 		{"one image that cannot be pulled starts none", never, "a b", []step{
 			{second: 0},

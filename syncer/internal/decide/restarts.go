@@ -27,7 +27,11 @@ func (c container) run() int32 {
 }
 
 // betweenRuns reports whether the status shows the container waiting after a run in a wrapped task.
-func (c container) betweenRuns(t *Task) bool { return c.waiting() && t.Wrapped() && c.exitIn(t) != nil }
+// An unknown result is the node's stand-in for a task that it lost, and says nothing of the launcher's runs.
+func (c container) betweenRuns(t *Task) bool {
+	exit := c.exitIn(t)
+	return c.waiting() && t.Wrapped() && exit != nil && exit.Reason != reasonStatusUnknown
+}
 
 // waitsAfterSuccess reports whether the launcher was going to restart a program that exited with 0.
 // Unlike betweenRuns it holds for a task that ECS has forgotten, which no longer looks wrapped.

@@ -60,6 +60,12 @@ func ownPolicy(name string, policy corev1.RestartPolicy, codes ...int32) change 
 	}
 }
 
+// foundAgain has the newest task turn up as the present attempt's, as it can once the state was lost.
+func foundAgain(w *world) {
+	t := w.nextVersion()
+	t.Lost, t.Owner.Attempt = false, w.State.Attempt
+}
+
 func newImageOf(name string) change { return func(w *world) { w.spec(name).Image = "other:2" } }
 
 func (w *world) spec(name string) *corev1.Container {
@@ -107,6 +113,11 @@ func TestRestartsInPlace(t *testing.T) {
 		{"work that ended unheard is not repeated", onFailure, "app", whenReleased("app",
 			step{15, on(reports(backsOff("app", 1, 1))), ""},
 			step{900, on(nodeRestarts, exits("app", 0), stopped), "Succeeded; app Completed(0) last=Error(1) restarts=2"},
+		)},
+		{"the end of a task that was given up for lost shows no restart", onFailure, "app", whenReleased("app",
+			step{11, on(reports(up("app", true))), ""},
+			step{20, on(nodeRestarts, lost), "Running; app ContainerCreating last=ContainerStatusUnknown(137); launch 2"},
+			step{21, on(foundAgain, exits("app", 0), stopped), "Running; app CrashLoopBackOff last=ContainerStatusUnknown(137)"},
 		)},
 		{"restarts that are heard of after the end", onFailure, "a b", whenReleased("a b",
 			step{11, on(reports(up("a", true), up("b", true))), ""},

@@ -134,13 +134,16 @@ func applyStartTimeout(in Input, t *followedTask, cs containers) Effects {
 }
 
 func startedNothing(in Input, t *followedTask, cs containers) bool {
-	if t.Wrapped() {
-		// A released launcher that cannot be reached may have started the pod, so a run-once pod keeps its task.
-		unreachable := t.report.ARN != "" && !t.report.Connected
-		return t.held || (!in.model().RunsOnce() && unreachable && !cs.anyIn(t.Task))
-	}
-	return t.StartedAt.IsZero() && !cs.any(func(c container) bool {
+	noneInECS := t.StartedAt.IsZero() && !cs.any(func(c container) bool {
 		seen := t.Container(c.Name)
 		return seen != nil && (seen.LastStatus == task.StatusRunning || seen.ExitCode != nil)
 	})
+	if !t.Wrapped() {
+		return noneInECS
+	}
+	// A released launcher that cannot be reached may have started the pod, so a run-once pod keeps its task.
+	// But the release may come from a forged annotation, so it counts only with some sign of a launcher.
+	noLauncher := noneInECS && t.PullStoppedAt.IsZero() && !t.agentRuns() && t.report.Agent == nil
+	unreachable := t.report.ARN != "" && !t.report.Connected
+	return t.held || (unreachable && !cs.anyIn(t.Task) && (noLauncher || !in.model().RunsOnce()))
 }
