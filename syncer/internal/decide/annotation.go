@@ -45,7 +45,8 @@ func Verify(in Input) (podstate.State, bool) {
 	images, initImages := imageDigests(in.model(), nil)
 	earliest := scheduledAt(in.Pod)
 	switch arn := s.CurrentTask(); {
-	case own != nil && own.Version < s.TaskVersion:
+	case own != nil && !own.Lost && own.Version < s.TaskVersion:
+		// A lost task's version shows nothing: it may come from a late event.
 		return s, false
 	case own != nil:
 		if earliest = own.CreatedAt; s.Images != images || s.InitImages != initImages {
@@ -72,6 +73,12 @@ func Verify(in Input) (podstate.State, bool) {
 	}
 	s.Message = task.Clip(s.Message)
 	return s, true
+}
+
+// CanRefute reports whether enough has been read to drop a state that Verify rejects.
+// One reconcile can be stale, and a task that only an event shows as live may be long gone.
+func CanRefute(in Input) bool {
+	return !in.ConfirmedAt.IsZero() && !slices.ContainsFunc(in.Tasks, func(t *Task) bool { return t.ReadAt.IsZero() && !t.Over() })
 }
 
 // runningTaskID returns the task in which a status shows a container running, if any.

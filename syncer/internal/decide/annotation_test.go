@@ -88,3 +88,23 @@ func TestAForgedAnnotationIsContradictedOrMadeHarmless(t *testing.T) {
 		equal(t, c.name, got, c.want)
 	}
 }
+
+func TestALateEventDoesNotRefuteAnAnnotation(t *testing.T) {
+	for _, c := range []struct {
+		name            string
+		readAt          time.Time
+		lost            bool
+		agrees, refutes bool
+	}{
+		{name: "ECS has not been asked"},
+		{name: "ECS has forgotten the task", lost: true, agrees: true},
+		{name: "ECS shows the old version too", readAt: at(20), refutes: true},
+	} {
+		w := after(t, never, running)
+		w.Pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+		late := w.Tasks[0]
+		late.Version, late.ReadAt, late.Lost = w.State.TaskVersion-1, c.readAt, c.lost
+		_, agrees := w.verify(7200)
+		equal(t, c.name, []bool{agrees, !agrees && decide.CanRefute(w.Input)}, []bool{c.agrees, c.refutes})
+	}
+}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
 
@@ -212,8 +211,8 @@ func (l *Ledger) Skipped(plan *Plan) []Change {
 	if e == nil {
 		return nil
 	}
-	if plan.Link != nil {
-		plan.Link.Released = plan.Link.Released && e.state.Stage() == podstate.Released && e.state.CurrentTask() == plan.Link.ARN
+	if plan.Link != nil && plan.Link.Released {
+		plan.Link.Released = e.releaseIsSafe(plan.Pod, plan.Link.ARN)
 	}
 	plan.wakeBy(e.refusal.retryAt)
 	return e.takeChanges(plan)

@@ -3,6 +3,8 @@ package ledger
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 )
@@ -31,7 +33,6 @@ func (e *entry) takeState(now time.Time) {
 }
 
 // verifyState settles a state that only the annotation had, and reports whether it could.
-// One that ECS contradicts is dropped only after a second cluster-wide reconcile, since reads can be stale.
 func verifyState(in decide.Input, podSeenAt time.Time) (state podstate.State, settled bool) {
 	if in.ClusterReadAt.IsZero() || in.ClusterReadAt.Before(podSeenAt) {
 		return podstate.State{}, false
@@ -39,7 +40,7 @@ func verifyState(in decide.Input, podSeenAt time.Time) (state podstate.State, se
 	if state, agrees := decide.Verify(in); agrees {
 		return state, true
 	}
-	return podstate.State{}, !in.ConfirmedAt.IsZero()
+	return podstate.State{}, decide.CanRefute(in)
 }
 
 func (e *entry) setVerified(state podstate.State, now time.Time) {
@@ -52,4 +53,12 @@ func (e *entry) takeVerified(d *Draft) {
 	if d.verified && e.unverified && e.stateText == d.known.stateText {
 		e.setVerified(d.known.state, d.in.Now)
 	}
+}
+
+// releaseIsSafe reports whether a task may be sent its pod with no further write. A release in
+// the annotation alone cannot start a pod: its author could take it back, and the pod would run again.
+func (e *entry) releaseIsSafe(pod *corev1.Pod, arn string) bool {
+	text, inStatus := podstate.Stored(pod)
+	started := e.report != nil && e.report.ARN == arn && e.report.Agent != nil && e.report.Agent.HasPod
+	return e.state.Stage() == podstate.Released && e.state.CurrentTask() == arn && (started || (inStatus && text == e.stateText))
 }
