@@ -238,9 +238,10 @@ func TestAProcessThatCannotBeKilledEndsTheTaskAndSaysWhy(t *testing.T) {
 	k := startTask(t)
 	// A set-user-ID copy of setpriv stands in for sudo.
 	setpriv, err := os.ReadFile("/usr/bin/setpriv")
-	if err != nil || os.Geteuid() != 0 {
+	if err != nil && os.Getenv("CI") != "true" || os.Geteuid() != 0 {
 		t.Skip("this needs root and setpriv")
 	}
+	must(t, err)
 	const user, other = 54321, 54322
 	sudo := k.root.Path("sudo")
 	must(t, os.WriteFile(sudo, setpriv, 0o700))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"sync/atomic"
 	"syscall"
@@ -169,7 +170,7 @@ func TestPID1IsSparedTheSignalsThatItDoesNotExpect(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if _, err := exec.LookPath("/usr/bin/" + test.argv[0]); err != nil {
+			if _, err := exec.LookPath("/usr/bin/" + test.argv[0]); err != nil && os.Getenv("CI") != "true" {
 				t.Skip(err)
 			}
 			k := startTask(t)

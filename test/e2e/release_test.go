@@ -94,7 +94,11 @@ func TestRestartsInPlaceAcrossARelease(t *testing.T) {
 
 		e.rollTo(current)
 		e.waitRuns("new", corev1.PodRunning, side, "main: Running, 2 restarts, after Error 2")
-		e.waitLogs("run 2\n", "new", "-c", "main", "--previous")
+		// The release's status has whole seconds, so two quick runs are told apart only once the agent has reported.
+		e.eventually("the previous log to hold the second run alone", func() bool {
+			out, _ := e.tryKubectl("", "logs", "new", "-c", "main", "--previous")
+			return out == "run 2\n"
+		})
 		e.cue(old, 9001)
 		e.waitPod("old", readyAfterRestarts(1))
 		expect(e.t, "tasks of the pod that the release began", len(e.tasks(old)), 2)
