@@ -39,8 +39,8 @@ const (
 	sendBuffer = 256 << 10
 )
 
-// agent is the node's end of the channel to one task's agent. One goroutine dials
-// and reads. Each of its workers has another only while it has work.
+// agent is the node's end of the channel to one task's agent. One goroutine at a time
+// dials or reads. Each of its workers has another only while it has work.
 type agent struct {
 	pool   *Pool
 	pod    podRef
@@ -181,35 +181,49 @@ func (a *agent) recordEvent(event channel.Event) {
 
 // run keeps the channel open until the agent is cancelled. It dials from when there is an address, since ECS
 // may show no container as running while the task is pending, and starts afresh when ECS does show the agent.
-func (a *agent) run() {
-	defer a.pusher.Close()
-	defer a.rotator.Close()
-	a.keepDialling(a.early, func(error) {})
-	a.keepDialling(a.ctx, func(err error) {
-		problem := a.unreachable(err)
-		a.changeReport(func(r *intent.Report) { r.Problem = problem })
-	})
+func (a *agent) run() { a.keepDialling(newRedial(a.early)) }
+
+// redial paces a series of dials. The end of ctx ends the series, but leaves an open connection alone.
+type redial struct {
+	ctx          context.Context
+	failingSince time.Time
+	backoff      wait.Backoff
 }
 
-// keepDialling dials, and reads until the connection fails, over and over. The end of ctx leaves an open connection alone.
-func (a *agent) keepDialling(ctx context.Context, keepsFailing func(error)) {
-	fresh := wait.Backoff{Duration: firstRedial, Factor: 2, Cap: lastRedial, Steps: math.MaxInt}
-	failingSince, redial := time.Now(), fresh
-	for ctx.Err() == nil {
-		began := time.Now()
-		conn, err := a.dial(ctx)
-		if err == nil {
-			err = a.receive(conn)
-			a.changeReport(func(r *intent.Report) { r.Connected = false })
-			a.pool.cfg.Log.Debug("lost the channel to a task", "task", a.arn, "error", err)
-			if failingSince = time.Now(); time.Since(began) > lastRedial {
-				redial = fresh
-			}
-		} else if time.Since(failingSince) >= unreachableAfter {
-			keepsFailing(err)
+func newRedial(ctx context.Context) *redial {
+	return &redial{ctx, time.Now(), wait.Backoff{Duration: firstRedial, Factor: 2, Cap: lastRedial, Steps: math.MaxInt}}
+}
+
+func (r *redial) pause() { _ = pause.For(r.ctx, r.backoff.Step()) }
+
+// keepDialling returns once it has a connection, and is called again when that is lost.
+func (a *agent) keepDialling(r *redial) {
+	for a.ctx.Err() == nil {
+		if r.ctx.Err() != nil {
+			r = newRedial(a.ctx)
 		}
-		_ = pause.For(ctx, redial.Step())
+		began := time.Now()
+		conn, err := a.dial(r.ctx)
+		if err == nil {
+			a.receive(conn, func(err error) {
+				a.changeReport(func(r *intent.Report) { r.Connected = false })
+				a.pool.cfg.Log.Debug("lost the channel to a task", "task", a.arn, "error", err)
+				if r.failingSince = time.Now(); time.Since(began) > lastRedial {
+					r = newRedial(r.ctx)
+				}
+				r.pause()
+				a.keepDialling(r)
+			})
+			return
+		}
+		if r.ctx != a.early && time.Since(r.failingSince) >= unreachableAfter {
+			problem := a.unreachable(err)
+			a.changeReport(func(r *intent.Report) { r.Problem = problem })
+		}
+		r.pause()
 	}
+	a.pusher.Close()
+	a.rotator.Close()
 }
 
 func (a *agent) address() string {

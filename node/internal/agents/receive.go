@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -18,68 +19,102 @@ import (
 // maxAge is the oldest that a change in an agent's first report is taken to be.
 const maxAge = time.Hour
 
-// receive reads one connection until it fails.
-func (a *agent) receive(conn net.Conn) error {
-	defer context.AfterFunc(a.ctx, func() { _ = conn.Close() })()
+// receiver reads one connection.
+type receiver struct {
+	*agent
+	from *connection
+	// reported says that the connection has brought a report.
+	reported bool
+	end      func(error)
+}
+
+// receive reads a connection in the background until it fails, and then calls lost.
+func (a *agent) receive(conn net.Conn, lost func(error)) {
+	keepOpen := context.AfterFunc(a.ctx, func() { _ = conn.Close() })
 	c := &connection{conn: conn, subscriber: a.pool.cfg.Directory.NewSubscriber(a.pod.namespace, a.newestLink().Addresses, a.announcer.Wake)}
-	defer func() {
+	r := &receiver{agent: a, from: c, end: func(err error) {
+		keepOpen()
 		_ = conn.Close()
 		c.subscriber.Close()
 		a.mu.Lock()
 		a.connection = nil
 		a.mu.Unlock()
-	}()
-	for first := true; ; {
-		message, err := a.read(conn)
-		if err != nil {
-			return err
-		}
-		now, link := time.Now(), a.newestLink()
-		sanitize := sanitizer{link: link, now: now, hide: a.redactor(message)}
-		if message.Usage != nil {
-			a.usage.Store(a.pool.meter.Take(a.usage.Load(), sanitize.usage(message.Usage), now))
-		}
-		for _, event := range message.Events {
-			if sanitize.admits(event) && a.limits.allowEvent(event) {
-				event.Message = sanitize.text(event.Message)
-				a.recordEvent(event)
-			}
-		}
-		for _, name := range message.Renew {
-			if sanitize.inTask(name) {
-				a.queueRenewal(name)
-			}
-		}
-		if message.Interest != nil {
-			c.subscriber.Take(message.Interest)
-		}
-		if report := message.Report; report != nil {
-			var opened *connection
-			if first {
-				opened, c.revision, c.hasPod, c.stamps = c, report.Revision, report.HasPod, sanitize.stamps(report.Stamps)
-			}
-			if report.HasCluster {
-				a.beginServices(c)
-			}
-			a.noteRedaction(message.Redacted)
-			a.takeReport(sanitize.report(report), changeTime(message.Age, first, a.receivedAt, now), opened)
-			first = false
-		}
-		// Events can come ahead of the first report, whose changes may be older than they are.
-		if !first {
-			a.receivedAt = now
-		}
-	}
+		lost(err)
+	}}
+	go r.next()
 }
 
-func (a *agent) read(conn net.Conn) (channel.ToNode, error) {
-	if err := errors.Join(a.limits.messages.Wait(a.ctx), conn.SetReadDeadline(time.Now().Add(silenceLimit))); err != nil {
-		return channel.ToNode{}, err
+// next takes one message, and leaves the next to a new goroutine. A handshake or a message grows
+// a stack to four times what waiting needs, and a loop would keep that stack for every pod.
+func (r *receiver) next() {
+	start, err := r.await()
+	if err == nil {
+		err = r.read(start)
 	}
-	counted := &io.LimitedReader{R: conn, N: math.MaxInt64}
+	if err != nil {
+		r.end(err)
+		return
+	}
+	go r.next()
+}
+
+// await returns the first byte of a message.
+func (r *receiver) await() ([]byte, error) {
+	if err := errors.Join(r.limits.messages.Wait(r.ctx), r.from.conn.SetReadDeadline(time.Now().Add(silenceLimit))); err != nil {
+		return nil, err
+	}
+	start := make([]byte, 1)
+	_, err := io.ReadFull(r.from.conn, start)
+	return start, err
+}
+
+// read takes the message that begins with start.
+func (r *receiver) read(start []byte) error {
+	counted := &io.LimitedReader{R: io.MultiReader(bytes.NewReader(start), r.from.conn), N: math.MaxInt64}
 	message, err := channel.ReadFromAgent(counted)
 	// A message that is not valid counts against the limit too.
-	return message, errors.Join(err, a.limits.bytes.WaitN(a.ctx, int(math.MaxInt64-counted.N)))
+	if err = errors.Join(err, r.limits.bytes.WaitN(r.ctx, int(math.MaxInt64-counted.N))); err == nil {
+		r.take(message)
+	}
+	return err
+}
+
+func (r *receiver) take(message channel.ToNode) {
+	a, c, now := r.agent, r.from, time.Now()
+	sanitize := sanitizer{link: a.newestLink(), now: now, hide: a.redactor(message)}
+	if message.Usage != nil {
+		a.usage.Store(a.pool.meter.Take(a.usage.Load(), sanitize.usage(message.Usage), now))
+	}
+	for _, event := range message.Events {
+		if sanitize.admits(event) && a.limits.allowEvent(event) {
+			event.Message = sanitize.text(event.Message)
+			a.recordEvent(event)
+		}
+	}
+	for _, name := range message.Renew {
+		if sanitize.inTask(name) {
+			a.queueRenewal(name)
+		}
+	}
+	if message.Interest != nil {
+		c.subscriber.Take(message.Interest)
+	}
+	if report := message.Report; report != nil {
+		var opened *connection
+		if !r.reported {
+			opened, c.revision, c.hasPod, c.stamps = c, report.Revision, report.HasPod, sanitize.stamps(report.Stamps)
+		}
+		if report.HasCluster {
+			a.beginServices(c)
+		}
+		a.noteRedaction(message.Redacted)
+		a.takeReport(sanitize.report(report), changeTime(message.Age, !r.reported, a.receivedAt, now), opened)
+		r.reported = true
+	}
+	// Events can come ahead of the first report, whose changes may be older than they are.
+	if r.reported {
+		a.receivedAt = now
+	}
 }
 
 // changeTime returns when the changes in a report happened, or zero if that is unknown. It is never before the previous message.
