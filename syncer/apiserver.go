@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
@@ -30,7 +31,8 @@ type apiServer struct {
 func (a apiServer) Get(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
-	return trimmed(a.kube.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}))
+	live, err := a.kube.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	return trimmed(live, pod, err)
 }
 
 func (a apiServer) PatchStatus(ctx context.Context, pod *corev1.Pod, write *ledger.Write) (*corev1.Pod, error) {
@@ -42,7 +44,8 @@ func (a apiServer) PatchStatus(ctx context.Context, pod *corev1.Pod, write *ledg
 	defer cancel()
 	// Validation would cost the API server a second parse, and an older one a warning for each new field.
 	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
-	return trimmed(a.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options, "status"))
+	stored, err := a.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options, "status")
+	return trimmed(stored, pod, err)
 }
 
 // Delete uses the REST client, because the typed client drops the reply.
@@ -53,7 +56,7 @@ func (a apiServer) Delete(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, er
 	err := a.kube.CoreV1().RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		Body(&metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}).
 		Do(ctx).Into(left)
-	return trimmed(left, err)
+	return trimmed(left, pod, err)
 }
 
 func (a apiServer) ListUIDs(ctx context.Context) (map[types.UID]bool, error) {
@@ -73,13 +76,12 @@ func (a apiServer) ListUIDs(ctx context.Context) (map[types.UID]bool, error) {
 	}
 }
 
-// trimmed drops a reply's managed fields, which are large and which the node never reads.
-func trimmed(pod *corev1.Pod, err error) (*corev1.Pod, error) {
+func trimmed(reply, earlier *corev1.Pod, err error) (*corev1.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	pod.ManagedFields = nil
-	return pod, nil
+	podmodel.Trim(reply, earlier)
+	return reply, nil
 }
 
 // statusPatch returns a JSON merge patch of the fields that the node owns.

@@ -6,23 +6,30 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer"
 )
 
 // watchPods returns a watch on the node's pods, which has yet to be started.
 func watchPods(cfg Config) coreinformers.PodInformer {
-	return informers.NewSharedInformerFactoryWithOptions(cfg.Kube, 0,
+	var cached corelisters.PodLister
+	pods := informers.NewSharedInformerFactoryWithOptions(cfg.Kube, 0,
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) {
 			options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", cfg.Name).String()
 		}),
 		informers.WithTransform(func(object any) (any, error) {
 			if pod, ok := object.(*corev1.Pod); ok {
-				pod.ManagedFields = nil
+				// A pod that is new has no earlier version.
+				earlier, _ := cached.Pods(pod.Namespace).Get(pod.Name)
+				podmodel.Trim(pod, earlier)
 			}
 			return object, nil
 		})).Core().V1().Pods()
+	cached = pods.Lister()
+	return pods
 }
 
 // podFeed gives the syncer what the library never passes on: changes of status, ended pods, and
