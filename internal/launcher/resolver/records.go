@@ -26,7 +26,8 @@ type answer struct {
 	truncated bool
 }
 
-// tryAgain is for a name that may exist.
+// tryAgain is for a name that may exist. musl ignores it until its timeout. Truncating the answer would
+// hurry musl 1.2.4 on to TCP and a quick failure, but earlier ones would read that as "no such name".
 var tryAgain = answer{code: dns.RcodeServerFailure}
 
 // zone is the cluster's domain, with a final dot. Its methods make answers, and do no I/O.
