@@ -83,6 +83,8 @@ type Service struct {
 	// AffinitySeconds is not zero if the pod should keep to one endpoint until it has made no call for so long.
 	AffinitySeconds int32         `json:"affinitySeconds,omitempty"`
 	Ports           []ServicePort `json:"ports,omitempty"`
+	// SCTPPorts are the ClusterIP's other ports, which the agent cannot forward.
+	SCTPPorts []int32 `json:"sctpPorts,omitempty"`
 	// Endpoints are those to use: the ready ones, or with a ClusterIP and none ready, those that still serve while they terminate.
 	Endpoints []ServiceEndpoint `json:"endpoints,omitempty"`
 }

@@ -108,6 +108,10 @@ func (v *View) bind(sub *subscription) {
 func (v *View) complain(sub *subscription, problem string) {
 	if problem != "" && problem != sub.warned {
 		sub.warned = problem
-		v.warn(fmt.Sprintf("Service %s/%s: %s", sub.service.Namespace, sub.service.Name, problem))
+		v.warnOf(sub.service.ServiceName, problem)
 	}
+}
+
+func (v *View) warnOf(name channel.ServiceName, problem string) {
+	v.warn(fmt.Sprintf("Service %s/%s: %s", name.Namespace, name.Name, problem))
 }

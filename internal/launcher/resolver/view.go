@@ -1,7 +1,9 @@
 package resolver
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,6 +76,10 @@ func (v *View) apply(news *channel.Discovery) {
 	}
 	for _, service := range news.Services {
 		if sub := v.subscriptions[service.ServiceName]; sub != nil {
+			if len(service.SCTPPorts) > 0 && !slices.Equal(service.SCTPPorts, sub.service.SCTPPorts) {
+				v.warnOf(service.ServiceName, fmt.Sprintf("its SCTP ports %v cannot be called, because a task forwards only TCP and UDP. "+
+					"Run this pod on another node if it needs them", service.SCTPPorts))
+			}
 			if sub.service = service; !sub.known {
 				sub.known = true
 				close(sub.answered)

@@ -157,3 +157,14 @@ func TestSubscriptionsAreBounded(t *testing.T) {
 	}
 	use(services[1])
 }
+
+func TestSCTPPortsAreToldOfOnce(t *testing.T) {
+	t.Parallel()
+	s := clusterIP("api.shop", 80, 80)
+	s.SCTPPorts = []int32{3868}
+	w := newWorld(t, s)
+	w.expect("api.shop.svc"+domain, dns.TypeA, "127.1.0.1")
+	s.Endpoints = nil
+	w.put(s)
+	w.expectWarnings("shop/api: its SCTP ports [3868] cannot be called")
+}

@@ -45,11 +45,14 @@ func (s *Survey) clashes(services []*corev1.Service, lead string) (notices []str
 
 // clash returns the worst outcome of the Service's ports, and names the port.
 func (s *Survey) clash(service *corev1.Service) (worst outcome, ports string) {
-	if service.Spec.ClusterIP == corev1.ClusterIPNone || service.Spec.Type == corev1.ServiceTypeExternalName {
+	if !hasClusterIP(service) {
 		return forwarded, ""
 	}
 	var remapped []string
 	for _, p := range service.Spec.Ports {
+		if isSCTP(p) {
+			continue
+		}
 		result := unreachable
 		switch s.target(service, p) {
 		case p.Port:
@@ -101,7 +104,7 @@ func (s *Survey) targetedBy(service *corev1.Service) (ports []channel.Port) {
 		return nil
 	}
 	for _, p := range service.Spec.Ports {
-		if p.TargetPort.StrVal == "" {
+		if p.TargetPort.StrVal == "" && !isSCTP(p) {
 			ports = append(ports, portOf(s.target(service, p), p.Protocol))
 		}
 	}
@@ -124,3 +127,9 @@ func Selects(service *corev1.Service, pod *corev1.Pod) bool {
 func portOf(number int32, protocol corev1.Protocol) channel.Port {
 	return channel.Port{Number: uint16(number), UDP: protocol == corev1.ProtocolUDP}
 }
+
+func hasClusterIP(service *corev1.Service) bool {
+	return service.Spec.ClusterIP != corev1.ClusterIPNone && service.Spec.Type != corev1.ServiceTypeExternalName
+}
+
+func isSCTP(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolSCTP }

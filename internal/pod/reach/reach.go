@@ -101,7 +101,7 @@ func (s *Survey) Notices() (notices []string) {
 	}
 	switch {
 	case s.noServices == "":
-		notices = s.clashes(s.Named(), "it calls")
+		notices = append(s.clashes(s.Named(), "it calls"), s.unforwarded(s.Named())...)
 	case len(names) > 0:
 		notices = append(notices, fmt.Sprintf("the pod cannot reach %s: %s.", list(names), s.noServices))
 	case s.noServices == ownsDNSPort:
@@ -111,6 +111,20 @@ func (s *Survey) Notices() (notices []string) {
 		notices = append(notices, fmt.Sprintf("a task cannot reach a ClusterIP, and the pod names %s; use the Service's name.", list(addresses)))
 	}
 	return notices
+}
+
+// unforwarded has one sentence for the Services that have a port which no agent forwards.
+func (s *Survey) unforwarded(services []*corev1.Service) []string {
+	var names []string
+	for _, service := range services {
+		if hasClusterIP(service) && slices.ContainsFunc(service.Spec.Ports, isSCTP) {
+			names = append(names, s.nameOf(service))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the pod cannot call the SCTP ports of Service %s: a task forwards only TCP and UDP; run it on another node if it needs them.", list(names))}
 }
 
 // IfCalled says what would become of calls that the spec does not show, because the names are built into an image.

@@ -23,6 +23,7 @@ const services = `
 - {metadata: {namespace: shop, name: members}, spec: {clusterIP: None, ports: [{port: 80}]}}
 - {metadata: {namespace: shop, name: own}, spec: {selector: {app: web}, ports: [{port: 83, targetPort: 7000}, {port: 84, targetPort: admin}]}}
 - {metadata: {namespace: shop, name: peer}, spec: {ports: [{port: 7000}]}}
+- {metadata: {namespace: shop, name: signals}, spec: {selector: {app: web}, ports: [{port: 80, protocol: SCTP}]}}
 - {metadata: {namespace: kube-system, name: kube-dns}, spec: {clusterIP: 172.20.0.10, ports: [{port: 53, protocol: UDP}]}}
 `
 
@@ -99,6 +100,7 @@ func TestNotices(t *testing.T) {
 		calling("both", port(9090)):    "both (port 9090, which puts its port 81 out of reach)",
 		calling("api", port(8080)):     "",
 		calling("members", port(80)):   "",
+		calling("signals", port(80)):   "the SCTP ports of Service signals",
 		inContainer(port(80)):          "",
 
 		calling("own", "ports: [{name: admin, containerPort: 84}]"):   "own (port 84, which puts its port 83 out of reach)" + itself + getsEndpoints,

@@ -51,6 +51,8 @@ func describe(name channel.ServiceName, s *corev1.Service, from []*slice, reach 
 	for _, p := range s.Spec.Ports {
 		if port, ok := portOf(p.Port, p.Protocol); ok {
 			out.Ports = append(out.Ports, channel.ServicePort{Port: port, Name: p.Name})
+		} else if p.Protocol == corev1.ProtocolSCTP && !out.Headless {
+			out.SCTPPorts = append(out.SCTPPorts, p.Port)
 		}
 	}
 	out.Endpoints, cut = merge(candidates(s, out.Ports, from, reach), out.Headless, min(maxEndpoints, maxTargets/max(len(out.Ports), 1)))

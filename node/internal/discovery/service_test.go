@@ -94,7 +94,8 @@ func TestKindsOfService(t *testing.T) {
 		"clusterIP: None, sessionAffinity: ClientIP":                                        {Headless: true},
 		"sessionAffinity: ClientIP":                                                         {AffinitySeconds: 10800},
 		"sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 5}}": {AffinitySeconds: 5},
-		"ports: [{name: s, port: 1, protocol: SCTP}, {name: u, port: 2, protocol: UDP}]":    {Ports: []channel.ServicePort{{Name: "u", Port: channel.Port{Number: 2, UDP: true}}}},
+		"ports: [{name: s, port: 1, protocol: SCTP}, {name: u, port: 2, protocol: UDP}]":    {Ports: []channel.ServicePort{{Name: "u", Port: channel.Port{Number: 2, UDP: true}}}, SCTPPorts: []int32{1}},
+		"clusterIP: None, ports: [{port: 1, protocol: SCTP}]":                               {Headless: true},
 	} {
 		if got, _ := describe(channel.ServiceName{}, service(t, spec), nil, families{}); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("%s: got %+v", spec, got)
