@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	reasonNoServices = "ServicesUnavailable"
+	reasonNoServices    = "ServicesUnavailable"
+	reasonStaleServices = "ServicesStale"
 	// leastNewsCost is what a short message counts as, in bytes, since each costs a write.
 	leastNewsCost = 1 << 10
 )
@@ -60,8 +61,23 @@ func (a *agent) renewsWithServices(c *connection) bool {
 
 func (a *agent) announce() {
 	if c, _ := a.current(); c != nil {
+		a.warnOfLapse(c.subscriber.Lapse())
 		a.sendDiscovery(c)
 	}
+}
+
+func (a *agent) warnOfLapse(cause error) {
+	var why string
+	switch {
+	case cause == nil || !a.limits.problems.Allow():
+		return
+	case errors.Is(cause, discovery.ErrDenied):
+		why = discovery.ErrDenied.Error() + ": apply the current chart's RBAC"
+	default:
+		why = cause.Error() + ": turn Services on, or replace the pod"
+	}
+	a.recordEvent(channel.Event{Warning: true, Reason: reasonStaleServices,
+		Message: "This pod keeps calling the endpoints that it last knew, and cannot look up other Services, because " + why})
 }
 
 // sendDiscovery reports whether the agent is now up to date. It needs no permit, and so waits

@@ -124,6 +124,20 @@ func TestServices(t *testing.T) {
 
 	nobody := plane.RESTConfig()
 	nobody.Impersonate.UserName = "nobody"
+	for cause, cfg := range map[string]discovery.Config{"RBAC": {Kube: kubernetes.NewForConfigOrDie(nobody), ForAgents: true}, "--services=false": {Kube: kube}} {
+		t.Run("a running pod's Services go stale, and it is told to look at "+cause, func(t *testing.T) {
+			b, run := newServicesBench(t, kube)
+			cfg.Metrics, cfg.Log = metrics.New(), slog.New(slog.DiscardHandler)
+			b.pool.cfg.Directory = discovery.New(cfg)
+			a := b.follow("pod")
+			a.send(withCluster)
+			a.awaitReport(hasSeq(2))
+			run()
+			b.awaitEvent(func(e channel.Event) bool {
+				return e.Warning && e.Reason == reasonStaleServices && strings.Contains(e.Message, cause)
+			})
+		})
+	}
 	for cause, c := range map[string]struct {
 		kube     kubernetes.Interface
 		revision int

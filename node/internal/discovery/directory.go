@@ -40,6 +40,9 @@ const (
 // ErrDenied means that the node lacks the RBAC to follow Services.
 var ErrDenied = errors.New("the node may not list and watch services, endpointslices and namespaces")
 
+// ErrOff means that the node was told not to follow Services for its pods.
+var ErrOff = errors.New("the node runs with --services=false")
+
 // Config describes a Directory.
 type Config struct {
 	Kube kubernetes.Interface
@@ -151,9 +154,17 @@ func (d *Directory) review() {
 		d.cfg.Metrics.ServicesUnavailable.Set(0)
 		d.cfg.Log.Info("the node may now follow Services, so new pods can reach them")
 	}
-	if everyone := d.namespaceFeeds.find(struct{}{}); everyone != nil && now.current && !was.current {
+	if everyone := d.namespaceFeeds.find(struct{}{}); everyone != nil && (now.current != was.current || (now.denial == nil) != (was.denial == nil)) {
 		everyone.wakeAll()
 	}
+}
+
+// refusal says why no agent will be told of Services until an operator acts, or is nil.
+func (d *Directory) refusal() error {
+	if !d.cfg.ForAgents {
+		return ErrOff
+	}
+	return d.health.Load().denial
 }
 
 // Await waits until agents can be told of Services. It returns ErrDenied without waiting.

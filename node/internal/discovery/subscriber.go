@@ -27,6 +27,8 @@ type Subscriber struct {
 	neighbourhood *feed[neighbourhood]
 	subscriptions map[channel.ServiceName]*subscription
 	reverse       []netip.Addr
+	// lapsed says that Lapse has told of the present refusal.
+	lapsed bool
 
 	// telling is held for the whole of a Tell, and guards told.
 	telling sync.Mutex
@@ -115,6 +117,20 @@ func (s *Subscriber) Close() {
 		s.directory.neighbourhoodFeeds.leave(s.namespace, s)
 	}
 	s.closed, s.namespaces, s.neighbourhood = true, nil, nil
+}
+
+// Lapse returns ErrOff or ErrDenied, once each time that the node stops keeping a pod's Services current.
+func (s *Subscriber) Lapse() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.namespaces == nil {
+		return nil
+	}
+	cause, known := s.directory.refusal(), s.lapsed
+	if s.lapsed = cause != nil; known {
+		return nil
+	}
+	return cause
 }
 
 // Tell sends the newest state of all that the agent lacks, and reports whether it could. It sends nothing from caches
