@@ -80,10 +80,10 @@ func (s *Stack) AddLauncher(image, program string) error {
 	})
 }
 
-// launcherFlags make the node wrap its pods, if the containers are real.
+// launcherFlags keep the node from real registries, and make it wrap its pods if the containers are real.
 func (s *Stack) launcherFlags() []string {
 	if s.Registry == nil {
-		return nil
+		return []string{"--registry-mirror=*=" + s.noImages.URL}
 	}
 	return []string{
 		"--launcher-image=" + LauncherImage,

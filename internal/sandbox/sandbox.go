@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,6 +55,8 @@ type Stack struct {
 	ownsPlane   bool
 	// scratch holds images, containers and volumes.
 	scratch string
+	// noImages stands for every registry while Registry is nil, so that a node which wraps pods asks no real one.
+	noImages *httptest.Server
 
 	mu    sync.Mutex
 	nodes []*Node
@@ -82,6 +86,8 @@ func (s *Stack) start(ctx context.Context, options Options) (err error) {
 		if options.AWS.Runtime, err = s.startRuntime(options); err != nil {
 			return fmt.Errorf("prepare to run containers: %w", err)
 		}
+	} else {
+		s.noImages = httptest.NewServer(http.NotFoundHandler())
 	}
 	if s.AWS, err = localaws.Start(options.AWS); err != nil {
 		return fmt.Errorf("start local AWS: %w", err)
@@ -193,6 +199,9 @@ func (s *Stack) Stop() {
 	}
 	if s.Registry != nil {
 		s.Registry.Close()
+	}
+	if s.noImages != nil {
+		s.noImages.Close()
 	}
 	_ = os.RemoveAll(s.scratch)
 	if s.ownsPlane && s.Plane != nil {
