@@ -123,9 +123,10 @@ func TestPodsSayWhatCannotReachAService(t *testing.T) {
 
 func TestNodeWithServicesOff(t *testing.T) {
 	e := startWithPeers(t, options{flags: []string{"--services=false"}})
-	e.apply(serviceFor("api", "api") + clientPod("client"))
+	e.apply(serviceFor("api", "api") + peerPod("client", serving(nil, "command: [/peer]")))
 	client := e.peer("client")
 	client.expectNoServices()
+	expect(t, "registry requests for a pod that gives a command", len(e.Registry.Requests()), 0)
 	e.expectNoWarning(client.Pod)
 }
 

@@ -150,7 +150,7 @@ func checkRollingUpdate(e *env) {
 	client.awaitServers(call, names(e.waitPods("app=rolling", 2, ready))...)
 }
 
-// A port can be a pod's own in three ways here. The init container's look-up comes before the server binds it.
+// A port can be a pod's own in several ways here. The init container's look-up comes before the server binds it.
 func checkOwnPort(e *env) {
 	must(e.t, e.Registry.Add("exposing:1", registry.Image{Base: "peer:1", Expose: []string{"9080/tcp"}}))
 	const port = "ports: [{port: 9080}]"
@@ -162,7 +162,10 @@ func checkOwnPort(e *env) {
 	early := "initContainers: [" + runningOnce("init", "tcp", "reviews:9080") + "]"
 	e.apply(peerPod("declared", serving([]int{9080}, "ports: [{containerPort: 9080}]"), early) + peerPod("targeted", serving([]int{9080}), early) +
 		strings.ReplaceAll(peerPod("exposed", serving([]int{9080}), early), "peer:1", "exposing:1"))
-	for _, name := range []string{"declared", "targeted", "exposed"} {
+	// No pod waits for the image of a container that has a command, so this one comes once that has been read.
+	e.peer("exposed")
+	e.apply(strings.ReplaceAll(peerPod("commanded", serving([]int{9080}), early), `"peer:1", `, `"exposing:1", command: [/peer], `))
+	for _, name := range []string{"declared", "targeted", "exposed", "commanded"} {
 		server := e.peer(name)
 		expect(e.t, name+": the init container's call", e.waitLog(server.Pod, "init", ""), "reviews:9080")
 		expect(e.t, name+": the columns", e.columns(name), "1/1 Running 0")

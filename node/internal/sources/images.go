@@ -3,6 +3,7 @@ package sources
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -78,6 +79,19 @@ func (r *Reader) readImages(ctx context.Context, uid types.UID, m *podmodel.Mode
 		r.launchImages.Store(uid, configs)
 	}
 	return configs, nil
+}
+
+// exposedImages adds to the images that were read what is known by now of the ports of the pod's others.
+// Nothing waits for them: the call at a launch begins the reads, which then have as long as the task takes to start.
+func (r *Reader) exposedImages(ctx context.Context, m *podmodel.Model, logins []*corev1.Secret, read map[string]task.Image) map[string]task.Image {
+	known := map[string]task.Image{}
+	maps.Copy(known, read)
+	for _, c := range m.Containers {
+		if _, found := known[c.Image]; !found && m.WantsServices() {
+			known[c.Image] = r.cfg.Images.Exposed(ctx, c.Image, logins)
+		}
+	}
+	return known
 }
 
 // storeLogins copies to Secrets Manager the login of each image that has one, and returns the ARNs by image.

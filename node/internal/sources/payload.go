@@ -73,6 +73,11 @@ func (r *Reader) Pod(ctx context.Context, link *intent.Link, withServices bool) 
 	if err != nil {
 		return nil, nil, &task.Problem{Reason: task.ReasonConfigError, Message: err.Error()}
 	}
+	if cluster := pod.Network.Cluster; cluster != nil {
+		// Should port 53 be among those that the launch did not know, the agent raises the Event.
+		logins, _, _ := r.pullSecrets(ctx, link.Pod.UID, link.Model)
+		cluster.OwnedPorts = link.Model.OwnedPorts(r.exposedImages(ctx, link.Model, logins, sources.Images))
+	}
 	return pod, pod.Secrets, nil
 }
 

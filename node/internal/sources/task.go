@@ -113,7 +113,7 @@ func (r *Reader) addWrapped(ctx context.Context, req intent.LaunchRequest, in *t
 	if in.Images, problem = r.readImages(ctx, req.Pod.UID, req.Model, logins); problem != nil {
 		return problem
 	}
-	if problem = r.tryPayload(ctx, req, in.Images); problem != nil {
+	if problem = r.tryPayload(ctx, req, r.exposedImages(ctx, req.Model, logins, in.Images)); problem != nil {
 		return problem
 	}
 	in.PullSecretARNs, problem = r.storeLogins(ctx, req.Model, logins)

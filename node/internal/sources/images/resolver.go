@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
@@ -51,6 +52,7 @@ type Resolver struct {
 	timeout               time.Duration
 	images, logins        *cache.LRUExpireCache
 	lookups, loginLookups singleflight.Group
+	exposed               exposedCache
 }
 
 type lookup struct {
@@ -69,6 +71,7 @@ func NewResolver(cfg ResolverConfig) *Resolver {
 		timeout: lookupTimeout,
 		images:  cache.NewLRUExpireCacheWithClock(maxCachedImages, cfg.Clock),
 		logins:  cache.NewLRUExpireCacheWithClock(maxCachedLogins, cfg.Clock),
+		exposed: exposedCache{known: lru.New(maxCachedImages)},
 	}
 }
 
@@ -79,9 +82,16 @@ func (r *Resolver) Config(ctx context.Context, image string, pullSecrets []*core
 	if err != nil {
 		return task.Image{}, err
 	}
-	credentials := credentialsFor(named, pullSecrets)
-	// The credentials are part of the key, so a pod never gets a cached image that only another pod's credentials could read.
-	key := fmt.Sprintf("%s %x", named, sha256.Sum256(fmt.Appendf(nil, "%q", credentials)))
+	return r.config(ctx, image, named, credentialsFor(named, pullSecrets))
+}
+
+// cacheKey has the credentials in it, so a pod never gets a cached image that only another pod's credentials could read.
+func cacheKey(image reference.Named, credentials []credential) string {
+	return fmt.Sprintf("%s %x", image, sha256.Sum256(fmt.Appendf(nil, "%q", credentials)))
+}
+
+func (r *Resolver) config(ctx context.Context, image string, named reference.Named, credentials []credential) (task.Image, error) {
+	key := cacheKey(named, credentials)
 	found, err := shared(ctx, &r.lookups, key, r.timeout, func(ctx context.Context) (task.Image, error) {
 		return r.cached(ctx, key, named, credentials)
 	})
