@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 func TestServicesWithTheNodeDown(t *testing.T) {
 	e := startWithPeers(t, options{flags: []string{restartAtOnce}})
 	e.apply(serviceFor("used", "api") + serviceFor("unused", "api") + serviceFor("members", "api", "clusterIP: None") + serverPod("api") + clientPod("client"))
+	// A host in the VPC's search domain must not stand in for the Service.
+	e.Resolver.Set("unused.ec2.internal", netip.MustParseAddr(outsideAddress))
 	client, api := e.peer("client"), e.peer("api")
 	client.await("tcp used:80", "api:8080")
 	client.await("go members", api.address())

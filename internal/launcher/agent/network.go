@@ -79,6 +79,7 @@ func (n *network) serveDNS(spec *channel.Network, original etc.Original, agentPo
 	if n.view.Owns(channel.Port{Number: dnsPort}) || n.view.Owns(channel.Port{Number: dnsPort, UDP: true}) {
 		return netip.Addr{}, errors.New("it uses port 53 itself, which its DNS server needs. Move that listener to another port, and map it with a Service's targetPort")
 	}
+	n.view.SetSearches(original.Searches(spec))
 	var outside []netip.AddrPort
 	if n.root == "" {
 		for _, address := range original.Upstreams(spec) {

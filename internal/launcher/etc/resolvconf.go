@@ -32,6 +32,14 @@ func (o Original) Upstreams(network *channel.Network) (servers []netip.Addr) {
 	return servers
 }
 
+// Searches returns the domains that a pod searches besides the cluster's own.
+func (o Original) Searches(network *channel.Network) []string {
+	if network.OnlyOwn {
+		return network.Searches
+	}
+	return append(parseResolvConf(o.ResolvConf).searches, network.Searches...)
+}
+
 func (o Original) outsideServers(network *channel.Network) (servers []string) {
 	tasks := parseResolvConf(o.ResolvConf).servers
 	if !network.OnlyOwn {

@@ -57,3 +57,23 @@ func (s *Server) shortForFailing(short string) (failing, surely bool) {
 	}
 	return failing, surely
 }
+
+// followsFailure reports whether a name is a later try of a search that has just failed on a Service, as
+// db.ec2.internal is of db. Only that failure tells it from the same name asked for in its own right.
+func (s *Server) followsFailure(full string, now time.Time) bool {
+	full = strings.ToLower(full)
+	for _, later := range s.view.laterSuffixes() {
+		short, found := strings.CutSuffix(full, later)
+		if !found {
+			continue
+		}
+		for _, suffix := range s.searchSuffixes() {
+			if tried := short + "." + suffix; tried != full && s.failures.has(tried, now) {
+				if _, surely := s.shortForFailing(short + "."); surely {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

@@ -1,7 +1,9 @@
 package resolver
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 )
@@ -32,5 +34,33 @@ func TestWithTheNodeDownAllClientsTellOutsideNamesFromServices(t *testing.T) {
 				t.Errorf("%s gives %q, want %q (musl: %v)", short, got, want, musl)
 			}
 		}
+	}
+}
+
+func TestALaterSearchDomainDoesNotStandInForAService(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, clusterIP("www.shop", 80, 80))
+	w.view.SetSearches([]string{"Example.com"})
+	w.expect("absent.shop.svc"+domain, dns.TypeA, "NXDOMAIN")
+	w.disconnect()
+	w.expect("www.example.com.", dns.TypeA, "192.0.2.1")
+	w.expect("www.shop.svc"+domain, dns.TypeA, "SERVFAIL")
+	w.expect("www.example.com.", dns.TypeA, "SERVFAIL")
+	w.expect("gone.example.com.", dns.TypeA, "NXDOMAIN")
+	w.connect()
+	w.expect("www.example.com.", dns.TypeA, "192.0.2.1")
+}
+
+func TestFailuresAreForgottenAndBounded(t *testing.T) {
+	f, now := failures{at: map[string]time.Time{}}, time.Now()
+	for i := range 2 * maxFailures {
+		f.note(fmt.Sprint(i), now)
+	}
+	later := now.Add(searchTime)
+	if len(f.at) != maxFailures || !f.has("0", now) || f.has("0", later) {
+		t.Errorf("it holds %d, and the first %v, and later %v", len(f.at), f.has("0", now), f.has("0", later))
+	}
+	if f.note("New", later); !f.has("new", later) {
+		t.Error("old failures keep out a new one")
 	}
 }

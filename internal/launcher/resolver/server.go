@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/netutil"
@@ -26,6 +27,7 @@ type Server struct {
 	view      *View
 	zone      zone
 	upstreams upstreams
+	failures  failures
 	udp       *net.UDPConn
 	tcp       *net.TCPListener
 }
@@ -33,6 +35,7 @@ type Server struct {
 // Listen serves until Close. With port 0 it picks one.
 func Listen(address netip.AddrPort, domain string, view *View, outside []netip.AddrPort) (*Server, error) {
 	s := &Server{view: view, zone: zone(dns.CanonicalName(domain)), upstreams: upstreams{outside, make(chan struct{}, maxForwards)}}
+	s.failures.at = map[string]time.Time{}
 	err := s.bind(address)
 	// A port that is free for TCP may be taken for UDP.
 	for tries := 0; err != nil && address.Port() == 0 && tries < 10; tries++ {
@@ -97,10 +100,14 @@ func (s *Server) reply(network string, request *dns.Msg) *dns.Msg {
 		return replyWith(request, answer{code: dns.RcodeNotImplemented})
 	case edns != nil && edns.Version() != 0:
 		return replyWith(request, answer{code: dns.RcodeBadVers})
+	case s.followsFailure(request.Question[0].Name, time.Now()):
+		return replyWith(request, tryAgain)
 	}
 	if a, ours := s.resolve(request.Question[0]); ours {
 		if a.code == dns.RcodeServerFailure && s.searchesForOutsideName(network, request) {
 			a = s.zone.noSuchName()
+		} else if a.code == dns.RcodeServerFailure {
+			s.failures.note(request.Question[0].Name, time.Now())
 		}
 		reply := replyWith(request, s.followAliases(network, request, a))
 		reply.Authoritative = reply.Rcode != dns.RcodeServerFailure

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/miekg/dns"
+
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 )
 
@@ -22,6 +24,8 @@ type View struct {
 	namespace              string
 	namespaces, neighbours nameSet
 	subscriptions          map[channel.ServiceName]*subscription
+	// searches follow the cluster's own in the pod's search path. Each has a dot at both ends.
+	searches []string
 	// declared are the pod's ports by its spec, targeted by the Services that select it, and taken by a bind that failed.
 	declared, targeted, taken []channel.Port
 	// node is nil while none is connected.
@@ -40,6 +44,22 @@ func (v *View) SetPod(namespace string, declared []channel.Port) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.namespace, v.declared = namespace, declared
+}
+
+// SetSearches takes the domains that follow the cluster's own in the pod's search path.
+func (v *View) SetSearches(domains []string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.searches = nil
+	for _, domain := range domains {
+		v.searches = append(v.searches, "."+dns.CanonicalName(domain))
+	}
+}
+
+func (v *View) laterSuffixes() []string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.searches
 }
 
 // nameSet is nil until the node has sent it.
