@@ -1,11 +1,13 @@
-# Go and make are the only prerequisites, but for test-stack and test-compat, which also need
-# micromamba, and apt-get or git. Other programs are installed into the user's cache folder on first use.
+# Go and make are the only prerequisites, but for test-stack, test-compat, test-apps and conformance, which
+# also need micromamba, apt-get or git. Other programs are installed into the user's cache folder on first use.
 
 SANDBOX_DIR ?= .sandbox
 # More flags for go test, such as TESTFLAGS='-run Delete -v'.
 TESTFLAGS ?=
 # Flags for the benchmark, such as BENCHFLAGS='-pods 1000 -skip churn'.
 BENCHFLAGS ?=
+# Flags for the run of Kubernetes' specs, such as CONFORMANCEFLAGS='-focus EmptyDir'.
+CONFORMANCEFLAGS ?=
 SEEDS ?= 100000
 FUZZTIME ?= 30s
 # A seed runs on one goroutine, so the race detector would only slow it.
@@ -30,7 +32,7 @@ IMAGE_BUILDER ?= $(shell command -v docker || command -v buildah)
 IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist image demo sandbox tools test test-stack test-compat test-top sim fuzz chaos bench lint
+.PHONY: help build dist image demo sandbox tools test test-stack test-compat test-top test-apps conformance sim fuzz chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -93,6 +95,13 @@ test-compat: tools ## Compare with each release in git history, and upgrade from
 # Not in .ci/run: the first build of metrics-server takes 4 minutes on 2 cores.
 test-top: tools ## Test kubectl top through a real metrics-server
 	$(STATIC) go test -tags top -count=1 -run TopThroughMetricsServer $(TESTFLAGS) ./test/e2e
+
+# Not in .ci/run: the first build of Tekton and Knative is too long.
+test-apps: tools ## Run nginx, Redis, PostgreSQL, Knative's queue-proxy and Tekton as pods
+	$(STATIC) go test -tags apps -count=1 -timeout 45m $(TESTFLAGS) ./test/apps
+
+conformance: build tools ## Run Kubernetes' own end-to-end specs, and compare with the expected failures
+	$(STATIC) go run ./test/conformance $(CONFORMANCEFLAGS)
 
 sim: ## Run 100,000 seeds of the simulation
 	$(STATIC) go test -timeout 2h -run 'TestSimulation$$' -v $(SIM) -sim.seeds $(SEEDS)

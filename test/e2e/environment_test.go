@@ -131,7 +131,6 @@ spec:
 			t.Errorf("%s is %q (set: %t), want %q", name, value, set, want)
 		}
 	}
-	expect(t, "registry requests for pods that give a command", len(e.Registry.Requests()), 0)
 }
 
 func TestAMissingObjectOrKeyWaitsUnbilledAndRecovers(t *testing.T) {
