@@ -49,16 +49,9 @@ func (i Image) arch() string { return cmp.Or(i.Arch, runtime.GOARCH) }
 type built struct {
 	oci       v1.Image
 	config    v1.ConfigFile
-	layers    []layer
+	layers    []v1.Layer
 	hostBinds []string
 	builtIn   bool
-}
-
-// layer is not compressed, which would cost more than loopback saves.
-type layer struct {
-	oci    v1.Layer
-	digest v1.Hash
-	tar    []byte
 }
 
 func build(base *built, image Image) (*built, error) {
@@ -81,10 +74,8 @@ func build(base *built, image Image) (*built, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range b.layers {
-		if oci, err = mutate.AppendLayers(oci, l.oci); err != nil {
-			return nil, err
-		}
+	if oci, err = mutate.AppendLayers(oci, b.layers...); err != nil {
+		return nil, err
 	}
 	b.oci = mutate.ConfigMediaType(mutate.MediaType(oci, types.OCIManifestSchema1), types.OCIConfigJSON)
 	_, err = b.oci.Digest() // computes the lazy image before it is shared
@@ -115,20 +106,19 @@ func inherit(base v1.Config, image Image) v1.Config {
 	return c
 }
 
-func newLayer(files map[string]File) (layer, error) {
+// newLayer does not compress, which would cost more than loopback saves.
+func newLayer(files map[string]File) (v1.Layer, error) {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := writeFile(archive, name, files[name]); err != nil {
-			return layer{}, fmt.Errorf("file %q: %w", name, err)
+			return nil, fmt.Errorf("file %q: %w", name, err)
 		}
 	}
 	if err := archive.Close(); err != nil {
-		return layer{}, err
+		return nil, err
 	}
-	oci := static.NewLayer(buffer.Bytes(), types.OCIUncompressedLayer)
-	digest, err := oci.Digest()
-	return layer{oci: oci, digest: digest, tar: buffer.Bytes()}, err
+	return static.NewLayer(buffer.Bytes(), types.OCIUncompressedLayer), nil
 }
 
 func writeFile(archive *tar.Writer, name string, file File) (err error) {

@@ -1,16 +1,11 @@
 package registry
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -60,6 +55,9 @@ func (r *Registry) Pull(ctx context.Context, imageName, username, password strin
 	return &Pulled{RootFS: rootFS, HostBinds: slices.Clone(image.hostBinds), Digest: digest, Config: *image.config.Config.DeepCopy()}, nil
 }
 
+// storeMode keeps an image's set-user-ID programs from this machine's other users.
+const storeMode = 0o700
+
 // storeFor keeps only the few built-in images in the cache, which nothing cleans.
 func (r *Registry) storeFor(image *built) string {
 	if cache, err := os.UserCacheDir(); err == nil && image.builtIn {
@@ -70,16 +68,20 @@ func (r *Registry) storeFor(image *built) string {
 	return r.options.Dir
 }
 
-func unpackOnce(ctx context.Context, store string, layers []layer) (rootFS string, err error) {
+func unpackOnce(ctx context.Context, store string, layers []v1.Layer) (rootFS string, err error) {
 	var digests []byte
 	for _, l := range layers {
-		digests = append(digests, l.digest.Hex...)
+		digest, err := l.Digest()
+		if err != nil {
+			return "", err
+		}
+		digests = append(digests, digest.Hex...)
 	}
 	rootFS = filepath.Join(store, fmt.Sprintf("%.12x", sha256.Sum256(digests)))
 	if _, err := os.Stat(rootFS); err == nil {
 		return rootFS, nil
 	}
-	if err := os.MkdirAll(store, 0o755); err != nil {
+	if err := os.MkdirAll(store, storeMode); err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -96,70 +98,8 @@ func unpackOnce(ctx context.Context, store string, layers []layer) (rootFS strin
 	if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755), os.Chmod(partial, 0o755)); err != nil {
 		return "", err
 	}
-	root, err := os.OpenRoot(partial) // no link leads out of a Root
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = root.Close() }()
-	for _, l := range layers {
-		if err := unpack(root, tar.NewReader(bytes.NewReader(l.tar))); err != nil {
-			return "", errors.Join(err, os.RemoveAll(partial))
-		}
+	if err := unpackLayers(partial, layers); err != nil {
+		return "", errors.Join(err, os.RemoveAll(partial))
 	}
 	return rootFS, os.Rename(partial, rootFS)
-}
-
-func unpack(root *os.Root, archive *tar.Reader) error {
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := unpackEntry(root, header, archive); err != nil {
-			return fmt.Errorf("unpack /%s: %w", header.Name, err)
-		}
-	}
-}
-
-func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
-	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSticky)
-	if header.Typeflag == tar.TypeDir {
-		if err := makeFolders(root, header.Name); err != nil {
-			return err
-		}
-		return root.Chmod(header.Name, mode|0o700) // the owner must be able to fill and remove it
-	}
-	if err := makeFolders(root, path.Dir(header.Name)); err != nil {
-		return err
-	}
-	// Writing through a lower layer's link would overwrite its target.
-	if err := root.RemoveAll(header.Name); err != nil {
-		return err
-	}
-	if header.Typeflag == tar.TypeSymlink {
-		return root.Symlink(header.Linkname, header.Name)
-	}
-	file, err := root.Create(header.Name)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Close())
-}
-
-// makeFolders is MkdirAll, whatever the umask.
-func makeFolders(root *os.Root, name string) error {
-	if _, err := root.Stat(name); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeFolders(root, path.Dir(name)); err != nil {
-		return err
-	}
-	if err := root.Mkdir(name, 0o755); err != nil {
-		return err
-	}
-	return root.Chmod(name, 0o755)
 }

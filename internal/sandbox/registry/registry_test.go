@@ -128,8 +128,9 @@ func TestALayerReplacesALinkAndNotItsTarget(t *testing.T) {
 func TestNothingIsUnpackedOutsideTheImage(t *testing.T) {
 	outside := t.TempDir()
 	r := start(t, false, map[string]Image{"app": {Files: map[string]File{"/out": {Link: outside}, "/out/file": {}}}})
-	if _, err := r.Pull(t.Context(), "app", "", ""); err == nil || len(must(os.ReadDir(outside))) > 0 {
-		t.Errorf("followed a link out of the image: %v", err)
+	p := must(r.Pull(t.Context(), "app", "", ""))
+	if _, err := os.Stat(p.RootFS + outside + "/file"); err != nil || len(must(os.ReadDir(outside))) > 0 {
+		t.Errorf("the link must lead to its target inside the image: %v", err)
 	}
 	if err := r.Add("app", Image{Files: map[string]File{"../file": {}}}); err == nil {
 		t.Error("took a path above the root")

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
@@ -30,7 +31,7 @@ type repository struct {
 	mu        sync.Mutex
 	login     credentials
 	manifests map[string]manifest // by tag and by digest
-	blobs     map[v1.Hash][]byte
+	blobs     map[v1.Hash]v1.Layer
 }
 
 type manifest struct {
@@ -46,7 +47,7 @@ type publishable interface {
 }
 
 func newRepository() *repository {
-	p := &repository{manifests: map[string]manifest{}, blobs: map[v1.Hash][]byte{}}
+	p := &repository{manifests: map[string]manifest{}, blobs: map[v1.Hash]v1.Layer{}}
 	p.api = ociregistry.New(ociregistry.Logger(log.New(io.Discard, "", 0)), ociregistry.WithBlobHandler(p))
 	return p
 }
@@ -91,16 +92,15 @@ func (p *repository) putImage(tag string, image *built) error {
 	if err != nil {
 		return err
 	}
-	configDigest, err := image.oci.ConfigName()
-	if err != nil {
-		return err
+	for _, blob := range append([]v1.Layer{static.NewLayer(config, types.OCIConfigJSON)}, image.layers...) {
+		digest, err := blob.Digest()
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		p.blobs[digest] = blob
+		p.mu.Unlock()
 	}
-	p.mu.Lock()
-	p.blobs[configDigest] = config
-	for _, l := range image.layers {
-		p.blobs[l.digest] = l.tar
-	}
-	p.mu.Unlock()
 	return p.putManifest(tag, image.oci, manifest{variants: []*built{image}})
 }
 
@@ -151,18 +151,27 @@ func (p *repository) putManifest(tag string, source publishable, m manifest) err
 	return nil
 }
 
-func (p *repository) blob(digest v1.Hash) (data []byte, ok bool) {
+func (p *repository) blob(digest v1.Hash) (blob v1.Layer, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	data, ok = p.blobs[digest]
-	return data, ok
+	blob, ok = p.blobs[digest]
+	return blob, ok
 }
 
 // Get gives the API a blob, without a copy for each registry.
 func (p *repository) Get(_ context.Context, _ string, digest v1.Hash) (io.ReadCloser, error) {
-	data, ok := p.blob(digest)
+	blob, ok := p.blob(digest)
 	if !ok {
 		return nil, ErrNotFound
 	}
-	return io.NopCloser(bytes.NewReader(data)), nil
+	return blob.Compressed()
+}
+
+// Stat saves the API from reading a blob into memory to learn its size.
+func (p *repository) Stat(_ context.Context, _ string, digest v1.Hash) (int64, error) {
+	blob, ok := p.blob(digest)
+	if !ok {
+		return 0, ErrNotFound
+	}
+	return blob.Size()
 }
