@@ -17,6 +17,7 @@ var recipes = map[string]func(context.Context) ([]string, error){
 	"busybox":                busybox,
 	"golangci-lint":          linter,
 	"helm":                   helm,
+	"knative":                knative,
 	"kubernetes":             kubernetes,
 	"kubernetes-from-source": kubernetesFromSource,
 	"metrics-server":         metricsServer,
@@ -24,6 +25,7 @@ var recipes = map[string]func(context.Context) ([]string, error){
 	"musl":                   musl,
 	"prometheus":             prometheus,
 	"releases":               releases,
+	"tekton":                 tekton,
 	"terraform":              terraform,
 }
 
