@@ -105,7 +105,7 @@ func TestAContainerRestartsAloneInItsTask(t *testing.T) {
 	e.waitLogs("run 1\n", "new-task")
 
 	hangs := e.waitRuns("hangs", corev1.PodRunning, "main: Running, 1 restarts, after Completed 0")
-	e.waitEventSaying(hangs, "Killing", "failed liveness probe")
+	e.waitEventSaying(hangs, "Killing", "failed liveness probe, will be restarted")
 	retried := e.waitRuns("init-retries", corev1.PodRunning, "first: Completed 0", "flaky: Completed 0, 1 restarts, after Error 5", "main: Running")
 	expect(t, "the log of the init container before", e.logs(retried, "first"), []string{"run"})
 	e.waitTask(e.waitRuns("helper-waits", corev1.PodSucceeded, "work: Completed 0, 1 restarts, after Error 1", "helper: Completed 0"), "STOPPED")

@@ -72,16 +72,25 @@ func (r Runner) probeHTTP(ctx context.Context, a *channel.HTTPAction) Result {
 		return failure("%v", err)
 	}
 	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxBody)); err != nil {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
+	if err != nil {
 		return failure("%v", err)
 	}
 	switch code := response.StatusCode; {
 	case code < http.StatusOK || code >= http.StatusBadRequest:
 		return failure("HTTP probe failed with statuscode: %d", code)
 	case code >= http.StatusMultipleChoices:
-		return Result{Warning, "Probe terminated redirects"}
+		return Result{Warning, "Probe terminated redirects, Response body: " + shownBody(body)}
 	}
 	return Result{}
+}
+
+// shownBody leaves out a body that may have been cut, since the cut could leave a piece of a Secret too short to recognise.
+func shownBody(body []byte) string {
+	if len(body) == maxBody {
+		return "(not shown: it has 10 KiB or more)"
+	}
+	return string(body)
 }
 
 // hookHTTP follows the kubelet: any answer will do, and a server that speaks no TLS is asked again without it.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
@@ -57,7 +58,7 @@ func (r Runner) Probe(ctx context.Context, a channel.Action, timeout time.Durati
 		code, output, err := r.Exec(ctx, a.Exec)
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
-			return failure("command timed out after %s", timeout)
+			return failure("command timed out: %q timed out after %s", strings.Join(a.Exec, " "), timeout)
 		case err != nil:
 			return Result{Unknown, err.Error()}
 		case code != 0:

@@ -68,14 +68,15 @@ func TestProbe(t *testing.T) {
 		"default headers": {get("plain?a=b"), Result{}},
 		"own headers":     {get("/custom", [2]string{"host", "app.test"}, [2]string{"user-agent", "mine"}, [2]string{"Accept", ""}), Result{}},
 		"local redirect":  {get("/redirect?/down"), Result{Failure, "statuscode: 503"}},
-		"other host":      {get("/redirect?http://localhost:0/"), Result{Warning, "redirects"}},
+		"other host":      {get("/redirect?http://localhost:0/"), Result{Warning, `Probe terminated redirects, Response body: <a href="http://localhost:0/">Found</a>.`}},
+		"long redirect":   {get("/redirect?http://localhost:0/" + strings.Repeat("x", maxBody)), Result{Warning, "Response body: (not shown"}},
 		"https":           {channel.Action{HTTP: &channel.HTTPAction{Endpoint: at(secure), TLS: true, Path: "/plain?a=b"}}, Result{}},
 		"tcp":             {channel.Action{TCP: new(at(plain))}, Result{}},
 		"tcp closed":      {channel.Action{TCP: &channel.Endpoint{}}, Result{Failure, "dial tcp"}},
 		"grpc":            {grpc(""), Result{}},
 		"grpc down":       {grpc("down"), Result{Failure, "NOT_SERVING"}},
 		"grpc unknown":    {grpc("other"), Result{Failure, "code 5"}},
-		"exec timeout":    {channel.Action{Exec: []string{"slow"}}, Result{Failure, "timed out"}},
+		"exec timeout":    {channel.Action{Exec: []string{"slow"}}, Result{Failure, `command timed out: "slow" timed out after 1m0s`}},
 		"exec absent":     {channel.Action{Exec: []string{"absent"}}, Result{Unknown, "not found"}},
 	} {
 		if got := runner.Probe(t.Context(), test.action, time.Minute); got.Outcome != test.want.Outcome || !strings.Contains(got.Message, test.want.Message) {

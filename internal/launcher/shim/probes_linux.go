@@ -49,7 +49,7 @@ func (p *process) takeProbeResult(r probeResult) {
 	case probe.Failure:
 		p.warn("Unhealthy", "%s probe failed: %s", r.kind, r.Message)
 	case probe.Unknown:
-		p.warn("Unhealthy", "%s probe errored: %s", r.kind, r.Message)
+		p.warn("Unhealthy", "%s probe errored and resulted in unknown state: %s", r.kind, r.Message)
 	case probe.Warning:
 		p.warn("ProbeWarning", "%s probe warning: %s", r.kind, r.Message)
 	}
@@ -59,7 +59,11 @@ func (p *process) takeProbeResult(r probeResult) {
 			p.setReady(r.Passed)
 		}
 	case r.Failed:
-		p.stopAsFailed(fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(r.kind))), r.grace)
+		why := fmt.Sprintf("Container %s failed %s probe", p.spec.Name, strings.ToLower(string(r.kind)))
+		if p.spec.RestartPolicy().OnFailure {
+			why += ", will be restarted"
+		}
+		p.stopAsFailed(why, r.grace)
 	case r.Passed && r.kind == startup:
 		p.started()
 	}
