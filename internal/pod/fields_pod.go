@@ -27,6 +27,8 @@ const (
 	byControlPlane = "the control plane acts on it"
 	noHost         = "a task has no access to a host"
 	noDevices      = "Fargate has no GPUs, huge pages or other devices"
+	onlyLinux      = "this node runs Linux tasks only"
+	otherOS        = onlyLinux + ", so a new pod whose os or kubernetes.io/os names another system fails, as on any node"
 )
 
 // wholePod is what the rules for the pod's own fields look at.
@@ -41,7 +43,7 @@ var podRules = slices.Concat(
 		"spec.activeDeadlineSeconds", "spec.readinessGates", "spec.shareProcessNamespace"),
 	supported[wholePod]("counts towards the task's size", "spec.resources", "spec.overhead"),
 	supported[wholePod](byControlPlane,
-		"spec.nodeName", "spec.nodeSelector", "spec.affinity", "spec.tolerations", "spec.topologySpreadConstraints",
+		"spec.nodeName", "spec.affinity", "spec.tolerations", "spec.topologySpreadConstraints",
 		"spec.schedulerName", "spec.schedulingGates", "spec.schedulingGroup", "spec.priority", "spec.priorityClassName",
 		"spec.preemptionPolicy", "spec.evictionResponders",
 		"spec.serviceAccount", "spec.automountServiceAccountToken"),
@@ -70,8 +72,9 @@ var podRules = slices.Concat(
 		impossible("spec.hostNetwork", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostNetwork }),
 		impossible("spec.hostPID", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostPID }),
 		impossible("spec.hostIPC", noHost, removeOrMove, func(p wholePod) bool { return p.Spec.HostIPC }),
-		impossible("spec.os", "this node runs Linux tasks only", useAnotherNode,
-			func(p wholePod) bool { return p.Spec.OS != nil && p.Spec.OS.Name != corev1.Linux }),
+		impossible[wholePod]("spec.os", otherOS, useAnotherNode, nil),
+		impossible[wholePod]("spec.nodeSelector", otherOS, useAnotherNode, nil),
+		impossible[wholePod]("metadata.labels", otherOS, useAnotherNode, nil),
 		impossible("spec.resourceClaims", noDevices, removeOrMove, func(p wholePod) bool { return len(p.Spec.ResourceClaims) > 0 }),
 		impossible("spec.resources", noDevices, removeOrMove,
 			func(p wholePod) bool { return p.Spec.Resources != nil && wantsDevices(*p.Spec.Resources) }),

@@ -50,9 +50,8 @@ var containerSecurityRules = slices.Concat(
 			func(s *corev1.SecurityContext) bool { return ptr.Deref(s.ProcMount, "") == corev1.UnmaskedProcMount }),
 		impossible("capabilities.add", "only SYS_PTRACE can be added to a container's default set", "remove the others, or "+useAnotherNode,
 			func(s *corev1.SecurityContext) bool { return s.Capabilities != nil && !canAdd(s.Capabilities.Add) }),
-		impossible("runAsNonRoot", "it contradicts runAsUser 0", "set another runAsUser", func(s *corev1.SecurityContext) bool {
-			return ptr.Deref(s.RunAsNonRoot, false) && ptr.Deref(s.RunAsUser, -1) == 0
-		}),
+		different[*corev1.SecurityContext]("runAsNonRoot", "for "+unknownUser+", the launcher checks the image's user, "+
+			"so a name passes if it is not root's, and a container that would be root waits in a task that is billed", nil).whenWrapped(),
 		needsLauncher("runAsNonRoot", "without runAsUser, ECS cannot check that the image's user is not root", setUser,
 			func(s *corev1.SecurityContext) bool { return ptr.Deref(s.RunAsNonRoot, false) && s.RunAsUser == nil }),
 		needsLauncher("runAsGroup", "ECS takes a group only together with a user", setUser,

@@ -141,6 +141,9 @@ func hostname(p *corev1.Pod) string {
 	return name
 }
 
+// Describe names a pod as the kubelet's messages do.
+func Describe(p *corev1.Pod) string { return p.Name + "_" + p.Namespace + "(" + string(p.UID) + ")" }
+
 // Container finds a container by its name.
 func (m *Model) Container(name string) (Container, bool) {
 	if i := slices.IndexFunc(m.Containers, func(c Container) bool { return c.Name == name }); i >= 0 {

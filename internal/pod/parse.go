@@ -3,6 +3,7 @@ package pod
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,7 +61,9 @@ type Verdict struct {
 	Model *Model
 	// Problem is set when the pod cannot run as written.
 	Problem *task.Problem
-	// Faults has one sentence for each cause of the Problem, which may have room for only some.
+	// Rejection is set for a pod that a kubelet would not admit. It fails a new pod, and means nothing to one that has had a task.
+	Rejection *task.Problem
+	// Faults has one sentence for the Rejection, and for each cause of the Problem, which may have room for only some.
 	Faults []string
 	// Notices name what the pod runs without. Each becomes an Event.
 	Notices []string
@@ -101,11 +104,14 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 			faults = append(faults, err.Error()+".")
 		}
 	}
-	reason := task.ReasonUnsupported
-	if len(faults) == 0 {
+	badImages := checkImageNames(p, m)
+	reason := task.ReasonConfigError
+	if len(faults) > 0 {
+		reason = task.ReasonUnsupported
+	} else if len(badImages) > 0 {
 		reason = task.ReasonInvalidImageName
 	}
-	if faults = append(faults, checkImageNames(p, m)...); len(faults) > 0 {
+	if faults = slices.Concat(faults, badImages, checkUsers(p, m)); len(faults) > 0 {
 		m.Refusal = &task.Problem{Reason: reason, Message: summary(faults)}
 	}
 	// The status names a wrong capacity annotation only when nothing else is wrong.
@@ -113,7 +119,11 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 		faults = append(faults, capacityErr.Error()+".")
 		m.Refusal = cmp.Or(m.Refusal, refuse("%v", capacityErr))
 	}
-	return Verdict{Model: m, Problem: m.Refusal, Faults: faults, Notices: notices}
+	rejection, fault := admit(p)
+	if rejection != nil {
+		faults = append(faults, fault)
+	}
+	return Verdict{Model: m, Problem: m.Refusal, Rejection: rejection, Faults: faults, Notices: notices}
 }
 
 // summary joins as many faults as a status has room for, and at least one.

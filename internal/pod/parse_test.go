@@ -79,7 +79,6 @@ func TestRefusals(t *testing.T) {
 	for text, cases := range map[string]map[string]string{
 		impossibleText: {
 			"hostNetwork: true, hostPID: true, hostIPC: true":             "spec.hostNetwork, spec.hostPID, spec.hostIPC",
-			"os: {name: windows}":                                         "spec.os",
 			"resourceClaims: [{name: gpu}]":                               "spec.resourceClaims",
 			"resources: {limits: {memory: 245Gi}}":                        "spec.resources",
 			"initContainers: [" + strings.Repeat("{}, ", 10) + "]":        "spec.containers",
@@ -87,7 +86,6 @@ func TestRefusals(t *testing.T) {
 			"volumes: [{name: a, ephemeral: {}}]":                         "spec.volumes[0].ephemeral",
 			"securityContext: {sysctls: [{name: vm.max_map_count}]}":      "spec.securityContext.sysctls",
 			"securityContext: {seccompProfile: {type: Localhost}}":        "spec.securityContext.seccompProfile",
-			"securityContext: {runAsNonRoot: true, runAsUser: 0}":         "spec.containers[0].securityContext.runAsNonRoot",
 			"initContainers: [{securityContext: {privileged: true}}]":     "spec.initContainers[0].securityContext.privileged",
 
 			inContainer("securityContext: {capabilities: {add: [NET_ADMIN]}}"): "spec.containers[0].securityContext.capabilities.add",
@@ -124,6 +122,36 @@ func TestRefusals(t *testing.T) {
 			if problem == nil || problem.Reason != task.ReasonUnsupported || !strings.HasPrefix(problem.Message, paths+": "+text) {
 				t.Errorf("%s: got %+v, want %s: %s", spec, problem, paths, text)
 			}
+		}
+	}
+}
+
+func TestAPodForAnotherOSIsRejected(t *testing.T) {
+	for _, tc := range []struct{ spec, label, reason, path string }{
+		{"os: {name: linux}, nodeSelector: {kubernetes.io/os: linux}", "linux", "", ""},
+		{"os: {name: windows}, nodeSelector: {kubernetes.io/os: windows}", "linux", "PodOSNotSupported", "spec.os"},
+		{"os: {name: windows}", "windows", "PodOSSelectorNodeLabelDoesNotMatch", "metadata.labels"},
+		{"nodeSelector: {kubernetes.io/os: windows}", "linux", "NodeAffinity", "spec.nodeSelector"},
+	} {
+		pod := podOf(t, tc.spec)
+		pod.Labels = map[string]string{corev1.LabelOSStable: tc.label}
+		verdict, reason := Parse(pod, wrapping), ""
+		if verdict.Rejection != nil {
+			reason = verdict.Rejection.Reason
+		}
+		path, _, _ := strings.Cut(strings.Join(verdict.Faults, " "), ":")
+		if reason != tc.reason || path != tc.path || IsRejection(reason) != (reason != "") || verdict.Problem != nil {
+			t.Errorf("%+v: got %q, %q and %+v", tc, reason, verdict.Faults, verdict.Problem)
+		}
+	}
+}
+
+func TestRunAsNonRootForbidsUserZero(t *testing.T) {
+	want := task.Problem{Reason: "CreateContainerConfigError", Message: `container's runAsUser breaks non-root policy (pod: "web-0_shop(u0)", container: a)`}
+	for _, opts := range []Options{{}, wrapping} {
+		got := Parse(podOf(t, "securityContext: {runAsNonRoot: true}, "+inContainer("securityContext: {runAsUser: 0}")), opts).Problem
+		if got == nil || *got != want {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
 }

@@ -227,6 +227,16 @@ func checkImageNames(p *corev1.Pod, m *Model) (faults []string) {
 	return faults
 }
 
+// checkUsers finds what runAsNonRoot forbids in the spec itself. An image's user is checked once the image is read.
+func checkUsers(p *corev1.Pod, m *Model) (faults []string) {
+	for _, c := range reviewed(p, m) {
+		if err := c.CheckNonRoot(p, c.Identity(nil)); err != nil {
+			faults = append(faults, err.Error())
+		}
+	}
+	return faults
+}
+
 func checkImageName(image string) error {
 	if len(image) > maxImageName {
 		return fmt.Errorf("it is longer than %d characters", maxImageName)

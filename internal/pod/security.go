@@ -2,6 +2,7 @@ package pod
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,6 +124,23 @@ func (id Identity) IsRoot() bool {
 
 // DropsRoot reports whether a wrapped container starts as root, for the launcher to set it up and then become this user.
 func (id Identity) DropsRoot() bool { return id.User != "" && !id.IsRoot() }
+
+// CheckNonRoot says, in the kubelet's words, why runAsNonRoot forbids an identity. One that is not known yet passes.
+func (c Container) CheckNonRoot(p *corev1.Pod, id Identity) error {
+	if !ptr.Deref(c.Security.RunAsNonRoot, false) || id.User == "" {
+		return nil
+	}
+	where := fmt.Sprintf("(pod: %q, container: %s)", Describe(p), c.Name)
+	switch _, err := strconv.ParseInt(id.User, 10, 64); {
+	case err != nil:
+		return fmt.Errorf("container has runAsNonRoot and image has non-numeric user (%s), cannot verify user is non-root %s", id.User, where)
+	case id.IsRoot() && c.Security.RunAsUser != nil:
+		return fmt.Errorf("container's runAsUser breaks non-root policy %s", where)
+	case id.IsRoot():
+		return fmt.Errorf("container has runAsNonRoot and image will run as root %s", where)
+	}
+	return nil
+}
 
 func capabilityNames(capabilities []corev1.Capability) []string {
 	names := make([]string, len(capabilities))

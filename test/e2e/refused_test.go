@@ -131,3 +131,26 @@ func TestAMessageIsKeptWhileItsWriteIsDenied(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatAKubeletRefusesIsRefusedInItsWords(t *testing.T) {
+	e := start(t, options{real: true})
+	windows, root, rootImage := e.newPod("windows"), e.newPod("root"), e.newPod("root-image")
+	windows.Spec.OS = &corev1.PodOS{Name: corev1.Windows}
+	root.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsNonRoot: new(true), RunAsUser: new(int64(0))}
+	rootImage.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsNonRoot: new(true)}
+	windows, root, rootImage = e.create(windows), e.create(root), e.create(rootImage)
+
+	failed := e.waitPod("windows", ended)
+	expect(t, "message", failed.Status.Message, "Pod was rejected: Failed to admit pod as the OS field doesn't match node OS")
+	e.waitEventSaying(windows, "PodOSNotSupported", "Failed to admit pod")
+	for pod, why := range map[*corev1.Pod]string{
+		root:      "container's runAsUser breaks non-root policy",
+		rootImage: "container has runAsNonRoot and image will run as root",
+	} {
+		why += ` (pod: "` + pod.Name + "_" + pod.Namespace + "(" + string(pod.UID) + `)", container: main)`
+		e.waitPod(pod.Name, heldWith("CreateContainerConfigError", why))
+		e.waitEventSaying(pod, "Failed", "Error: "+why)
+	}
+	expect(t, "kubectl's columns", e.columns("windows"), "0/1 PodOSNotSupported 0")
+	expect(t, "tasks", len(e.tasks(windows))+len(e.tasks(root)), 0)
+}

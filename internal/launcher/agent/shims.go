@@ -154,7 +154,7 @@ func (a *agent) order(name string, started bool) local.Order {
 	case index < 0:
 		order.Refusal = unknownContainer(name)
 	case !started && a.mayStart(index):
-		order.Run = &local.Run{Container: a.pod.Containers[index], Grace: a.grace(), Address: a.pod.Address, Etc: a.network.files}
+		order.Run = &local.Run{Container: a.pod.Containers[index], Grace: a.grace(), Address: a.pod.Address, Pod: a.pod.Description, Etc: a.network.files}
 	}
 	return order
 }

@@ -81,6 +81,8 @@ type Pod struct {
 	Address string `json:"address"`
 	// Containers are in start order: init containers and sidecars, then app containers.
 	Containers []Container `json:"containers"`
+	// Description names the pod in messages. The first release's node sends none.
+	Description string `json:"description,omitempty"`
 	// Hosts are lines to add to /etc/hosts.
 	Hosts   []string `json:"hosts,omitempty"`
 	Network *Network `json:"network,omitempty"`

@@ -82,6 +82,8 @@ type Run struct {
 	Container channel.Container `json:"container"`
 	Grace     time.Duration     `json:"grace"`
 	Address   string            `json:"address"`
+	// Pod is channel.Pod's Description.
+	Pod string `json:"pod,omitempty"`
 	// Etc are the files that the container should see, if they are not the task's own.
 	Etc []etc.File `json:"etc,omitempty"`
 }

@@ -38,7 +38,7 @@ func (s *shim) prepare() (reason string, err error) {
 		return createError, err
 	}
 	if c.NonRoot && id.uid == 0 {
-		return configError, errors.New("container has runAsNonRoot and image will run as root")
+		return configError, fmt.Errorf("container has runAsNonRoot and image will run as root (pod: %q, container: %s)", s.podDescription(), c.Name)
 	}
 	if err := s.mendEtc(); err != nil {
 		return createError, err

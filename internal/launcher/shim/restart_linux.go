@@ -51,8 +51,8 @@ func (s *shim) awaitRestart(exit channel.Exit, delay time.Duration) bool {
 	s.report = channel.ContainerReport{Name: s.report.Name, Reason: "ContainerCreating", Restarts: s.report.Restarts, LastExit: &exit}
 	if delay > 0 {
 		s.report.Reason = crashloop.Reason
-		s.report.Message = fmt.Sprintf("back-off %s restarting failed container=%s", delay, s.report.Name)
-		s.warn("BackOff", "Back-off restarting failed container %s", s.report.Name)
+		s.report.Message = fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", delay, s.report.Name, s.podDescription())
+		s.warn("BackOff", "Back-off restarting failed container %s in pod %s", s.report.Name, s.podDescription())
 	}
 	s.publish()
 	s.waitUntil(alarm(exit.FinishedAt.Add(delay)), s.cannotStart)

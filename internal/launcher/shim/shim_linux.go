@@ -146,6 +146,8 @@ func (s *shim) shortenGrace(left time.Duration) {
 	}
 }
 
+func (s *shim) podDescription() string { return cmp.Or(s.run.Pod, s.run.Address) }
+
 func (s *shim) publish() { s.agent.send(local.Update{State: &s.report}) }
 
 func (s *shim) warn(reason, format string, args ...any) {

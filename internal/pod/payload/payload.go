@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +37,7 @@ func Pod(m *podmodel.Model, s Sources) (*channel.Pod, error) {
 	}
 	containers := m.Unfinished(s.Finished)
 	out := &channel.Pod{
+		Description:      podmodel.Describe(s.Pod),
 		RunsToCompletion: m.RunsToCompletion(),
 		GraceSeconds:     m.GraceSeconds,
 		Address:          s.Addresses[0],
@@ -176,17 +176,5 @@ func setUser(out *channel.Container, m *podmodel.Model, c podmodel.Container, s 
 	out.Groups, out.StrictGroups = m.Security.Groups, m.Security.StrictGroups
 	out.NoNewPrivileges = !ptr.Deref(c.Security.AllowPrivilegeEscalation, true)
 	out.NonRoot = ptr.Deref(c.Security.RunAsNonRoot, false)
-	if !out.NonRoot || id.User == "" {
-		return nil
-	}
-	where := fmt.Sprintf(`(pod: "%s_%s(%s)", container: %s)`, s.Pod.Name, s.Pod.Namespace, s.Pod.UID, c.Name)
-	switch _, err := strconv.ParseInt(id.User, 10, 64); {
-	case err != nil:
-		return fmt.Errorf("container has runAsNonRoot and image has non-numeric user (%s), cannot verify user is non-root %s", id.User, where)
-	case id.IsRoot() && c.Security.RunAsUser != nil:
-		return fmt.Errorf("container's runAsUser breaks non-root policy %s", where)
-	case id.IsRoot():
-		return fmt.Errorf("container has runAsNonRoot and image will run as root %s", where)
-	}
-	return nil
+	return c.CheckNonRoot(s.Pod, id)
 }

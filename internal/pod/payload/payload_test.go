@@ -106,7 +106,7 @@ func TestWholePod(t *testing.T) {
 	s.Finished = []string{"done"}
 	env := map[string]string{"HOSTNAME": "web-0"}
 	onFailure, always := &crashloop.Policy{OnFailure: true}, &crashloop.Policy{OnSuccess: true, OnFailure: true}
-	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Hosts: []string{"10.1.1.1\ta\tb"},
+	equal(t, &channel.Pod{Redact: true, RunsToCompletion: true, GraceSeconds: 90, Address: "10.0.0.7", Description: "web-0_shop(u1)", Hosts: []string{"10.1.1.1\ta\tb"},
 		Network: &channel.Network{Hostnames: []string{"web-0"}}, Containers: []channel.Container{
 			{Name: "first", Role: channel.RoleInit, Restart: onFailure, Argv: []string{"a"}, Env: env, MessageLimit: 3072},
 			{Name: "proxy", Role: channel.RoleSidecar, Restart: always, Argv: []string{"/serve", "$(X)", "$$"}, Env: env, User: "101:102", StopSignal: "SIGQUIT", MessageLimit: 3072},

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
@@ -79,6 +80,9 @@ func keepFinal(in Input) Decision {
 	}
 	if in.Previous.Phase == s.phase {
 		s.reason, s.message = in.Previous.Reason, in.Previous.Message
+	}
+	if podmodel.IsRejection(s.reason) && !in.State.NamesTask() {
+		s.containers = nil
 	}
 	var lastLink Effects
 	if t := in.taskByARN(in.State.Task); t != nil {

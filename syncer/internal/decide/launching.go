@@ -3,6 +3,8 @@ package decide
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
@@ -56,11 +58,36 @@ func betweenTasks(in Input, cs containers) Decision {
 		var recheck Effects
 		in.State.Since, recheck = recheckLaunch(in)
 		return launchWhenDue(in, cs).after(recheck)
+	case in.Verdict.Rejection != nil && neverHadTask(in):
+		return reject(in)
 	case in.Verdict.Problem != nil:
 		refusal := task.Problem{Reason: in.Verdict.Problem.Reason, Message: task.Clip(in.Verdict.Problem.Message)}
-		return waitFor(in, cs, refusal).after(notice(Warning(refusal.Reason, refusal.Message)))
+		return waitFor(in, cs, refusal).after(Effects{Notices: refusalEvents(refusal)})
 	}
 	return launchWhenDue(in, cs)
+}
+
+// neverHadTask reports whether neither the state, the status nor ECS shows that a task was ever tried for the pod.
+func neverHadTask(in Input) bool {
+	return in.State.Stage() == podstate.New && !in.ClusterReadAt.IsZero() && len(in.Tasks) == 0 && !showsSignOfRunning(in.Previous)
+}
+
+// reject fails a pod as a kubelet that does not admit it does: with no container statuses.
+func reject(in Input) Decision {
+	why := in.Verdict.Rejection
+	s := summary{phase: corev1.PodFailed, reason: why.Reason, message: "Pod was rejected: " + why.Message}
+	return finish(in, nil, s).after(emit(Warning(why.Reason, why.Message)))
+}
+
+// refusalEvents are the kubelet's, where it has the same refusal.
+func refusalEvents(refusal task.Problem) []Event {
+	switch refusal.Reason {
+	case task.ReasonConfigError:
+		return []Event{Warning("Failed", "Error: "+refusal.Message)}
+	case task.ReasonInvalidImageName:
+		return []Event{Warning("InspectFailed", refusal.Message), Warning("Failed", "Error: "+refusal.Reason)}
+	}
+	return []Event{Warning(refusal.Reason, refusal.Message)}
 }
 
 // recheckLaunch moves Since past the time in which no task can have been launched unseen.

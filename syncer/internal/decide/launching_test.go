@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +93,46 @@ func TestLaunches(t *testing.T) {
 			w.Verdict.Problem = &task.Problem{Reason: task.ReasonUnsupported, Message: "spec.hostNetwork"}
 		}), "Pending/UnsupportedPodSpec; app UnsupportedPodSpec"}}},
 	})
+}
+
+func TestOnlyANewPodIsRejected(t *testing.T) {
+	const failed = "Failed/PodOSNotSupported"
+	otherOS := func(w *world) { w.Verdict.Rejection = &task.Problem{Reason: "PodOSNotSupported"} }
+	unread := func(w *world) {
+		w.ClusterReadAt, w.ClusterReadProblem = time.Time{}, &task.Problem{Reason: task.ReasonDenied}
+	}
+	tell(t, []story{
+		{"new", always, "init app", []step{{0, on(otherOS), failed}, {60, nil, failed}}},
+		{"ECS not yet read", always, "app", []step{{0, on(otherOS, unread), "Pending/LaunchDenied; app LaunchDenied"}, {1, on(clusterRead), failed}}},
+		{"found with a task", always, "app", []step{{0, on(otherOS, appears, runs("app")), "Running Ready; app running"}}},
+		{"labelled later", always, "app", whenRunning("app",
+			step{20, on(otherOS), "Running Ready; app running"},
+			step{30, on(exits("app", 1), stopped), "Running; app ContainerCreating last=Error(1); launch 2"},
+		)},
+	})
+}
+
+func TestARefusalHasTheKubeletsEvents(t *testing.T) {
+	for reason, want := range map[string][]decide.Event{
+		task.ReasonUnsupported:      {decide.Warning("UnsupportedPodSpec", "why")},
+		task.ReasonConfigError:      {decide.Warning("Failed", "Error: why")},
+		task.ReasonInvalidImageName: {decide.Warning("InspectFailed", "why"), decide.Warning("Failed", "Error: InvalidImageName")},
+	} {
+		w := newWorld(t, never, "app")
+		w.Verdict.Problem = &task.Problem{Reason: reason, Message: "why"}
+		equal(t, reason, w.sync(0).Notices, want)
+	}
+}
+
+func TestAClosedGateIsDescribedAsByAKubelet(t *testing.T) {
+	w := newWorld(t, always, "app")
+	w.Pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "absent"}, {ConditionType: "shut"}}
+	w.Pod.Status.Conditions = []corev1.PodCondition{{Type: "shut", Status: corev1.ConditionFalse}}
+	w.sync(0)
+	conditions := w.sync(10, appears, runs("app")).Status.Conditions
+	ready := conditions[slices.IndexFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })]
+	equal(t, "message", ready.Message,
+		`corresponding condition of pod readiness gate "absent" does not exist., the status of pod readiness gate "shut" is not "True", but False`)
 }
 
 func TestInheritedPods(t *testing.T) {

@@ -139,6 +139,9 @@ func initializedCondition(s summary) (holds bool, reason, message string) {
 	if s.phase == corev1.PodSucceeded {
 		return true, "PodCompleted", ""
 	}
+	if podmodel.IsRejection(s.reason) {
+		return false, "PodFailed", ""
+	}
 	incomplete := s.containers.names(func(c container) bool {
 		return c.blocksLater() || (c.role == podmodel.Sidecar && !*c.Started)
 	})
@@ -165,10 +168,11 @@ func containersReadyCondition(s summary) (holds bool, reason, message string) {
 func closedGates(pod *corev1.Pod) string {
 	var closed []string
 	for _, gate := range pod.Spec.ReadinessGates {
-		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
-		}) {
-			closed = append(closed, fmt.Sprintf("the status of pod readiness gate %q is not \"True\"", gate.ConditionType))
+		i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == gate.ConditionType })
+		if i < 0 {
+			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
+		} else if status := pod.Status.Conditions[i].Status; status != corev1.ConditionTrue {
+			closed = append(closed, fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, gate.ConditionType, status))
 		}
 	}
 	return strings.Join(closed, ", ")
