@@ -3,27 +3,21 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+	"github.com/fargate-kubelet/fargate-kubelet/test/internal/harness"
 )
-
-// patience bounds every wait. It is long, since only a failing test uses it up.
-const patience = 90 * time.Second
 
 // options varies a test's surroundings. The zero value suits most.
 type options struct {
@@ -61,10 +55,7 @@ func start(t *testing.T, o options) *env {
 	t.Parallel()
 	stackOptions := sandbox.Options{Dir: t.TempDir(), Binary: binary(t, "fargate-kubelet"), AWS: o.aws}
 	if o.real {
-		if noContainers != nil && os.Getenv("CI") != "true" {
-			t.Skip("containers cannot run here:", noContainers)
-		}
-		must(t, noContainers)
+		harness.NeedContainers(t, noContainers)
 		stackOptions.Containers, stackOptions.StandIns, stackOptions.Launcher = true, o.standIns, binary(t, "fargate-launcher")
 	}
 	var err error
@@ -79,18 +70,11 @@ func start(t *testing.T, o options) *env {
 	e.client = e.Plane.Client()
 	t.Cleanup(e.finish)
 
-	core := e.client.CoreV1()
-	_, err = core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.namespace}}, metav1.CreateOptions{})
-	must(t, err)
-	e.watch, err = podwatch.Start(t.Context(), e.client, e.namespace)
-	must(t, err)
+	e.watch = e.shared().CreateNamespace()
 	if !o.noNode {
 		e.startNode()
 	}
-	e.eventually("the namespace's default service account", func() bool {
-		_, err := core.ServiceAccounts(e.namespace).Get(t.Context(), "default", metav1.GetOptions{})
-		return err == nil
-	})
+	e.shared().WaitServiceAccount()
 	return e
 }
 
@@ -118,16 +102,6 @@ func (e *env) restartNode(flags ...string) {
 	e.t.Helper()
 	must(e.t, e.node.Restart(flags...))
 	must(e.t, e.node.WaitReady(e.t.Context()))
-}
-
-// eventually polls for what no watch shows.
-func (e *env) eventually(what string, done func() bool) {
-	e.t.Helper()
-	if wait.PollUntilContextTimeout(e.t.Context(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		return done(), nil
-	}) != nil {
-		e.t.Fatalf("waited %s for %s", patience, what)
-	}
 }
 
 // tasks returns every task ever launched for the pod, oldest first.
@@ -181,41 +155,11 @@ func (e *env) waitReconcile() {
 	}
 }
 
-var crash = regexp.MustCompile(`(?m)WARNING: DATA RACE|^panic: |^fatal error: |Observed a panic|panic serving`)
-
 // finish stops the test's processes, and reports on them if anything went wrong.
 func (e *env) finish() {
-	if e.t.Failed() {
-		e.dumpState()
-		if e.Registry != nil {
-			e.dumpLogs()
-		}
-	}
-	for _, node := range e.Nodes() {
-		node.Kill()
-		log, err := node.Log()
-		if err != nil {
-			e.t.Error(err)
-		}
-		if at := crash.FindStringIndex(log); at != nil {
-			e.t.Errorf("the node crashed or raced:\n%s", log[at[0]:min(len(log), at[0]+8<<10)])
-		}
-		if e.t.Failed() {
-			e.t.Logf("end of %s:\n%s", node.LogPath(), log[max(0, len(log)-24<<10):])
-		}
-	}
+	e.shared().KillAndReport()
 	e.removeObjects()
 	e.Stop()
-}
-
-func (e *env) dumpState() {
-	out, _ := e.tryKubectl("", "describe", "pods")
-	e.t.Logf("kubectl describe pods:\n%s", out[:min(len(out), 16<<10)])
-	var lines []string
-	for _, info := range e.AWS.Tasks() {
-		lines = append(lines, fmt.Sprintf("%s v%d %s/%s %s %s", info.Group, info.Version, info.LastStatus, info.DesiredStatus, info.StopCode, info.StoppedReason))
-	}
-	e.t.Logf("%d tasks:\n%s", len(lines), strings.Join(lines[:min(len(lines), 50)], "\n"))
 }
 
 // removeObjects keeps the shared control plane from working on for a finished
