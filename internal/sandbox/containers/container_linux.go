@@ -1,8 +1,6 @@
 package containers
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -37,6 +35,7 @@ type container struct {
 	host       *host
 	definition types.ContainerDefinition
 	cmd        *exec.Cmd
+	stdio      *stdio
 	stopSignal syscall.Signal
 	startedAt  time.Time
 	report     report
@@ -71,8 +70,13 @@ func (h *host) plan(spec localaws.ContainerSpec, image *registry.Pulled) plan {
 		User:         cmp.Or(aws.ToString(d.User), image.Config.User),
 		WorkingDir:   cmp.Or(aws.ToString(d.WorkingDirectory), image.Config.WorkingDir, "/"),
 		ReadOnlyRoot: aws.ToBool(d.ReadonlyRootFilesystem),
+		Interactive:  aws.ToBool(d.Interactive),
+		Terminal:     aws.ToBool(d.PseudoTerminal),
 		Sysctls:      d.SystemControls,
 		NoLandlock:   h.spec.Readings.NoLandlock,
+	}
+	if _, set := p.Env["TERM"]; p.Terminal && !set {
+		p.Env["TERM"] = "xterm"
 	}
 	linux := cmp.Or(d.LinuxParameters, &types.LinuxParameters{})
 	if linux.Capabilities != nil {
@@ -143,42 +147,45 @@ func signalNamed(name string) syscall.Signal {
 }
 
 // start returns once the container's own program has replaced the set-up.
-func (c *container) start(p plan) error {
-	output, outputEnd, err := os.Pipe()
+func (c *container) start(p plan) (err error) {
+	ours, theirs, err := socketPair()
 	if err != nil {
 		return err
 	}
-	go c.copyLogs(output)
-	defer func() { _ = outputEnd.Close() }()
-	// Any user may reopen it as /dev/stdout.
-	if err := outputEnd.Chmod(0o666); err != nil {
+	defer closeAll(ours, theirs)
+	if c.stdio, err = openStdio(p); err != nil {
 		return err
 	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	_ = unix.SetNonblock(pair[0], true) // for the deadline
-	ours, theirs := os.NewFile(uintptr(pair[0]), "set-up"), os.NewFile(uintptr(pair[1]), "set-up")
-	defer func() { _ = ours.Close() }()
 	c.cmd = &exec.Cmd{
-		Path: self, Args: []string{initName}, Env: []string{}, Stdout: outputEnd, Stderr: outputEnd, ExtraFiles: []*os.File{theirs},
+		Path: self, Args: []string{initName}, Env: []string{},
+		Stdout: c.stdio.output, Stderr: c.stdio.output, ExtraFiles: []*os.File{theirs, c.stdio.terminalSocket},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC},
+	}
+	if c.stdio.input != nil {
+		c.cmd.Stdin = c.stdio.input
 	}
 	err = c.host.network.Do(c.spawn)
 	_ = theirs.Close()
 	if err != nil {
+		c.stdio.close()
 		return err
 	}
 	if c.mounts, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", c.cmd.Process.Pid)); err == nil {
 		err = c.handOver(ours, p)
 	}
+	var output io.ReadCloser
+	if err == nil {
+		output, err = c.stdio.takeOutput()
+	}
 	if err != nil {
 		c.Kill()
 		_ = c.cmd.Wait()
 		_ = c.mounts.Close()
+		c.stdio.close()
+		return err
 	}
-	return err
+	go c.copyLogs(output)
+	return nil
 }
 
 func (c *container) spawn() error {
@@ -223,27 +230,6 @@ func (c *container) handOver(socket *os.File, p plan) error {
 	return nil
 }
 
-func (c *container) copyLogs(output *os.File) {
-	defer close(c.logged)
-	defer func() { _ = output.Close() }()
-	logs := c.definition.LogConfiguration
-	if logs == nil || logs.LogDriver != types.LogDriverAwslogs {
-		_, _ = io.Copy(io.Discard, output)
-		return
-	}
-	stream := logs.Options["awslogs-stream-prefix"] + "/" + *c.definition.Name + "/" + c.host.spec.ID
-	for reader := bufio.NewReaderSize(output, localaws.MaxLogEventBytes); ; {
-		line, err := reader.ReadSlice('\n')
-		// CloudWatch Logs takes no empty event.
-		if line = bytes.TrimSuffix(line, []byte("\n")); len(line) > 0 {
-			c.host.spec.Cloud.AppendLog(logs.Options["awslogs-group"], stream, time.Now(), string(line))
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
-		}
-	}
-}
-
 func (c *container) Terminate() {
 	c.host.stopping.Store(true)
 	_ = c.cmd.Process.Signal(c.stopSignal)
@@ -278,6 +264,7 @@ func (c *container) Wait() localaws.Exit {
 	}
 	c.exitCode.Store(int32(exit.Code))
 	c.exited.Store(true)
+	c.stdio.close()
 	_ = c.mounts.Close()
 	return exit
 }

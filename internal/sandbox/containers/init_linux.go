@@ -18,21 +18,23 @@ import (
 )
 
 const (
-	self      = "/proc/self/exe"
-	initName  = "fargate-sandbox-init"
-	pauseName = "fargate-sandbox-pause"
-	socketFD  = 3
+	self       = "/proc/self/exe"
+	initName   = "fargate-sandbox-init"
+	pauseName  = "fargate-sandbox-pause"
+	socketFD   = 3
+	terminalFD = 4
 )
 
 // plan tells a new process how to become a container.
 type plan struct {
-	Dir, Image, Hostname string
-	Mounts               []mountPoint
-	ReadOnlyRoot         bool
-	User, WorkingDir     string
-	Add, Drop            []string
-	Argv                 []string
-	Env                  map[string]string
+	Dir, Image, Hostname  string
+	Mounts                []mountPoint
+	ReadOnlyRoot          bool
+	Interactive, Terminal bool
+	User, WorkingDir      string
+	Add, Drop             []string
+	Argv                  []string
+	Env                   map[string]string
 	// CgroupProcs, if set, is the file through which to join a cgroup.
 	CgroupProcs string
 	Sysctls     []types.SystemControl
@@ -93,17 +95,15 @@ func become(socket *os.File) error {
 	if _, err := procs.WriteString("0"); err != nil {
 		return fmt.Errorf("join the cgroup: %w", err)
 	}
-	// The inherited input is the host's /dev/null, whose mode root could change.
-	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err := errors.Join(err, unix.Dup3(null, 0, 0)); err != nil {
-		return err
-	}
 	mounts, err := os.Readlink("/proc/self/ns/mnt")
 	if err != nil {
 		return err
 	}
 	id, err := resolveUser(p.User, readText("/etc/passwd"), readText("/etc/group"))
 	if err != nil {
+		return err
+	}
+	if err := connectStdio(p, id); err != nil {
 		return err
 	}
 	if p.NoLandlock {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,7 +35,7 @@ func enterRoot(p plan) (err error) {
 		return fmt.Errorf("pivot_root: %w", err)
 	}
 	old = "/" + filepath.Base(old)
-	if err := errors.Join(mountKernel(), mountDevices(old)); err != nil {
+	if err := errors.Join(mountKernel(), mountDevices(old), maskKernel()); err != nil {
 		return err
 	}
 	for _, m := range p.Mounts {
@@ -59,31 +60,39 @@ func enterRoot(p plan) (err error) {
 	return errors.Join(err, os.Chdir(p.WorkingDir))
 }
 
-// mountLayers leaves a writable view of the image at ./root.
+// mountLayers leaves a writable view of the image at ./root. It copies the image only if the kernel offers no overlay.
 func mountLayers(p plan) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	for _, name := range []string{"root", "upper", "work"} {
-		if err := os.MkdirAll(filepath.Join(p.Dir, name), 0o755); err != nil {
-			return err
-		}
+	if err := os.MkdirAll(filepath.Join(p.Dir, "root"), 0o755); err != nil {
+		return err
 	}
 	// Relative names keep the commas and colons of real paths out of the options.
 	if err := errors.Join(os.Chdir(p.Dir), os.Symlink(p.Image, filepath.Join(p.Dir, "lower"))); err != nil {
 		return err
 	}
-	// A volatile overlay does not flush the host's whole disk when it is unmounted.
-	for _, more := range []string{",volatile", ",volatile,userxattr", ""} {
-		if unix.Mount("overlay", "root", "overlay", unix.MS_NODEV, "lowerdir=lower,upperdir=upper,workdir=work"+more) == nil {
-			return nil
-		}
+	// Some file systems cannot hold an overlay's changes, such as the overlay of a container that the sandbox runs in.
+	if mountOverlay("disk") || mount("tmpfs", "memory", 0, "") == nil && mountOverlay("memory") {
+		return nil
 	}
 	_ = os.Setenv("PATH", defaultPath)
 	if out, err := exec.Command("cp", "-a", "lower/.", "root").CombinedOutput(); err != nil {
 		return fmt.Errorf("copy the image: %w: %s", err, out)
 	}
 	return bindMount("root", "root")
+}
+
+// mountOverlay keeps the container's changes in a folder, and reports whether the kernel agreed.
+func mountOverlay(changes string) bool {
+	if errors.Join(os.MkdirAll(changes+"/upper", 0o755), os.MkdirAll(changes+"/work", 0o755)) != nil {
+		return false
+	}
+	options := fmt.Sprintf("lowerdir=lower,upperdir=%s/upper,workdir=%[1]s/work", changes)
+	// A volatile overlay does not flush the host's whole disk when it is unmounted.
+	return slices.ContainsFunc([]string{",volatile", ",volatile,userxattr", ""}, func(more string) bool {
+		return unix.Mount("overlay", "root", "overlay", unix.MS_NODEV, options+more) == nil
+	})
 }
 
 func mount(kind, target string, flags uintptr, options string) error {
@@ -146,12 +155,27 @@ func mountKernel() error {
 	return mount("tmpfs", cgroupMount, inert, "mode=755,size=4k")
 }
 
+// maskKernel hides files about the host that container runtimes hide.
+func maskKernel() (err error) {
+	for _, path := range []string{"/proc/kcore", "/proc/keys", "/proc/latency_stats", "/proc/sched_debug", "/proc/timer_list"} {
+		if _, missing := os.Stat(path); missing == nil {
+			err = errors.Join(err, bindMount(os.DevNull, path))
+		}
+	}
+	return err
+}
+
 func mountDevices(oldRoot string) error {
 	if err := mount("tmpfs", "/dev", unix.MS_NOSUID, "mode=755,size=64m"); err != nil {
 		return err
 	}
+	terminals := "newinstance,ptmxmode=0666,mode=0620"
+	if !onlyRootExists() {
+		terminals += ",gid=5" // tty
+	}
+	_ = mount("mqueue", "/dev/mqueue", inert, "") // a kernel may lack it
 	err := errors.Join(
-		mount("devpts", "/dev/pts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"),
+		mount("devpts", "/dev/pts", unix.MS_NOSUID|unix.MS_NOEXEC, terminals),
 		mount("tmpfs", "/dev/shm", inert, "mode=1777,size=64m"),
 	)
 	for name, id := range map[string][2]uint32{"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0}} {
