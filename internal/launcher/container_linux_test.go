@@ -1,6 +1,7 @@
 package launcher_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -164,14 +165,14 @@ func TestBecomesItsUser(t *testing.T) {
 		t.Skip("only root can become another user")
 	}
 	for name, test := range map[string]struct {
-		user   string
-		strict bool
-		want   string
+		user           string
+		strict         bool
+		want, reported string
 	}{
-		"name":           {"web", false, "101 102 102 50 2000 /home/web"},
-		"strict":         {"101", true, "101 102 102 2000 /home/web"},
-		"named group":    {"web:staff", true, "101 50 50 2000 /home/web"},
-		"unknown number": {"1234", false, "1234 0 0 2000 /"},
+		"name":           {"web", false, "101 102 102 50 2000 /home/web", "{101 102 [50 102 2000]}"},
+		"strict":         {"101", true, "101 102 102 2000 /home/web", "{101 102 [102 2000]}"},
+		"named group":    {"web:staff", true, "101 50 50 2000 /home/web", "{101 50 [50 2000]}"},
+		"unknown number": {"1234", false, "1234 0 0 2000 /", "{1234 0 [0 2000]}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			k := startTask(t)
@@ -181,7 +182,9 @@ func TestBecomesItsUser(t *testing.T) {
 			c.User, c.Groups, c.StrictGroups, c.NonRoot, c.NoNewPrivileges, c.MessagePath = test.user, []int64{2000}, test.strict, true, true, "/dev/message"
 			k.sendPod(true, c)
 			equal(t, "the identity", k.start("a").exits(0), test.want+"\n")
-			equal(t, "the message", k.await("a", exited).Exit.Message, "ok")
+			report := k.await("a", exited)
+			equal(t, "the message", report.Exit.Message, "ok")
+			equal(t, "the reported user", fmt.Sprint(*report.User), test.reported)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
@@ -119,4 +120,13 @@ func TestAPodWhoseAccountIsGoneWaitsUnbilled(t *testing.T) {
 	expect(t, "tasks", len(e.AWS.Tasks()), 0)
 	e.kubectl("create", "serviceaccount", "app")
 	expect(t, "the log", e.finalLogs("orphan", "main"), []string{"ran"})
+}
+
+func TestTheStatusSaysWhoAContainerRunsAs(t *testing.T) {
+	e := start(t, options{real: true})
+	pod := e.newPod("user")
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000)), RunAsGroup: new(int64(2000)), SupplementalGroups: []int64{60000}}
+	e.create(pod)
+	want := &corev1.ContainerUser{Linux: &corev1.LinuxContainerUser{UID: 1000, GID: 2000, SupplementalGroups: []int64{2000, 60000}}}
+	expect(t, "the user", e.waitPod("user", ready).Status.ContainerStatuses[0].User, want)
 }

@@ -270,6 +270,8 @@ type ContainerReport struct {
 	// Restarts counts those inside the task, and rises when a new process starts.
 	Restarts int32 `json:"restarts,omitempty"`
 	LastExit *Exit `json:"lastExit,omitempty"`
+	// User is set once the container has become who it runs as.
+	User *User `json:"user,omitempty"`
 }
 
 // Exit is how one process ended.

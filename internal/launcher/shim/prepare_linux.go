@@ -54,9 +54,20 @@ func (s *shim) prepare() (reason string, err error) {
 	if err := s.confine(); err != nil {
 		return createError, err
 	}
+	s.report.User = currentUser().ForStatus()
 	starter, _ := known.resolve(current, nil, true)
 	s.children = newChildren(imageEnvironment(os.Environ(), starter.home, id.home), score)
 	return "", nil
+}
+
+// currentUser asks the kernel, since become may have been unable to set the groups.
+func currentUser() *channel.User {
+	user := &channel.User{UID: int64(os.Geteuid()), GID: int64(os.Getegid())}
+	groups, _ := os.Getgroups()
+	for _, gid := range groups {
+		user.Groups = append(user.Groups, int64(gid))
+	}
+	return user
 }
 
 func rootHint(err error) string {

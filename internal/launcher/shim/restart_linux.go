@@ -48,7 +48,7 @@ func (s *shim) runAndRestart(runOnce func() (channel.Exit, crashloop.Run)) chann
 // awaitRestart backs off and renews the container's values. It returns false if the container is told to end meanwhile.
 func (s *shim) awaitRestart(exit channel.Exit, delay time.Duration) bool {
 	before := s.report.LastExit
-	s.report = channel.ContainerReport{Name: s.report.Name, Reason: "ContainerCreating", Restarts: s.report.Restarts, LastExit: &exit}
+	s.report = channel.ContainerReport{Name: s.report.Name, Reason: "ContainerCreating", Restarts: s.report.Restarts, LastExit: &exit, User: s.report.User}
 	if delay > 0 {
 		s.report.Reason = crashloop.Reason
 		s.report.Message = fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", delay, s.report.Name, s.podDescription())

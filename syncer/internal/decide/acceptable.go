@@ -37,7 +37,7 @@ func Acceptable(pod *corev1.Pod, model *podmodel.Model, status *corev1.PodStatus
 }
 
 // Brief returns a status for a pod that has no room for the whole of it. Without
-// messages and image IDs, an ended pod's status is smaller than a running one's was.
+// messages, users and image IDs, an ended pod's status is smaller than a running one's was.
 func Brief(status *corev1.PodStatus) *corev1.PodStatus {
 	brief := status.DeepCopy()
 	brief.Message = ""
@@ -49,7 +49,7 @@ func Brief(status *corev1.PodStatus) *corev1.PodStatus {
 	for _, list := range [][]corev1.ContainerStatus{brief.InitContainerStatuses, brief.ContainerStatuses, brief.EphemeralContainerStatuses} {
 		for i := range list {
 			c := &list[i]
-			c.ImageID = ""
+			c.ImageID, c.User = "", nil
 			for _, state := range []corev1.ContainerState{c.State, c.LastTerminationState} {
 				if state.Waiting != nil {
 					state.Waiting.Message = ""

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
@@ -37,6 +38,15 @@ func (t *followedTask) reportedExit(c container) *channel.Exit {
 		return reported.Exit
 	}
 	return nil
+}
+
+// userOf returns who a container runs as, or nil if no launcher has said.
+func userOf(reported *channel.ContainerReport) *corev1.ContainerUser {
+	if reported == nil || reported.User == nil {
+		return nil
+	}
+	user := reported.User
+	return &corev1.ContainerUser{Linux: &corev1.LinuxContainerUser{UID: user.UID, GID: user.GID, SupplementalGroups: user.Groups}}
 }
 
 // launcherHas reports whether the agent is known to be of a revision, or a later one.

@@ -105,6 +105,9 @@ func recordStart(in Input, t *followedTask, c container, seen *task.Container) (
 	if seen.ImageDigest != "" {
 		c.ImageID = repository(c.Image) + "@" + seen.ImageDigest
 	}
+	if reported := t.reported(c); reported != nil || !c.inTask(t.Task) {
+		c.User = userOf(reported)
+	}
 	if c.inTask(t.Task) && c.hasRun() {
 		return c, Effects{}
 	}
