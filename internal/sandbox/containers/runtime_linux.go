@@ -154,6 +154,9 @@ func (h *host) Pull(ctx context.Context, spec localaws.ContainerSpec) error {
 	if err != nil {
 		return err
 	}
+	if err := h.seedVolumes(ctx, spec.Definition, image); err != nil {
+		return err
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.pulled[*spec.Definition.Name] = image

@@ -191,6 +191,24 @@ func TestVolumes(t *testing.T) {
 	f.wantLogs(f.run(d), "shared", "/data/efs", "2")
 }
 
+func TestAnImagesVolumeSeedsTheTasks(t *testing.T) {
+	f := start(t)
+	f.must(f.images.Add("app:1", registry.Image{Base: busybox, Volumes: []string{"/link/data/", "/absent", "/efs"}, Files: map[string]registry.File{
+		"/link": {Link: "/real"}, "/real/data": {Mode: os.ModeDir | 0o750}, "/real/data/file": {}, "/undeclared/file": {}, "/efs/file": {},
+	}}))
+	c := shell("main", `for d in /link/data /absent /undeclared /efs; do echo $(stat -c %a $d) $(ls $d); done`)
+	c.Image = aws.String("app:1")
+	var volumes []types.Volume
+	for _, at := range []string{"/link/data", "/absent", "/undeclared", "/efs"} {
+		c.MountPoints = append(c.MountPoints, types.MountPoint{SourceVolume: aws.String(path.Base(at)), ContainerPath: &at})
+		volumes = append(volumes, types.Volume{Name: aws.String(path.Base(at))})
+	}
+	volumes[3].EfsVolumeConfiguration = &types.EFSVolumeConfiguration{FileSystemId: aws.String("fs-0123abcd")}
+	d := of(c)
+	d.Volumes = volumes
+	f.wantLogs(f.run(d), "750 file", "755", "755", "755")
+}
+
 func TestTmpfs(t *testing.T) {
 	f := start(t)
 	c := shell("main", `exec 2>/dev/null; for d in /plain /open /dev/shm /sealed; do

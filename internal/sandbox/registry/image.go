@@ -30,6 +30,8 @@ type Image struct {
 	User, WorkingDir, StopSignal string
 	// Expose adds ports, such as "80/tcp".
 	Expose []string
+	// Volumes adds paths, as VOLUME does.
+	Volumes []string
 
 	// Username and Password make the image's whole repository private.
 	Username, Password string
@@ -94,16 +96,21 @@ func inherit(base v1.Config, image Image) v1.Config {
 		key, _, _ := strings.Cut(variable, "=")
 		c.Env = append(slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, key+"=") }), variable)
 	}
-	for _, port := range image.Expose {
-		if c.ExposedPorts == nil {
-			c.ExposedPorts = map[string]struct{}{}
-		}
-		c.ExposedPorts[port] = struct{}{}
-	}
+	c.ExposedPorts, c.Volumes = withAll(c.ExposedPorts, image.Expose), withAll(c.Volumes, image.Volumes)
 	c.User = cmp.Or(image.User, c.User)
 	c.WorkingDir = cmp.Or(image.WorkingDir, c.WorkingDir)
 	c.StopSignal = cmp.Or(image.StopSignal, c.StopSignal)
 	return c
+}
+
+func withAll(set map[string]struct{}, members []string) map[string]struct{} {
+	for _, member := range members {
+		if set == nil {
+			set = map[string]struct{}{}
+		}
+		set[member] = struct{}{}
+	}
+	return set
 }
 
 // newLayer does not compress, which would cost more than loopback saves.
