@@ -9,7 +9,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 )
 
-// common holds the flags of every command.
+// common holds the flags of the commands that start a sandbox.
 type common struct {
 	binary   string
 	scripted bool

@@ -23,7 +23,7 @@ func main() {
 	var flags common
 	root.PersistentFlags().BoolVar(&flags.scripted, "scripted", false, "act tasks out instead of running containers, and run pods without the launcher")
 	root.PersistentFlags().StringVar(&flags.binary, "binary", "", "the fargate-kubelet to run (default: the one beside this program, else on PATH)")
-	root.AddCommand(upCommand(&flags), demoCommand(&flags))
+	root.AddCommand(upCommand(&flags), loadCommand(), demoCommand(&flags))
 
 	// SIGPIPE is caught so that a closed output, as under head, still cleans up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -21,13 +21,18 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 )
 
+const defaultDir = ".sandbox"
+
 func upCommand(flags *common) *cobra.Command {
 	var dir, nodeName string
+	var imageArgs []string
+	var failUnknown bool
 	cmd := &cobra.Command{
 		Use:   "up [flags] [-- flags for fargate-kubelet run]",
 		Short: "Start a control plane, local AWS and the node, and keep them up",
 		Long: "Start a control plane, local AWS and the node, and keep them up until SIGINT or SIGTERM.\n" +
-			"DIR/kubeconfig appears once the node is Ready. Every start is an empty cluster.",
+			"DIR/kubeconfig appears once the node is Ready. Every start is an empty cluster.\n\n" +
+			"With --image NAME=PATH, pods run your own image; fargate-sandbox load adds one later.\n" + imageHelp,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 				return fmt.Errorf("unexpected argument %q: flags for fargate-kubelet go after --", args[0])
@@ -35,10 +40,17 @@ func upCommand(flags *common) *cobra.Command {
 			if dir == "" {
 				return errors.New("--dir is empty: name a folder for the kubeconfig and the logs")
 			}
+			images, err := parseImages(imageArgs)
+			if err != nil {
+				return err
+			}
 			options, err := flags.options(cmd)
+			if err == nil && !options.Containers && (len(images) > 0 || failUnknown) {
+				err = errors.New("--image and --fail-unknown-images need real containers, and scripted tasks pull no image")
+			}
 			if err == nil {
-				options.Dir = dir
-				err = up(cmd.Context(), cmd.OutOrStdout(), options, sandbox.NodeOptions{Name: nodeName, Flags: args})
+				options.Dir, options.StandIns = dir, !failUnknown
+				err = up(cmd.Context(), cmd.OutOrStdout(), options, images, sandbox.NodeOptions{Name: nodeName, Flags: args})
 			}
 			if cmd.Context().Err() != nil {
 				return nil
@@ -46,12 +58,14 @@ func upCommand(flags *common) *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", ".sandbox", "folder for the kubeconfig, example manifests, keys and logs")
+	cmd.Flags().StringVar(&dir, "dir", defaultDir, "folder for the kubeconfig, example manifests, keys and logs")
 	cmd.Flags().StringVar(&nodeName, "node-name", sandbox.DefaultNodeName, "name of the Node")
+	cmd.Flags().StringArrayVar(&imageArgs, "image", nil, "load an image, given as `NAME=PATH` (repeatable)")
+	cmd.Flags().BoolVar(&failUnknown, "fail-unknown-images", false, "fail the pull of an image that is neither loaded nor built in, instead of running a stand-in")
 	return cmd
 }
 
-func up(ctx context.Context, out io.Writer, options sandbox.Options, nodeOptions sandbox.NodeOptions) (err error) {
+func up(ctx context.Context, out io.Writer, options sandbox.Options, images []savedImage, nodeOptions sandbox.NodeOptions) (err error) {
 	if options.Dir, err = filepath.Abs(options.Dir); err != nil {
 		return err
 	}
@@ -84,6 +98,12 @@ func up(ctx context.Context, out io.Writer, options sandbox.Options, nodeOptions
 		return err
 	}
 	defer stack.Stop()
+	for _, image := range images {
+		fmt.Fprintf(out, "Loading %s...\n", image.name)
+		if err := untilDone(ctx, func() error { return stack.Registry.Load(image.name, image.path) }); err != nil {
+			return err
+		}
+	}
 	node, err := stack.StartNode(nodeOptions)
 	if err != nil {
 		return err
@@ -93,7 +113,12 @@ func up(ctx context.Context, out io.Writer, options sandbox.Options, nodeOptions
 	}
 	api, metrics, tasks := stack.Plane.APIAddress(), node.MetricsAddress, scriptedTasks
 	if options.Containers {
-		tasks = realTasks
+		tasks = realTasks + unknownImages[options.StandIns]
+		stop, err := serveLoads(options.Dir, stack.Registry.Load)
+		if err != nil {
+			return err
+		}
+		defer stop()
 		for _, address := range []*string{&api, &metrics} {
 			forward, err := network.ExposeToHost(*address)
 			if err != nil {
@@ -130,9 +155,11 @@ Ctrl-C stops everything.
 
 const (
 	scriptedTasks = "Tasks are simulated: no image is pulled and no container runs."
-	realTasks     = "Containers are real processes, with no way out to the internet. busybox images run their\n" +
-		"commands; any other image is a stand-in."
+	realTasks     = "Containers are real processes, with no way out to the internet. busybox is built in, with\n" +
+		"stand-ins for nginx and pause. Add your own images with fargate-sandbox load NAME=PATH.\n"
 )
+
+var unknownImages = map[bool]string{true: "Any other image is a stand-in that only waits.", false: "Any other image fails to pull."}
 
 // removeStale removes an earlier sandbox's kubeconfig, and never anyone else's.
 func removeStale(kubeconfig string) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
@@ -86,6 +87,7 @@ func (s *Stack) launcherFlags() []string {
 		return []string{"--registry-mirror=*=" + s.noImages.URL}
 	}
 	return []string{
+		"--arch=" + runtime.GOARCH,
 		"--launcher-image=" + LauncherImage,
 		"--registry-mirror=*=http://" + s.Registry.Address(),
 		"--task-api-server=" + s.Plane.TaskAddress(),

@@ -57,13 +57,13 @@ func TestLauncherOfAReleaseIsNotSilentlyDifferent(t *testing.T) {
 		e.apply(cuedPod("own-policy", `
   containers: [{name: main, BOX, restartPolicy: Never, command: [echo, run]}]`) + cuedPod("shell", `
   restartPolicy: Never
-  containers: [{name: main, BOX, stdin: true, tty: true, command: [echo, run]}]`))
+  containers: [{name: main, BOX, stdin: true, tty: true, command: [test, -p, /dev/stdin]}]`))
 		waits := e.waitPod("own-policy", waitingFor("CreateContainerConfigError"))
 		message := waits.Status.ContainerStatuses[0].State.Waiting.Message
 		expect(e.t, "the fix is in "+message, strings.Contains(message, "update --launcher-image"), true)
 
 		shell := e.waitPod("shell", ended)
-		// The sandbox gives no container an input, so the definition is all that there is to see.
+		expect(e.t, "the phase of the pod that needs an open input", shell.Status.Phase, corev1.PodSucceeded)
 		expect(e.t, "ECS is to keep its input open", definitionOf(e.task(shell), "main").Interactive, new(true))
 		e.waitEventSaying(shell, "NoTerminal", "update --launcher-image")
 		expect(e.t, "the log of the pod that waits", e.logs(waits, "main"), nil)

@@ -46,7 +46,7 @@ func builtIn(repository, identifier string, standIns bool) func() (*built, error
 		return busyboxImage
 	case repository == "registry.k8s.io/pause" && identifier == "3.9":
 		return pauseImage
-	case repository == "index.docker.io/library/nginx":
+	case repository == "index.docker.io/library/nginx" && (standIns || identifier == "latest" || strings.HasPrefix(identifier, "1.")):
 		return nginxImage
 	case standIns:
 		return standInImage

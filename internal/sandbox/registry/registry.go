@@ -30,7 +30,7 @@ var (
 
 // Options configures a Registry.
 type Options struct {
-	// Dir is where added images are unpacked. The default is a temporary folder
+	// Dir is where added and loaded images are kept. The default is a temporary folder
 	// that Close removes. Built-in images are shared through the user's cache folder.
 	Dir string
 	// StandIns makes every unknown tag an image that says so and waits to be stopped.

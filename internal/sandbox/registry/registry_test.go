@@ -76,6 +76,7 @@ func TestPrivateAndUnknownImages(t *testing.T) {
 		{"example.com/app:1", "p", nil, 0},
 		{"example.com/app:1", "wrong", ErrUnauthorized, http.StatusUnauthorized},
 		{"example.com/app:2", "p", ErrNotFound, http.StatusNotFound},
+		{"index.docker.io/library/nginx:no-such-tag", "p", ErrNotFound, http.StatusNotFound},
 		{"example.com/other:1", "p", ErrNotFound, http.StatusNotFound},
 	} {
 		if _, err := r.Pull(t.Context(), c.image, "u", c.password); !errors.Is(err, c.err) {

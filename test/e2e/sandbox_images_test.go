@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/toolcache"
+)
+
+// ownImage has a shell, and a folder /data of user 999 with a file that holds its version.
+func ownImage(t *testing.T, version string, config v1.Config) v1.Image {
+	t.Helper()
+	if noContainers != nil && os.Getenv("CI") != "true" {
+		t.Skip("containers cannot run here:", noContainers)
+	}
+	path, err := toolcache.Busybox(t.Context())
+	if err != nil && os.Getenv("CI") != "true" {
+		t.Skip("needs a static busybox:", err)
+	}
+	must(t, err)
+	busybox, err := os.ReadFile(path)
+	must(t, err)
+	var buffer bytes.Buffer
+	archive := tar.NewWriter(&buffer)
+	add := func(header tar.Header, data []byte) {
+		header.Size = int64(len(data))
+		must(t, archive.WriteHeader(&header))
+		_, err := archive.Write(data)
+		must(t, err)
+	}
+	add(tar.Header{Name: "bin/busybox", Mode: 0o755}, busybox)
+	for _, applet := range []string{"sh", "cat"} {
+		add(tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeLink, Linkname: "bin/busybox"}, nil)
+	}
+	add(tar.Header{Name: "data/", Mode: 0o750, Uid: 999, Gid: 999}, nil)
+	add(tar.Header{Name: "data/version", Mode: 0o644, Uid: 999, Gid: 999}, []byte(version))
+	must(t, archive.Close())
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(buffer.Bytes())), nil })
+	must(t, err)
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config})
+	must(t, err)
+	image, err = mutate.AppendLayers(image, layer)
+	must(t, err)
+	return image
+}
+
+func dockerSave(t *testing.T, image v1.Image) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "my app=1,2.tar")
+	must(t, tarball.WriteToFile(path, name.MustParseReference("saved:1"), image))
+	return path
+}
+
+func TestSandboxRunsYourOwnImages(t *testing.T) {
+	t.Parallel()
+	config := v1.Config{Entrypoint: []string{"sh", "-c", `echo $0 $(cat version) in $PWD`}, Cmd: []string{"runs"}, WorkingDir: "/data"}
+	if groups, _ := os.ReadFile("/proc/self/setgroups"); !bytes.HasPrefix(groups, []byte("deny")) { // an unprivileged sandbox has only root
+		config.User = "999"
+	}
+	first := dockerSave(t, ownImage(t, "one", config))
+	second, err := layout.Write(t.TempDir(), mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: ownImage(t, "two", config)}))
+	must(t, err)
+	third, err := os.ReadFile(dockerSave(t, ownImage(t, "three", config)))
+	must(t, err)
+
+	binary(t, "fargate-launcher")
+	program, dir := binary(t, "fargate-sandbox"), filepath.Join(t.TempDir(), strings.Repeat("longer than a socket's path ", 4))
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	says := func(want string, succeeds bool, stdin []byte, args ...string) {
+		t.Helper()
+		cmd := exec.CommandContext(ctx, program, append(args, "--dir", dir, "--binary", binary(t, "fargate-kubelet"))...)
+		cmd.Stdin, cmd.Dir = bytes.NewReader(stdin), filepath.Dir(first)
+		if out, err := cmd.CombinedOutput(); (err == nil) != succeeds || !strings.Contains(string(out), want) {
+			t.Fatalf("%q: want %q, got %v:\n%s", args, want, err, out)
+		}
+	}
+	says("is not NAME=PATH", false, nil, "up", "--image", "app.tar")
+	says("absent.tar: no such file", false, nil, "up", "--image", "app=absent.tar")
+	says("is given twice", false, nil, "up", "--image", "app="+first, "--image", "app:latest="+first)
+	says("need real containers", false, nil, "up", "--scripted", "--image", "app="+first)
+	says("no sandbox with real containers is running", false, nil, "load", "app="+first)
+
+	up, err := child.Start(child.Spec{
+		Path: program, Env: os.Environ(), LogPath: filepath.Join(t.TempDir(), "up.log"),
+		Args: []string{"up", "--dir", dir, "--binary", binary(t, "fargate-kubelet"), "--fail-unknown-images", "--image", "app:1=" + first, "--image", "example.com/app=" + string(second)},
+	})
+	must(t, err)
+	t.Cleanup(func() { _ = up.Stop(patience) })
+	kubeconfig := filepath.Join(dir, "kubeconfig")
+	must(t, up.Await(ctx, func(context.Context) error {
+		_, err := os.Stat(kubeconfig)
+		return err
+	}))
+	cluster, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	must(t, err)
+	pods := kubernetes.NewForConfigOrDie(cluster).CoreV1().Pods("default")
+	await := func(pod string, met condition) {
+		t.Helper()
+		must(t, up.Await(ctx, func(ctx context.Context) error {
+			got, err := pods.Get(ctx, pod, metav1.GetOptions{})
+			if err == nil && !met(got) {
+				err = errors.New(got.Status.String())
+			}
+			return err
+		}))
+	}
+	create := func(pod, image string) {
+		t.Helper()
+		must(t, up.Await(ctx, func(ctx context.Context) error { // the service account may come late
+			_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod}, Spec: corev1.PodSpec{
+				NodeName: "fargate", RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: image}},
+			}}, metav1.CreateOptions{})
+			return err
+		}))
+	}
+	ran := func(pod, version string) {
+		t.Helper()
+		await(pod, ended)
+		log, err := pods.GetLogs(pod, &corev1.PodLogOptions{}).DoRaw(ctx)
+		must(t, err)
+		expect(t, "the log of "+pod, string(log), "runs "+version+" in /data\n")
+	}
+
+	create("archive", "app:1")
+	create("layout", "example.com/app")
+	create("late", "app:2")
+	ran("archive", "one")
+	ran("layout", "two")
+	await("late", func(pod *corev1.Pod) bool {
+		return waitingFor("ErrImagePull")(pod) || waitingFor("ImagePullBackOff")(pod)
+	})
+
+	says("from /dev/stdin: it is neither an archive", false, []byte("FROM scratch"), "load", "app:1=-")
+	says("Loaded app:1.\nLoaded app:2.", true, third, "load", "app:1=-", "app:2="+filepath.Base(first))
+	create("replaced", "app:1")
+	ran("replaced", "three")
+	ran("late", "one")
+
+	up.Kill()
+	says("no sandbox with real containers is running", false, nil, "load", "app="+first)
+}
