@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/registry"
 )
 
 func TestVolumeFilesModesAndUpdates(t *testing.T) {
@@ -174,4 +176,18 @@ spec:
 	})
 	e.finalLogs("writer", "main")
 	expect(t, "the reader's log", e.finalLogs("reader", "main"), []string{"hello", "read-only"})
+}
+
+func TestAnImagesVolumeLeavesNoFileInThePods(t *testing.T) {
+	e := start(t, options{real: true})
+	must(t, e.Registry.Add("app:1", registry.Image{Base: "busybox:1.36", Volumes: []string{"/data"},
+		Files: map[string]registry.File{"/data/key": {Data: []byte("image")}, "/data/old/file": {Data: []byte("image")}}}))
+	e.kubectl("create", "configmap", "settings", "--from-literal=key=value")
+	pod := func(name, volume, script string) string {
+		return podWithSpec(name, `restartPolicy: Never, volumes: [{name: v, `+volume+`}],
+  containers: [{name: main, image: 'app:1', command: [sh, -c, '`+script+`'], volumeMounts: [{name: v, mountPath: /data}]}]`)
+	}
+	e.apply(pod("scratch", "emptyDir: {}", "touch /data/new && ls /data") + pod("settings", "configMap: {name: settings}", "ls /data; cat /data/key"))
+	expect(t, "the emptyDir", e.finalLogs("scratch", "main"), []string{"new"})
+	expect(t, "the ConfigMap", e.finalLogs("settings", "main"), []string{"key", "value"})
 }

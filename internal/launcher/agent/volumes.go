@@ -23,12 +23,17 @@ type volumes struct {
 	digests map[string][sha256.Size]byte
 	failed  map[string]channel.Volume
 	retry   *time.Timer
+	// cleared has the volumes that are rid of an image's files.
+	cleared map[string]bool
 	// scratch has the emptyDirs that are written.
 	scratch map[string]channel.Volume
 }
 
 func newVolumes(dir string, done func(channel.Volume, error)) *volumes {
-	w := &volumes{dir: dir, done: done, digests: map[string][sha256.Size]byte{}, failed: map[string]channel.Volume{}, scratch: map[string]channel.Volume{}}
+	w := &volumes{
+		dir: dir, done: done, digests: map[string][sha256.Size]byte{}, cleared: map[string]bool{},
+		failed: map[string]channel.Volume{}, scratch: map[string]channel.Volume{},
+	}
 	w.retry = time.AfterFunc(volumeRetry, func() { w.write(nil) })
 	return w
 }
@@ -58,6 +63,12 @@ func (w *volumes) writeIfChanged(v channel.Volume) error {
 		return nil
 	}
 	delete(w.digests, v.Name)
+	if !w.cleared[v.Name] {
+		if err := files.RemoveSeed(w.dir, v); err != nil {
+			return err
+		}
+		w.cleared[v.Name] = true
+	}
 	if err := files.Write(w.dir, v); err != nil {
 		return err
 	}

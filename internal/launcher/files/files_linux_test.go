@@ -77,3 +77,23 @@ func TestNothingLeavesTheVolume(t *testing.T) {
 		}
 	}
 }
+
+func TestASeedIsRemovedButForWhatMayBeAMountPoint(t *testing.T) {
+	dir, v := volumeDir(t)
+	for name, content := range map[string]string{"file": "x", "deep/er/file": "x", "known/file": "x", "late/file": "x", "key": "", "hosts": "", "run/file": "x"} {
+		must(t, os.MkdirAll(filepath.Dir(v+name), 0o755))
+		must(t, os.WriteFile(v+name, []byte(content), 0o644))
+	}
+	must(t, os.Mkdir(v+"run/secrets", 0o755))
+	must(t, os.WriteFile(dir+"/outside", []byte("x"), 0o644))
+	must(t, os.Symlink(dir, v+"link"))
+	must(t, RemoveSeed(dir, channel.Volume{Name: "v", Dirs: []string{"known", "late"}, LateDirs: 1, Files: []channel.File{{Path: "key"}}}))
+	var left string
+	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
+		left += name + " "
+		return err
+	}))
+	if want := ". outside v v/hosts v/known v/run v/run/secrets "; left != want {
+		t.Errorf("got %q, want %q", left, want)
+	}
+}
