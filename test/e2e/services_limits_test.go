@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,14 @@ import (
 
 func TestServicesWithTheNodeDown(t *testing.T) {
 	e := startWithPeers(t, options{flags: []string{restartAtOnce}})
+	// These endpoints make the Service "unused" too large for a pod to be sent before it asks.
+	var crowd string
+	for i := range 100 {
+		crowd += fmt.Sprintf("{addresses: [10.200.254.%d], conditions: {ready: false, serving: false}}, ", i+1)
+	}
+	e.apply("---\n{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, " +
+		"metadata: {name: crowd, labels: {kubernetes.io/service-name: unused}}, addressType: IPv4, endpoints: [" + crowd + "]}")
+	e.apply(serviceFor("small", "api"))
 	e.apply(serviceFor("used", "api") + serviceFor("unused", "api") + serviceFor("members", "api", "clusterIP: None") + serverPod("api") + clientPod("client"))
 	// A host in the VPC's search domain must not stand in for the Service.
 	e.Resolver.Set("unused.ec2.internal", netip.MustParseAddr(outsideAddress))
@@ -24,6 +33,8 @@ func TestServicesWithTheNodeDown(t *testing.T) {
 	for _, name := range []string{"unused", "unused." + e.namespace, "unused." + e.namespace + ".svc", "unused." + e.namespace + ".svc.cluster.local", "kubernetes.default"} {
 		client.expectLookup(name, tryAgain)
 	}
+	small := client.serviceAddress("small")
+	client.expectLookup("small", small)
 	client.expectLookup(outsideName, outsideAddress)
 	client.expectLookup(outsideShortName, outsideAddress)
 	client.expectLookup("absent", noSuchName)
@@ -37,6 +48,7 @@ func TestServicesWithTheNodeDown(t *testing.T) {
 	e.apply(serviceFor("used", "next") + serverPod("next") + serviceFor("meanwhile", "api"))
 	e.restartNode()
 	client.awaitServers("tcp "+address+":80", "next:8080")
+	client.await("tcp "+small+":80", "api:8080")
 	client.await("tcp unused:80", "api:8080")
 	client.await("tcp meanwhile:80", "api:8080")
 }

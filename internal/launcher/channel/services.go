@@ -44,6 +44,9 @@ type Discovery struct {
 	TargetedPorts *[]Port `json:"targetedPorts,omitempty"`
 	// Services are the whole new state of some that the agent subscribes to.
 	Services []Service `json:"services,omitempty"`
+	// Reserve replaces the Neighbours' states that the agent falls back on when it cannot ask the node.
+	// It may lack some, and is less fresh than a subscription.
+	Reserve *[]Service `json:"reserve,omitempty"`
 	// Pointers answer an Interest's Reverse.
 	Pointers []Pointer `json:"pointers,omitempty"`
 }

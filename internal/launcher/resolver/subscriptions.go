@@ -28,13 +28,15 @@ type subscription struct {
 	warned string
 }
 
-// subscribe returns nil if no node is there to ask, or if there is no room.
+// subscribe returns nil if neither a node nor the reserve can tell of the Service, or if there is no room.
 func (v *View) subscribe(name channel.ServiceName, now time.Time) *subscription {
-	if !v.node.answers() || len(v.subscriptions) >= channel.MaxSubscriptions && !v.evict(now) {
+	if !v.node.answers() && v.reserved(name) == nil || len(v.subscriptions) >= channel.MaxSubscriptions && !v.evict(now) {
 		return nil
 	}
 	v.subscriptions[name] = &subscription{service: channel.Service{ServiceName: name}, answered: make(chan struct{})}
-	v.node.notify()
+	if v.node.answers() {
+		v.node.notify()
+	}
 	return v.subscriptions[name]
 }
 
@@ -72,7 +74,7 @@ func (v *View) evict(now time.Time) bool {
 			}
 			v.proxy.Drop(name)
 		}
-		if delete(v.subscriptions, name); sub.sentOn == v.node {
+		if delete(v.subscriptions, name); v.node != nil && sub.sentOn == v.node {
 			v.node.unsubscribe = append(v.node.unsubscribe, name)
 		}
 		return true

@@ -24,6 +24,8 @@ type View struct {
 	namespace              string
 	namespaces, neighbours nameSet
 	subscriptions          map[channel.ServiceName]*subscription
+	// reserve has neighbours as the node last described them unasked.
+	reserve []channel.Service
 	// searches follow the cluster's own in the pod's search path. Each has a dot at both ends.
 	searches []string
 	// declared are the pod's ports by its spec, targeted by the Services that select it, and taken by a bind that failed.
@@ -88,6 +90,9 @@ func (s nameSet) with(changes *channel.NameChanges) nameSet {
 
 func (v *View) apply(news *channel.Discovery) {
 	v.namespaces, v.neighbours = v.namespaces.with(news.Namespaces), v.neighbours.with(news.Neighbours)
+	if news.Reserve != nil {
+		v.reserve = *news.Reserve
+	}
 	if news.TargetedPorts != nil {
 		v.targeted = *news.TargetedPorts
 		for _, sub := range v.subscriptions {
@@ -96,17 +101,21 @@ func (v *View) apply(news *channel.Discovery) {
 	}
 	for _, service := range news.Services {
 		if sub := v.subscriptions[service.ServiceName]; sub != nil {
-			if len(service.SCTPPorts) > 0 && !slices.Equal(service.SCTPPorts, sub.service.SCTPPorts) {
-				v.warnOf(service.ServiceName, fmt.Sprintf("its SCTP ports %v cannot be called, because a task forwards only TCP and UDP. "+
-					"Run this pod on another node if it needs them", service.SCTPPorts))
-			}
-			if sub.service = service; !sub.known {
-				sub.known = true
-				close(sub.answered)
-			}
-			v.refresh(sub)
+			v.learn(sub, service)
 		}
 	}
+}
+
+func (v *View) learn(sub *subscription, service channel.Service) {
+	if len(service.SCTPPorts) > 0 && !slices.Equal(service.SCTPPorts, sub.service.SCTPPorts) {
+		v.warnOf(service.ServiceName, fmt.Sprintf("its SCTP ports %v cannot be called, because a task forwards only TCP and UDP. "+
+			"Run this pod on another node if it needs them", service.SCTPPorts))
+	}
+	if sub.service = service; !sub.known {
+		sub.known = true
+		close(sub.answered)
+	}
+	v.refresh(sub)
 }
 
 func (v *View) lacksNamespace(namespace string) bool {
@@ -117,6 +126,14 @@ func (v *View) lacksNamespace(namespace string) bool {
 
 func (v *View) lacksNeighbour(name channel.ServiceName) bool {
 	return name.Namespace == v.namespace && v.neighbours.lacks(name.Name)
+}
+
+// reserved returns nil if the reserve lacks the Service.
+func (v *View) reserved(name channel.ServiceName) *channel.Service {
+	if i := slices.IndexFunc(v.reserve, func(s channel.Service) bool { return s.ServiceName == name }); i >= 0 {
+		return &v.reserve[i]
+	}
+	return nil
 }
 
 func (v *View) podNamespace() string {
@@ -141,13 +158,14 @@ func (v *View) failing(n name) bool {
 	case v.namespaces.lacks(n.service.Namespace), v.lacksNeighbour(n.service):
 		return false
 	case sub == nil:
-		return !v.node.answers()
+		return !v.node.answers() && v.reserved(n.service) == nil
 	default:
 		return !sub.known || n.kind == kindService && sub.unreachable && hasClusterIP(sub.service)
 	}
 }
 
 // service returns the last word on a Service, and at the first look-up asks the node for it.
+// If the node does not answer, the reserve's word stands until it does.
 func (v *View) service(name channel.ServiceName) (service channel.Service, known bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -163,6 +181,11 @@ func (v *View) service(name channel.ServiceName) (service channel.Service, known
 	}
 	if sub.usedAt = now; !sub.known {
 		v.awaitNode(sub.answered)
+	}
+	if !sub.known {
+		if reserved := v.reserved(name); reserved != nil {
+			v.learn(sub, *reserved)
+		}
 	}
 	return sub.service, sub.known
 }

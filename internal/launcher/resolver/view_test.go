@@ -92,6 +92,40 @@ func TestWithoutANodeThatAnswers(t *testing.T) {
 	}
 }
 
+func TestTheReserveStandsInOnlyForANodeThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	for title, down := range map[string]bool{"down": true, "silent": false} {
+		t.Run(title, func(t *testing.T) {
+			w := newWorld(t, clusterIP("api.shop", 80, 2), clusterIP("db.shop", 81, 2), clusterIP("large.shop", 82, 2))
+			w.link.Receive(&channel.Discovery{Reserve: &[]channel.Service{clusterIP("api.shop", 80, 1), clusterIP("db.shop", 81, 1)}})
+			expect := func(name, address string, target uint16) {
+				t.Helper()
+				w.expect(name+".svc"+domain, dns.TypeA, address)
+				if s := w.proxied(name); len(s.Endpoints) != 1 || s.Endpoints[0].Targets[0] != target {
+					t.Errorf("the proxy has %v, want the target %d", s, target)
+				}
+			}
+			expect("api.shop", "127.1.0.1", 2)
+
+			w.view.mu.Lock()
+			w.view.nodeWait = time.Millisecond
+			w.view.mu.Unlock()
+			if w.locked(func() { w.silent = true }); down {
+				w.disconnect()
+			}
+			w.expect("db.", dns.TypeA, "NXDOMAIN")
+			expect("db.shop", "127.1.0.2", 1)
+			expect("api.shop", "127.1.0.1", 2)
+			w.expect("large.shop.svc"+domain, dns.TypeA, "SERVFAIL")
+
+			w.disconnect()
+			w.locked(func() { w.silent = false })
+			w.connect()
+			w.eventually("the node's own word", func() bool { return w.served[named("db.shop")].Endpoints[0].Targets[0] == 2 })
+		})
+	}
+}
+
 func TestASilentNodeCostsOneWait(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, clusterIP("api.shop", 80, 80))

@@ -62,6 +62,7 @@ type Directory struct {
 	serviceFeeds       feeds[view, News]
 	namespaceFeeds     feeds[struct{}, nameSet]
 	neighbourhoodFeeds feeds[string, neighbourhood]
+	reserveFeeds       feeds[reserveView, News]
 
 	// reviewer keeps health.
 	reviewer worker.Worker
@@ -82,6 +83,7 @@ func New(cfg Config) *Directory {
 	d.serviceFeeds.build = d.buildService
 	d.namespaceFeeds.build, d.namespaceFeeds.gather = d.buildNamespaces, gatherNames
 	d.neighbourhoodFeeds.build, d.neighbourhoodFeeds.gather = d.buildNeighbourhood, gatherNames
+	d.reserveFeeds.build, d.reserveFeeds.gather = d.buildReserve, gatherReserve
 
 	core := cfg.Kube.CoreV1().RESTClient()
 	d.services = newSource(core, "services", &corev1.Service{}, trimService,
@@ -108,6 +110,7 @@ func serviceKey(name channel.ServiceName) string { return name.Namespace + "/" +
 func (d *Directory) serviceChanged(name channel.ServiceName) {
 	for _, reach := range []families{{v4: true}, {v6: true}, {v4: true, v6: true}} {
 		d.serviceFeeds.changed(view{name, reach})
+		d.reserveFeeds.changed(reserveView{name.Namespace, reach})
 	}
 }
 

@@ -3,6 +3,7 @@ package discovery
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -68,6 +69,7 @@ type listener struct {
 	namespaces, neighbours map[string]bool
 	ports                  []channel.Port
 	services               map[string]channel.Service
+	reserve                []channel.Service
 	pointers               map[string]string
 	// frames are those of Services.
 	frames [][]byte
@@ -98,6 +100,9 @@ func (l *listener) tell() bool {
 		}
 		for _, s := range d.Services {
 			l.services[s.Name], l.frames = s, append(l.frames, news.Frame)
+		}
+		if d.Reserve != nil {
+			l.reserve = *d.Reserve
 		}
 		for _, p := range d.Pointers {
 			l.pointers[p.Address.String()] = strings.Join(p.Names, " ")
@@ -170,6 +175,13 @@ func (p place) putSlice(name, service, endpoints string) {
 	}
 }
 
+func manyEndpoints(n int) (text string) {
+	for i := range n {
+		text += fmt.Sprintf("{addresses: [10.9.0.%d]}, ", i+1)
+	}
+	return text
+}
+
 func TestDirectory(t *testing.T) {
 	plane := controlplanetest.APIServer(t)
 	kube := plane.Client()
@@ -233,6 +245,49 @@ func TestDirectory(t *testing.T) {
 		slow.until("a repeated subscription is answered", func() bool { return len(slow.frames) == 2 })
 	})
 
+	t.Run("an agent is sent its small neighbours unasked", func(t *testing.T) {
+		p := newPlace(t, kube, "reserve")
+		l := listen(t, d, p.name)
+		holds := func(want string) {
+			t.Helper()
+			l.until("the reserve is "+want, func() bool {
+				var got []string
+				for _, s := range l.reserve {
+					got = append(got, s.Name)
+					for _, e := range s.Endpoints {
+						got = append(got, e.Address.String())
+					}
+				}
+				return strings.Join(got, " ") == want
+			})
+		}
+		p.addService("db", "")
+		p.addService("crowd", "")
+		p.putSlice("a", "db", "{addresses: [10.0.0.1]}")
+		holds("crowd db 10.0.0.1")
+		p.putSlice("a", "db", "{addresses: [10.0.0.2]}")
+		p.putSlice("b", "crowd", manyEndpoints(maxReserveEndpoints+1))
+		holds("db 10.0.0.2")
+		must(0, kube.CoreV1().Services(p.name).Delete(t.Context(), "db", metav1.DeleteOptions{}))
+		holds("")
+	})
+
+	t.Run("the reserve is bounded", func(t *testing.T) {
+		p := newPlace(t, kube, "full")
+		l := listen(t, d, p.name)
+		for i := range 20 {
+			p.addService(fmt.Sprint("s", i), "")
+			p.putSlice(fmt.Sprint("s", i), fmt.Sprint("s", i), manyEndpoints(maxReserveEndpoints))
+		}
+		l.until("some are left out", func() bool {
+			return len(l.neighbours) == 20 && len(l.reserve) > 1 && len(l.reserve) < 20 &&
+				!slices.ContainsFunc(l.reserve, func(s channel.Service) bool { return len(s.Endpoints) != maxReserveEndpoints })
+		})
+		if size := len(must(json.Marshal(l.reserve))); size > maxReserveBytes+1 {
+			t.Errorf("it has %d bytes", size)
+		}
+	})
+
 	t.Run("addresses have names", func(t *testing.T) {
 		p := newPlace(t, kube, "reverse")
 		virtual := p.addService("api", "").Spec.ClusterIP
@@ -270,7 +325,7 @@ func TestDirectory(t *testing.T) {
 		l.until("there is room for another", func() bool { return len(l.services["kubernetes"].Ports) == 1 })
 		l.Close()
 		l.follow("late")
-		if n := len(d.serviceFeeds.open) + len(d.namespaceFeeds.open) + len(d.neighbourhoodFeeds.open); n != 0 || gauge(d, "service_subscriptions") != 0 {
+		if n := len(d.serviceFeeds.open) + len(d.namespaceFeeds.open) + len(d.neighbourhoodFeeds.open) + len(d.reserveFeeds.open); n != 0 || gauge(d, "service_subscriptions") != 0 {
 			t.Errorf("%d feeds and %v subscriptions are left", n, gauge(d, "service_subscriptions"))
 		}
 	})

@@ -22,9 +22,10 @@ type Subscriber struct {
 
 	mu     sync.Mutex
 	closed bool
-	// namespaces and neighbourhood are nil until Begin.
+	// namespaces, neighbourhood and reserve are nil until Begin.
 	namespaces    *feed[nameSet]
 	neighbourhood *feed[neighbourhood]
+	reserve       *subscription
 	subscriptions map[channel.ServiceName]*subscription
 	reverse       []netip.Addr
 	// lapsed says that Lapse has told of the present refusal.
@@ -57,6 +58,7 @@ func (s *Subscriber) Begin() {
 	defer s.mu.Unlock()
 	if d := s.directory; s.namespaces == nil && !s.closed {
 		s.namespaces, s.neighbourhood = d.namespaceFeeds.join(struct{}{}, s), d.neighbourhoodFeeds.join(s.namespace, s)
+		s.reserve = &subscription{feed: d.reserveFeeds.join(reserveView{s.namespace, s.reach}, s)}
 		s.wake()
 	}
 }
@@ -115,8 +117,9 @@ func (s *Subscriber) Close() {
 	if s.namespaces != nil {
 		s.directory.namespaceFeeds.leave(struct{}{}, s)
 		s.directory.neighbourhoodFeeds.leave(s.namespace, s)
+		s.directory.reserveFeeds.leave(reserveView{s.namespace, s.reach}, s)
 	}
-	s.closed, s.namespaces, s.neighbourhood = true, nil, nil
+	s.closed, s.namespaces, s.neighbourhood, s.reserve = true, nil, nil, nil
 }
 
 // Lapse returns ErrOff or ErrDenied, once each time that the node stops keeping a pod's Services current.
@@ -144,7 +147,7 @@ func (s *Subscriber) Tell(newestPod func() *corev1.Pod, send func(News) error) (
 		return false
 	}
 	namespaces, neighbourhood, subscriptions, reverse := s.namespaces, s.neighbourhood, slices.Collect(maps.Values(s.subscriptions)), s.reverse
-	s.reverse = nil
+	subscriptions, s.reverse = append(subscriptions, s.reserve), nil
 	s.mu.Unlock()
 
 	for _, frame := range s.surroundings(newestPod(), namespaces.newest(), neighbourhood.newest()) {
