@@ -4,15 +4,12 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"syscall"
 	"time"
 
@@ -26,7 +23,7 @@ var (
 	focus     = flag.String("focus", "", "run only the specs whose names match this `regexp`")
 	skip      = flag.String("skip", "", "leave out the specs whose names match this `regexp`")
 	list      = flag.Bool("list", false, "print the specs' names, and run nothing")
-	processes = flag.Int("processes", 40, "specs to run at once; most only wait")
+	processes = flag.Int("processes", 30, "specs to run at once; most only wait")
 	timeout   = flag.Duration("timeout", 45*time.Minute, "longest that the specs may take together")
 	dir       = flag.String("dir", ".cache/conformance", "folder for the logs of the node, the control plane and each spec")
 	bin       = flag.String("bin", "bin", "folder with fargate-kubelet and fargate-launcher")
@@ -53,27 +50,38 @@ func run(ctx context.Context) (ok bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	plan, err := planOnce(ctx)
-	if err != nil {
-		return false, err
-	}
-	if *list {
-		for _, s := range plan.Chosen {
-			fmt.Println(s.Name)
+	// Isolate starts this program again, with no network, while this first run waits.
+	if os.Getenv(planVariable) == "" {
+		release, err := filelock.Try(filepath.Join(*dir, "lock"))
+		if errors.Is(err, filelock.ErrHeld) {
+			return false, fmt.Errorf("another run is using %s: wait for it, or pass another -dir", *dir)
+		} else if err != nil {
+			return false, err
 		}
-		return true, nil
+		defer release()
+		p, err := newPlan(ctx)
+		if err != nil {
+			return false, err
+		}
+		if *list {
+			for _, s := range p.Chosen {
+				fmt.Println(s.Name)
+			}
+			return true, nil
+		}
+		if err := p.handOn(); err != nil {
+			return false, err
+		}
 	}
 	if unavailable, err := sandbox.Isolate(ctx); err != nil || unavailable != nil {
 		return false, fmt.Errorf("the specs need real containers: %w", errors.Join(err, unavailable))
 	}
-	release, err := filelock.Try(filepath.Join(*dir, "lock"))
+	p, err := handedPlan()
 	if err != nil {
-		return false, fmt.Errorf("take %s, which two runs cannot share: %w", *dir, err)
+		return false, err
 	}
-	defer release()
-
-	results, breakdown := runInSandbox(ctx, plan, expected)
-	verdict := judge(plan.All, plan.Chosen, results, expected, breakdown)
+	results, breakdown := runInSandbox(ctx, p, expected)
+	verdict := judge(p.All, p.Chosen, results, expected, breakdown)
 	fmt.Printf("\nLogs are in %s.\n\n%s", *dir, verdict)
 	return len(verdict.problems) == 0, nil
 }
@@ -94,61 +102,4 @@ func checkFlags() (err error) {
 		return err
 	}
 	return os.MkdirAll(*dir, 0o700)
-}
-
-// plan is what a run needs from outside the sandbox's network.
-type plan struct {
-	// Binary holds the specs.
-	Binary      string
-	All, Chosen []spec
-	// Images maps an image's name to its OCI layout.
-	Images map[string]string
-}
-
-// planOnce hands the plan on to the second run of this program, which sandbox.Isolate starts.
-func planOnce(ctx context.Context) (p plan, err error) {
-	const variable = "FARGATE_CONFORMANCE_PLAN"
-	if path := os.Getenv(variable); path != "" {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			return p, err
-		}
-		return p, json.Unmarshal(text, &p)
-	}
-	if p, err = newPlan(ctx); err != nil {
-		return p, err
-	}
-	text, err := json.Marshal(p)
-	if err != nil {
-		return p, err
-	}
-	path := filepath.Join(*dir, "plan.json")
-	return p, errors.Join(os.WriteFile(path, text, 0o600), os.Setenv(variable, path))
-}
-
-func newPlan(ctx context.Context) (p plan, err error) {
-	wanted, err := regexp.Compile(*focus)
-	if err != nil {
-		return p, fmt.Errorf("-focus: %w", err)
-	}
-	unwanted, err := regexp.Compile(*skip)
-	if err != nil {
-		return p, fmt.Errorf("-skip: %w", err)
-	}
-	if p.Binary, err = buildSpecs(ctx); err != nil {
-		return p, err
-	}
-	if p.All, err = listSpecs(ctx, p.Binary); err != nil {
-		return p, err
-	}
-	p.Chosen = slices.DeleteFunc(slices.Clone(p.All), func(s spec) bool {
-		return !wanted.MatchString(s.Name) || *skip != "" && unwanted.MatchString(s.Name)
-	})
-	if len(p.Chosen) == 0 {
-		return p, errors.New("-focus and -skip leave no spec: -list alone prints their names")
-	}
-	if !*list {
-		p.Images, err = buildImages(ctx, specsDir)
-	}
-	return p, err
 }

@@ -70,7 +70,8 @@ func startUntaintedNode(ctx context.Context, stack *sandbox.Stack) (*sandbox.Nod
 	if _, err := stack.Plane.Client().CoreV1().Nodes().Create(ctx, bare, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
-	node, err := stack.StartNode(sandbox.NodeOptions{})
+	// A lone replica that lost its lease on a busy machine would fail whichever specs were running.
+	node, err := stack.StartNode(sandbox.NodeOptions{Flags: []string{"--leader-elect=false"}})
 	if err != nil {
 		return nil, err
 	}
