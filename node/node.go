@@ -117,6 +117,7 @@ func Run(ctx context.Context, cfg Config, started func()) error {
 	node := vk.Config{
 		Kube: cfg.Kube, Syncer: cfg.Syncer, Log: cfg.Log, Name: cfg.Name, Arch: cfg.Arch,
 		Capacity: cfg.Capacity, KubeletVersion: cfg.KubeletVersion, PlatformVersion: cfg.PlatformVersion,
+		WrapsPods: cfg.LauncherImage != "",
 	}
 	if cfg.API != nil {
 		node.Address = cfg.API.published

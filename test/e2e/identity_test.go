@@ -129,4 +129,5 @@ func TestTheStatusSaysWhoAContainerRunsAs(t *testing.T) {
 	e.create(pod)
 	want := &corev1.ContainerUser{Linux: &corev1.LinuxContainerUser{UID: 1000, GID: 2000, SupplementalGroups: []int64{2000, 60000}}}
 	expect(t, "the user", e.waitPod("user", ready).Status.ContainerStatuses[0].User, want)
+	expect(t, "the Node's feature", e.kubectl("get", "node", e.nodeName, "-o=jsonpath={.status.features.supplementalGroupsPolicy}"), "true")
 }

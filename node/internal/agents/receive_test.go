@@ -26,7 +26,7 @@ func TestAReportIsMadeFitForStatus(t *testing.T) {
 		status{Name: "app", Reason: long, Message: long, StartedAt: future, Restarts: 5, LastExit: &channel.Exit{},
 			Exit: &channel.Exit{Code: -1, Reason: "Evicted", Message: long, StartedAt: time.Unix(1, 0), FinishedAt: now}},
 		status{Name: "app", Ready: true},
-		status{Name: "side", Reason: "CrashLoopBackOff", Restarts: math.MaxInt32, LastExit: &channel.Exit{Code: 128, Reason: "StartError", Message: long, FinishedAt: now}},
+		status{Name: "side", Reason: "CrashLoopBackOff", Restarts: math.MaxInt32, User: &channel.User{UID: -1}, LastExit: &channel.Exit{Code: 128, Reason: "StartError", Message: long, FinishedAt: now}},
 	))
 	created := a.link.Pod.CreationTimestamp.Time
 	if diff := cmp.Diff([]status{

@@ -75,7 +75,7 @@ func (s sanitizer) report(sent *channel.Report) *channel.Report {
 			c.Reason = "ContainerCreating"
 		}
 		c.StartedAt, c.Restarts = s.time(c.StartedAt), min(max(c.Restarts, 0), maxRestarts)
-		c.Exit, c.LastExit = s.exit(c.Exit), s.exit(c.LastExit)
+		c.Exit, c.LastExit, c.User = s.exit(c.Exit), s.exit(c.LastExit), c.User.ForStatus()
 		report.Containers = append(report.Containers, c.WithTexts(s.text))
 	}
 	return report

@@ -39,6 +39,7 @@ func nodeObject(cfg Config) *corev1.Node {
 		Status: corev1.NodeStatus{
 			Capacity:    cfg.Capacity,
 			Allocatable: cfg.Capacity,
+			Features:    &corev1.NodeFeatures{SupplementalGroupsPolicy: new(cfg.WrapsPods)},
 			NodeInfo: corev1.NodeSystemInfo{
 				OperatingSystem: "linux", Architecture: cfg.Arch, OSImage: "AWS Fargate",
 				KubeletVersion: cfg.KubeletVersion, ContainerRuntimeVersion: "ecs://" + cfg.PlatformVersion,

@@ -26,6 +26,8 @@ type Config struct {
 	Name, Arch                      string
 	Capacity                        corev1.ResourceList
 	KubeletVersion, PlatformVersion string
+	// WrapsPods says that the node has a launcher.
+	WrapsPods bool
 	// Address is where the kubelet API is served, or nil if it is not.
 	Address *net.TCPAddr
 }

@@ -140,10 +140,26 @@ func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 	}
 	if e.pod == nil {
 		e.podSeenAt = now
+	} else if e.state.Reason == task.ReasonConfigError && metadataEdited(e.pod, pod) {
+		// A variable or a subPathExpr may read the label or annotation.
+		e.launch.retryNow = true
 	}
 	e.pod = pod
 	e.takeState(now)
 	return true
+}
+
+// metadataEdited reports whether someone other than the node has set a label or an annotation.
+func metadataEdited(before, after *corev1.Pod) bool {
+	differs := func(a, b map[string]string) bool {
+		for key, value := range a {
+			if other, found := b[key]; key != podstate.Annotation && (!found || other != value) {
+				return true
+			}
+		}
+		return false
+	}
+	return differs(after.Labels, before.Labels) || differs(after.Annotations, before.Annotations)
 }
 
 // PodGone records that a pod no longer exists. Only a watch event or a live read proves that.

@@ -357,3 +357,22 @@ func TestOnlyAReconcileThatNothingWaitsForIsRoutine(t *testing.T) {
 		t.Error("one that stands in for events is routine")
 	}
 }
+
+func TestAnEditCutsShortOnlyTheWaitForAConfiguration(t *testing.T) {
+	for _, c := range []struct {
+		reason, annotation string
+		want               bool
+	}{
+		{task.ReasonConfigError, "path", true},
+		{task.ReasonConfigError, podstate.Annotation, false},
+		{task.ReasonErrImagePull, "path", false},
+	} {
+		l := withOnePod()
+		l.entries["uid"].state.Reason = c.reason
+		pod := l.PodByUID("uid").DeepCopy()
+		pod.ResourceVersion, pod.Annotations = "2", map[string]string{c.annotation: "new"}
+		if l.PodChanged(pod, at(1)); l.entries["uid"].launch.retryNow != c.want {
+			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
