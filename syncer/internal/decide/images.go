@@ -14,6 +14,10 @@ import (
 // freshRead is the greatest age of a read of ECS that still shows that a run-once pod has not started.
 const freshRead = 5 * time.Second
 
+// editSettles is how long a running task outlasts a change of image. Edits in quick succession
+// then cost one new task, and whoever made them can still read the pod as Ready, as on a kubelet.
+const editSettles = 3 * time.Second
+
 // applyImageChange stops a task whose pod now names other images, if the pod may start again.
 func applyImageChange(in Input, t *followedTask, cs containers) Effects {
 	images, initImages := imageDigests(in.model(), nil)
@@ -28,6 +32,8 @@ func applyImageChange(in Input, t *followedTask, cs containers) Effects {
 	case runsOnce && !t.held && in.Now.Sub(t.ReadAt) > freshRead:
 		// The pod may have started, with the event still on its way.
 		return Effects{Read: ReadOwnTasks}
+	case cs.any(container.running) && in.Now.Before(in.SpecEditedAt.Add(editSettles)):
+		return Effects{Wake: in.SpecEditedAt.Add(editSettles)}
 	}
 	return stopTask(t, cs, StopImageChanged)
 }

@@ -58,6 +58,8 @@ type entry struct {
 	busy      bool
 	touchedAt time.Time
 	podSeenAt time.Time
+	// specEditedAt is as in decide.Input.
+	specEditedAt time.Time
 
 	// These describe the last write that is known to have landed: its state, that state
 	// encoded, its status, and the resourceVersion that it gave the pod.
@@ -140,13 +142,23 @@ func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 	}
 	if e.pod == nil {
 		e.podSeenAt = now
-	} else if e.state.Reason == task.ReasonConfigError && metadataEdited(e.pod, pod) {
-		// A variable or a subPathExpr may read the label or annotation.
-		e.launch.retryNow = true
+	} else {
+		e.noteEdits(pod, now)
 	}
 	e.pod = pod
 	e.takeState(now)
 	return true
+}
+
+// noteEdits compares a later version of the pod with the one held.
+func (e *entry) noteEdits(pod *corev1.Pod, now time.Time) {
+	if pod.Generation != e.pod.Generation {
+		e.specEditedAt = now
+	}
+	if e.state.Reason == task.ReasonConfigError && metadataEdited(e.pod, pod) {
+		// A variable or a subPathExpr may read the label or annotation.
+		e.launch.retryNow = true
+	}
 }
 
 // metadataEdited reports whether someone other than the node has set a label or an annotation.
