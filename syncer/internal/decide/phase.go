@@ -31,11 +31,11 @@ func Terminal(phase corev1.PodPhase) bool {
 // waitingSummary describes a pod that has not ended. Its waiting containers get the problem, which may be empty.
 func waitingSummary(model *podmodel.Model, cs containers, problem task.Problem) summary {
 	s := summary{phase: corev1.PodPending, containers: slices.Clone(cs)}
-	creating, blocked := creatingReason(model), false
+	creating, blocked, badImage := creatingReason(model), false, cs.withBadImage(problem)
 	for i, c := range cs {
 		shown := problem
 		switch {
-		case problem.Reason == "" || blocked:
+		case problem.Reason == "" || (blocked && i != badImage):
 			shown = task.Problem{Reason: creating}
 		case problem.Reason == task.ReasonMountError:
 			shown.Reason = creating
