@@ -27,7 +27,7 @@ func Main(args []string) int {
 	// The image's CMD may follow the arguments that the task definition gives.
 	switch {
 	case len(args) >= 1 && args[0] == "setup":
-		err = install(root.Path(channel.Binary))
+		err = errors.Join(install(root.Path(channel.Binary)), openVolumes(root.Path(channel.VolumesDir)))
 	case len(args) >= 1 && args[0] == "agent":
 		err = agent.Run(root)
 	case len(args) >= 2 && args[0] == "start":
@@ -56,4 +56,16 @@ func install(path string) error {
 	}
 	// Containers run as any user, whatever the umask and the volume's own mode.
 	return errors.Join(os.Chmod(path, 0o755), os.Chmod(filepath.Dir(path), 0o755))
+}
+
+// openVolumes lets any user write to the volumes in dir, which exists only if there are some.
+func openVolumes(dir string) error {
+	volumes, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, volume := range volumes {
+		err = errors.Join(err, os.Chmod(filepath.Join(dir, volume.Name()), 0o777))
+	}
+	return err
 }

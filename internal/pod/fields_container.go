@@ -42,11 +42,9 @@ var containerRules = slices.Concat(
 		different("terminationMessagePath", noMessages, func(c Container) bool {
 			return c.TerminationMessagePath != "" && c.TerminationMessagePath != corev1.TerminationMessagePathDefault
 		}).whenPlain(),
-		different("terminationMessagePath", "with readOnlyRootFilesystem, a file outside /dev and the writable volumes cannot be written", func(c Container) bool {
-			file := path.Join("/", c.TerminationMessagePath)
-			return c.ReadOnlyRoot() && c.TerminationMessagePath != "" && !within(file, "/dev") &&
-				!slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && within(file, m.MountPath) })
-		}).whenWrapped(),
+		different("terminationMessagePath", "with readOnlyRootFilesystem, a file outside /dev, /tekton and the writable volumes cannot be written",
+			func(c Container) bool { return c.ReadOnlyRoot() && c.messageOnRoot() }).whenWrapped(),
+		different[Container]("terminationMessagePath", "for "+unknownUser+", a file outside /tekton is made only where the image's user may write; "+setUser, nil).whenWrapped(),
 		impossible("securityContext.runAsGroup", "a group cannot be set for "+unknownUser, setUser,
 			func(c Container) bool { return c.Security.RunAsGroup != nil && c.userUnknown() }).whenWrapped(),
 		works[Container]("command", "without it, the node reads the entry point from the image's registry").whenWrapped(),

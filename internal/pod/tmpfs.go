@@ -17,10 +17,12 @@ func isMemory(v *corev1.Volume) bool {
 func (m *Model) chooseTmpfs() {
 	mounts := map[*Volume]int{}
 	for _, c := range m.Containers {
+		messageDir := c.MessageDir()
 		for _, mount := range c.Mounts {
 			v := mount.Volume
 			mounts[v]++
-			v.Tmpfs = isMemory(v.Volume) && mounts[v] == 1 && !mount.Placed() && mount.Outer == nil
+			nested := mount.Outer != nil || (m.Wrapped && messageDir != "" && within(mount.Path, messageDir))
+			v.Tmpfs = isMemory(v.Volume) && mounts[v] == 1 && !mount.Placed() && !nested
 			if mount.Outer != nil && !mount.Placed() {
 				mount.Outer.Volume.Tmpfs = false
 			}

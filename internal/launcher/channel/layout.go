@@ -23,7 +23,8 @@ const (
 	// Binary is the copy that each of the pod's containers runs, with "start" and its name.
 	Binary = Dir + "/launcher"
 	// VolumesDir holds one mount for each volume, by its name in the task: in the agent
-	// for all that it prepares, and in a pod's container for those it reaches by a Symlink.
+	// for all that it prepares, in a pod's container for those it reaches by a Symlink,
+	// and in the set-up container for those that it opens to every user.
 	VolumesDir = "/.fargate-volumes"
 )
 

@@ -49,6 +49,9 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 		def := containerDefinition(m, c, opts, mapped)
 		wrap(&def, m, c, in.Images)
 		addTmpfs(&def, m, c)
+		if dir := c.MessageDir(); dir != "" {
+			def.MountPoints = append(def.MountPoints, mountPoint(s.addOpenVolume(c.Name+"_message"), dir, false))
+		}
 		for _, mount := range c.TaskMounts() {
 			def.MountPoints = append(def.MountPoints, mountPoint(mount.Volume, mount.Path, mount.ReadOnly || readOnly[mount.Volume]))
 		}
@@ -65,6 +68,15 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 		})
 	}
 	return nil
+}
+
+// addOpenVolume adds a task volume that the set-up container opens to every user, and returns its name.
+// No payload names it, so the same payload suits a task that an earlier release launched without it.
+func (s *Spec) addOpenVolume(name string) string {
+	s.Definition.Volumes = append(s.Definition.Volumes, ecstypes.Volume{Name: new(name)})
+	setup := &s.Definition.ContainerDefinitions[0]
+	setup.MountPoints = append(setup.MountPoints, mountPoint(name, path.Join(channel.VolumesDir, name), false))
+	return name
 }
 
 func injected(opts podmodel.Options) (setup, agent ecstypes.ContainerDefinition) {
