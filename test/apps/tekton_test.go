@@ -24,42 +24,49 @@ import (
 
 var tektonPaths = fetch(func(ctx context.Context) ([]string, error) { return devtools.Install(ctx, "tekton") })
 
-//go:embed testdata/tekton.yaml
-var taskRuns string
+var (
+	//go:embed testdata/tekton.yaml
+	goodTaskRun string
+	//go:embed testdata/tekton-failures.yaml
+	badTaskRuns string
+)
 
 func TestTekton(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		features string
-		podPhase corev1.PodPhase
-	}{
-		// Tekton ends a sidecar by changing its image, and the sidecar's exit code counts against the pod.
-		"defaults": {features: `{}`, podPhase: corev1.PodFailed},
-		"hardened with native sidecars": {
-			features: `{"enable-kubernetes-sidecar": "true", "set-security-context": "true", "set-security-context-read-only-root-filesystem": "true"}`,
-			podPhase: corev1.PodSucceeded,
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			e := start(t)
-			e.installTekton(c.features)
-			e.Apply(taskRuns)
+	e := start(t)
+	e.installTekton(`{}`)
+	e.Apply(goodTaskRun)
+	// Tekton ends a sidecar by changing its image, and the sidecar's exit code counts against the pod.
+	e.expectGoodTaskRun(corev1.PodFailed)
 
-			run := e.waitTaskRun("succeeds", func(run taskRun) bool {
-				return run.done() && !slices.ContainsFunc(run.Sidecars, func(s taskRunContainer) bool { return s.Terminated == nil })
-			})
-			e.expectTaskRun(run, "Succeeded", c.podPhase, "fetch Completed 0", "greet Completed 0", "report Completed 0")
-			if want := []taskRunResult{{"trail", "fetch:served greet:hello report"}}; !slices.Equal(run.Results, want) {
-				t.Errorf("the results are %q, want %q", run.Results, want)
-			}
-			if len(run.Sidecars) != 1 || run.Sidecars[0].Terminated.ExitCode != 143 {
-				t.Errorf("the sidecars are %+v, want one that SIGTERM ended", run.Sidecars)
-			}
+	e.Apply(badTaskRuns)
+	e.expectTaskRun(e.waitTaskRun("fails", taskRun.done), "Failed", corev1.PodFailed, "pass Completed 0", "fail Error 3", "skip Skipped 1")
+	// Unless the step itself shows the failed pull, Tekton waits for the hour of its timeout.
+	if end := e.waitTaskRun("mistyped", taskRun.done).Conditions[0]; end.Reason != "TaskRunImagePullFailed" || !strings.Contains(end.Message, `step "second"`) {
+		t.Errorf("the TaskRun with a mistyped image ended as %s (%s)", end.Reason, end.Message)
+	}
+}
 
-			run = e.waitTaskRun("fails", taskRun.done)
-			e.expectTaskRun(run, "Failed", corev1.PodFailed, "pass Completed 0", "fail Error 3", "skip Skipped 1")
-		})
+func TestTektonHardenedWithNativeSidecars(t *testing.T) {
+	t.Parallel()
+	e := start(t)
+	e.installTekton(`{"enable-kubernetes-sidecar": "true", "set-security-context": "true", "set-security-context-read-only-root-filesystem": "true"}`)
+	// Tekton does not wait for a native sidecar to be ready. The node waits for it to have started.
+	e.Apply(strings.ReplaceAll(goodTaskRun, "readinessProbe", "startupProbe"))
+	e.expectGoodTaskRun(corev1.PodSucceeded)
+}
+
+func (e env) expectGoodTaskRun(podPhase corev1.PodPhase) {
+	e.T.Helper()
+	run := e.waitTaskRun("succeeds", func(run taskRun) bool {
+		return run.done() && !slices.ContainsFunc(run.Sidecars, func(s taskRunContainer) bool { return s.Terminated == nil })
+	})
+	e.expectTaskRun(run, "Succeeded", podPhase, "fetch Completed 0", "greet Completed 0", "report Completed 0")
+	if want := []taskRunResult{{"trail", "fetch:served greet:hello report"}}; !slices.Equal(run.Results, want) {
+		e.T.Errorf("the results are %q, want %q", run.Results, want)
+	}
+	if len(run.Sidecars) != 1 || run.Sidecars[0].Terminated.ExitCode != 143 {
+		e.T.Errorf("the sidecars are %+v, want one that SIGTERM ended", run.Sidecars)
 	}
 }
 

@@ -19,9 +19,9 @@ spec:
         sleep 2
         printf served > $(workspaces.work.path)/index.html
         exec httpd -f -p 8080 -h $(workspaces.work.path)
-      readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}
+      readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1, failureThreshold: 90}
     steps:
-    # This tries once, so it relies on the annotation that says the sidecar is ready.
+    # This tries once, so it relies on the sidecar's probe.
     - name: fetch
       image: apps.invalid/shell
       script: |
@@ -36,18 +36,7 @@ spec:
       args: ["printf ' greet:%s' $(params.greeting) >> $(workspaces.work.path)/trail"]
     - name: report
       image: apps.invalid/shell
+      securityContext: {readOnlyRootFilesystem: true}
       script: |
         printf ' report' >> $(workspaces.work.path)/trail
         tee $(results.trail.path) < $(workspaces.work.path)/trail
----
-apiVersion: tekton.dev/v1
-kind: TaskRun
-metadata: {name: fails}
-spec:
-  podTemplate:
-    tolerations: [{key: virtual-kubelet.io/provider, operator: Exists}]
-  taskSpec:
-    steps:
-    - {name: pass, image: apps.invalid/shell, script: "true"}
-    - {name: fail, image: apps.invalid/shell, script: "exit 3"}
-    - {name: skip, image: apps.invalid/shell, script: "true"}
