@@ -101,6 +101,12 @@ func (m *Model) OwnedPorts(images map[string]task.Image) []channel.Port {
 	return slices.Compact(ports)
 }
 
+// OnlyExposed returns those of the owned ports that the pod's own spec does not name.
+func (m *Model) OnlyExposed(owned []channel.Port) []channel.Port {
+	declared := m.OwnedPorts(nil)
+	return slices.DeleteFunc(slices.Clone(owned), func(p channel.Port) bool { return slices.Contains(declared, p) })
+}
+
 func portRank(p channel.Port) int {
 	if p.UDP {
 		return 2*int(p.Number) + 1

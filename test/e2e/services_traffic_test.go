@@ -174,4 +174,10 @@ func checkOwnPort(e *env) {
 		server.expectLookup("moved."+e.namespace+".svc.cluster.local", tryAgain)
 		e.waitWarning(server.Pod, "moved", "9080")
 	}
+
+	e.apply(serviceWith("mapped", "selector: {app: mapped}, ports: [{port: 9080, targetPort: 9081}]") + peerPod("mapped", serving([]int{9081})) +
+		strings.ReplaceAll(clientPod("worker"), "peer:1", "exposing:1"))
+	worker := e.peer("worker")
+	worker.await("tcp mapped:9080", "mapped:9081")
+	e.waitWarning(worker.Pod, "mapped", "has taken port 9080")
 }

@@ -75,7 +75,7 @@ func (n *network) setUp(pod *channel.Pod, agentPort int) {
 func hasCluster(pod *channel.Pod) bool { return pod.Network != nil && pod.Network.Cluster != nil }
 
 func (n *network) serveDNS(spec *channel.Network, original etc.Original, agentPort int) (netip.Addr, error) {
-	n.view.SetPod(spec.Cluster.Namespace, append([]channel.Port{{Number: uint16(agentPort)}}, spec.Cluster.OwnedPorts...))
+	n.view.SetPod(spec.Cluster.Namespace, append([]channel.Port{{Number: uint16(agentPort)}}, spec.Cluster.OwnedPorts...), spec.Cluster.OnlyExposed)
 	if n.view.Owns(channel.Port{Number: dnsPort}) || n.view.Owns(channel.Port{Number: dnsPort, UDP: true}) {
 		return netip.Addr{}, errors.New("it uses port 53 itself, which its DNS server needs. Move that listener to another port, and map it with a Service's targetPort")
 	}

@@ -25,8 +25,10 @@ type Cluster struct {
 	// Domain has no dot at either end.
 	Domain    string `json:"domain"`
 	Namespace string `json:"namespace"`
-	// OwnedPorts are declared, probed, or exposed by an image. The agent never binds one.
+	// OwnedPorts are declared, probed, or exposed by an image. The agent leaves them to the pod.
 	OwnedPorts []Port `json:"ownedPorts,omitempty"`
+	// OnlyExposed are those of them that only an image names. The agent may bind one for a Service that could not be called otherwise.
+	OnlyExposed []Port `json:"onlyExposed,omitempty"`
 }
 
 // Port is a number and its protocol.

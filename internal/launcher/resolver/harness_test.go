@@ -63,7 +63,7 @@ func newWorld(t testing.TB, services ...channel.Service) *world {
 	}
 	w.view = NewView(w, func(message string) { w.locked(func() { w.warnings = append(w.warnings, message) }) })
 	w.view.nodeWait = patience
-	w.view.SetPod("shop", []channel.Port{{Number: 9080}})
+	w.view.SetPod("shop", []channel.Port{{Number: 9080}, {Number: 5000}, {Number: 5001}}, []channel.Port{{Number: 5000}, {Number: 5001}})
 	w.upstream = startUpstream(t, outsideWorld)
 	var err error
 	w.server, err = Listen(anyPort, "cluster.local", w.view, []netip.AddrPort{w.upstream})

@@ -24,12 +24,21 @@ func (v *View) Owns(port channel.Port) bool {
 	return v.owns(port)
 }
 
-func (v *View) owns(port channel.Port) bool {
+func (v *View) owns(port channel.Port) bool { return v.uses(port) || slices.Contains(v.exposed, port) }
+
+// uses is surer than owns: an image exposes the ports of all that it can run, and of the image that it was built on.
+func (v *View) uses(port channel.Port) bool {
 	return slices.Contains(v.declared, port) || slices.Contains(v.targeted, port) || slices.Contains(v.taken, port)
 }
 
-func (v *View) clashes(s channel.Service) bool {
-	return slices.ContainsFunc(s.Ports, func(p channel.ServicePort) bool { return v.owns(p.Port) })
+// among returns those of the Service's ports that pass a test.
+func among(s channel.Service, test func(channel.Port) bool) (ports []channel.Port) {
+	for _, p := range s.Ports {
+		if test(p.Port) {
+			ports = append(ports, p.Port)
+		}
+	}
+	return ports
 }
 
 // reach returns the addresses that stand for a Service's ClusterIP, or none if nothing can.
@@ -50,18 +59,34 @@ func (v *View) addressesFor(sub *subscription) []netip.Addr {
 		v.complain(sub, "its name does not resolve, because it has no TCP or UDP port")
 		return nil
 	}
-	if !sub.bound && !v.clashes(sub.service) {
+	if !sub.bound && among(sub.service, v.owns) == nil {
 		v.bind(sub)
 	}
 	if sub.bound {
 		return []netip.Addr{sub.address}
 	}
-	if !v.clashes(sub.service) {
+	if among(sub.service, v.owns) == nil {
 		return nil
 	}
 	addresses, problem := aroundClash(sub.service, v.owns)
+	if len(addresses) == 0 && len(sub.service.Endpoints) > 0 && v.borrow(sub) {
+		return []netip.Addr{sub.address}
+	}
 	v.complain(sub, problem)
 	return addresses
+}
+
+// borrow is the last resort for a Service. It succeeds if the pod only exposes the ports in the way, and has not bound them.
+func (v *View) borrow(sub *subscription) bool {
+	if among(sub.service, v.uses) != nil {
+		return false
+	}
+	sub.borrows = true
+	if v.bind(sub); sub.bound {
+		v.complain(sub, fmt.Sprintf("the launcher has taken %s in order to forward it, so this pod cannot listen there, though its image exposes it. "+
+			"If the pod needs to, declare it in the container's ports, and make the Service's port and targetPort equal", portList(among(sub.service, v.owns))))
+	}
+	return sub.bound
 }
 
 // refresh brings the proxy up to date, if a client may hold its address for the Service.
@@ -77,7 +102,8 @@ func (v *View) bind(sub *subscription) {
 	var failed bool
 	// After a failure, the ports that are bound already must still follow their endpoints.
 	skip := func(port channel.Port) bool {
-		return v.owns(port) || failed && !slices.ContainsFunc(sub.ports, func(p channel.ServicePort) bool { return p.Port == port })
+		return v.uses(port) || v.owns(port) && !sub.borrows ||
+			failed && !slices.ContainsFunc(sub.ports, func(p channel.ServicePort) bool { return p.Port == port })
 	}
 	for {
 		rest := withoutPorts(sub.service, skip)
@@ -92,7 +118,7 @@ func (v *View) bind(sub *subscription) {
 		case err == nil:
 			sub.address, sub.ports, sub.bound = address, rest.Ports, whole
 			return
-		case taken && !v.owns(inUse.Port):
+		case taken && !v.uses(inUse.Port):
 			// The port stays the pod's for good. Taking it while its server restarts would break that server.
 			v.taken = append(v.taken, inUse.Port)
 		case failed:

@@ -22,6 +22,8 @@ type subscription struct {
 	// ports are those that the proxy has, and bound says that they are all of the Service's.
 	ports []channel.ServicePort
 	bound bool
+	// borrows says that the proxy may bind ports that the pod only exposes.
+	borrows bool
 	// unreachable says that the last look-up found no address to give.
 	unreachable bool
 	// warned is the last problem that an Event told of.

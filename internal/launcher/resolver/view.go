@@ -28,8 +28,8 @@ type View struct {
 	reserve []channel.Service
 	// searches follow the cluster's own in the pod's search path. Each has a dot at both ends.
 	searches []string
-	// declared are the pod's ports by its spec, targeted by the Services that select it, and taken by a bind that failed.
-	declared, targeted, taken []channel.Port
+	// declared are the pod's ports by its spec, exposed by its images alone, targeted by the Services that select it, and taken by a bind that failed.
+	declared, exposed, targeted, taken []channel.Port
 	// node is nil while none is connected.
 	node *Link
 	// waiting counts the look-ups that wait for the node.
@@ -41,11 +41,12 @@ func NewView(proxy Proxy, warn func(message string)) *View {
 	return &View{proxy: proxy, warn: warn, nodeWait: 2 * time.Second, subscriptions: map[channel.ServiceName]*subscription{}}
 }
 
-// SetPod comes before the first look-up.
-func (v *View) SetPod(namespace string, declared []channel.Port) {
+// SetPod comes before the first look-up. Its ports are as in channel.Cluster.
+func (v *View) SetPod(namespace string, owned, onlyExposed []channel.Port) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.namespace, v.declared = namespace, declared
+	v.namespace, v.exposed = namespace, onlyExposed
+	v.declared = slices.DeleteFunc(slices.Clone(owned), func(p channel.Port) bool { return slices.Contains(onlyExposed, p) })
 }
 
 // SetSearches takes the domains that follow the cluster's own in the pod's search path.

@@ -18,7 +18,7 @@ func network(m *podmodel.Model, s Sources) *channel.Network {
 		out.Options = append(out.Options, text)
 	}
 	if owned := m.OwnedPorts(s.Images); s.HasServices(m) && !podmodel.HasDNSPort(owned) {
-		out.Cluster = &channel.Cluster{Domain: m.DNS.ClusterDomain, Namespace: m.Namespace, OwnedPorts: owned}
+		out.Cluster = &channel.Cluster{Domain: m.DNS.ClusterDomain, Namespace: m.Namespace, OwnedPorts: owned, OnlyExposed: m.OnlyExposed(owned)}
 		out.Nameservers = nil
 		for _, server := range config.Nameservers {
 			if s.IsClusterDNS(server) {

@@ -72,6 +72,7 @@ func TestOwnedPorts(t *testing.T) {
 		startupProbe: {httpGet: {port: http}}, readinessProbe: {grpc: {port: 81}}, livenessProbe: {tcpSocket: {host: db, port: 5432}},
 		lifecycle: {preStop: {httpGet: {host: localhost, port: 82}}}}]`, nil)
 	equal(t, []channel.Port{{Number: 80}, {Number: 80, UDP: true}, {Number: 81}, {Number: 82}, {Number: 443}}, plan.Network.Cluster.OwnedPorts)
+	equal(t, []channel.Port{{Number: 443}}, plan.Network.Cluster.OnlyExposed)
 }
 
 func TestVariablesHoldNamesThatResolve(t *testing.T) {

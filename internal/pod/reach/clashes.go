@@ -16,6 +16,7 @@ const (
 	forwarded outcome = iota
 	direct
 	directIfSame
+	borrowed
 	unreachable
 )
 
@@ -24,6 +25,7 @@ const getsEndpoints = "the name gives the endpoints' own addresses, so the pod m
 var consequences = [...]string{
 	direct:       getsEndpoints,
 	directIfSame: "the look-up fails unless the named targetPort has the same number; if it has, " + getsEndpoints,
+	borrowed:     "only its image exposes that port, so the launcher takes it for the Service, unless the pod listens on it by then and the look-up fails; make port and targetPort equal",
 	unreachable:  "the look-up fails, since the targetPort differs; make port and targetPort equal, or move the pod to another port",
 }
 
@@ -49,6 +51,7 @@ func (s *Survey) clash(service *corev1.Service) (worst outcome, ports string) {
 		return forwarded, ""
 	}
 	var remapped []string
+	mayBorrow := true
 	for _, p := range service.Spec.Ports {
 		if isSCTP(p) {
 			continue
@@ -60,12 +63,17 @@ func (s *Survey) clash(service *corev1.Service) (worst outcome, ports string) {
 		case 0:
 			result = directIfSame
 		}
-		switch owned := s.owned[portOf(p.Port, p.Protocol)]; {
+		port := portOf(p.Port, p.Protocol)
+		mayBorrow = mayBorrow && s.owned[port] == s.onlyExposed[port]
+		switch owned := s.owned[port]; {
 		case owned && result > worst:
 			worst, ports = result, fmt.Sprint("port ", p.Port)
 		case !owned && result == unreachable:
 			remapped = append(remapped, fmt.Sprint(p.Port))
 		}
+	}
+	if worst == unreachable && mayBorrow {
+		return borrowed, ports
 	}
 	if worst != unreachable && len(remapped) > 0 {
 		ports += ", which puts its port " + list(remapped) + " out of reach"

@@ -28,7 +28,8 @@ type Survey struct {
 	model    *podmodel.Model
 	sources  payload.Sources
 	services map[types.NamespacedName]*corev1.Service
-	owned    map[channel.Port]bool
+	// owned has the pod's ports, and onlyExposed those of them that only an image names.
+	owned, onlyExposed map[channel.Port]bool
 	// noServices says why the pod runs without Services, and the fix. It is empty if the pod has them.
 	noServices string
 	mentions   []mention
@@ -41,9 +42,16 @@ func Notices(m *podmodel.Model, sources payload.Sources) []string { return Read(
 func Read(m *podmodel.Model, sources payload.Sources) *Survey {
 	s := &Survey{model: m, sources: sources, services: map[types.NamespacedName]*corev1.Service{}, owned: map[channel.Port]bool{}}
 	owned := m.OwnedPorts(sources.Images)
+	s.onlyExposed = map[channel.Port]bool{}
+	for _, port := range m.OnlyExposed(owned) {
+		s.onlyExposed[port] = true
+	}
 	for _, service := range sources.Services {
 		s.services[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] = service
-		owned = append(owned, s.targetedBy(service)...)
+		for _, port := range s.targetedBy(service) {
+			owned = append(owned, port)
+			delete(s.onlyExposed, port)
+		}
 	}
 	for _, port := range owned {
 		s.owned[port] = true

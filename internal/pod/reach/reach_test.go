@@ -92,16 +92,17 @@ func TestNotices(t *testing.T) {
 	port := func(number int) string { return fmt.Sprintf("ports: [{containerPort: %d}]", number) }
 	const itself = " on a port that the pod has itself: "
 	for spec, want := range map[string]string{
-		calling("redis", port(6379)):   "it calls Service redis (port 6379)" + itself + getsEndpoints,
-		calling("peer", ""):            "it calls Service peer (port 7000)" + itself + getsEndpoints,
-		calling("api", port(80)):       "api (port 80)" + itself + "the look-up fails, ",
-		calling("api", "image: nginx"): "api (port 80)" + itself + "the look-up fails, ",
-		calling("named", port(82)):     "named (port 82)" + itself + "the look-up fails unless",
-		calling("both", port(9090)):    "both (port 9090, which puts its port 81 out of reach)",
-		calling("api", port(8080)):     "",
-		calling("members", port(80)):   "",
-		calling("signals", port(80)):   "the SCTP ports of Service signals",
-		inContainer(port(80)):          "",
+		calling("redis", port(6379)):                                 "it calls Service redis (port 6379)" + itself + getsEndpoints,
+		calling("peer", ""):                                          "it calls Service peer (port 7000)" + itself + getsEndpoints,
+		calling("api", port(80)):                                     "api (port 80)" + itself + "the look-up fails, ",
+		calling("api", "image: nginx"):                               "api (port 80)" + itself + "only its image exposes that port, so the launcher takes it ",
+		calling("api", "image: nginx, ports: [{containerPort: 80}]"): "api (port 80)" + itself + "the look-up fails, ",
+		calling("named", port(82)):                                   "named (port 82)" + itself + "the look-up fails unless",
+		calling("both", port(9090)):                                  "both (port 9090, which puts its port 81 out of reach)",
+		calling("api", port(8080)):                                   "",
+		calling("members", port(80)):                                 "",
+		calling("signals", port(80)):                                 "the SCTP ports of Service signals",
+		inContainer(port(80)):                                        "",
 
 		calling("own", "ports: [{name: admin, containerPort: 84}]"):   "own (port 84, which puts its port 83 out of reach)" + itself + getsEndpoints,
 		calling("api", "ports: [{containerPort: 80, protocol: UDP}]"): "",

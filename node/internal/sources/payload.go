@@ -77,6 +77,7 @@ func (r *Reader) Pod(ctx context.Context, link *intent.Link, withServices bool) 
 		// Should port 53 be among those that the launch did not know, the agent raises the Event.
 		logins, _, _ := r.pullSecrets(ctx, link.Pod.UID, link.Model)
 		cluster.OwnedPorts = link.Model.OwnedPorts(r.exposedImages(ctx, link.Model, logins, sources.Images))
+		cluster.OnlyExposed = link.Model.OnlyExposed(cluster.OwnedPorts)
 	}
 	return pod, pod.Secrets, nil
 }
