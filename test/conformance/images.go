@@ -87,7 +87,7 @@ func (p imageParts) recipes() map[string]debimage.Recipe {
 	return map[string]debimage.Recipe{
 		"registry.k8s.io/pause:3.10.1": {Entrypoint: []string{"/pause"}, User: "65535:65535", Files: imageFiles{"/pause": program("pause")}},
 
-		testImages + "busybox:1.37.0-1": p.withShell(debimage.Recipe{Cmd: []string{"sh"}}),
+		testImages + "busybox:1.37.0-1": p.withShell(debimage.Recipe{Cmd: []string{"sh"}, Files: imageFiles{"/bin/sh": {Data: []byte(ashOrBash), Mode: 0o755}}}),
 		testImages + "nonroot:1.4":      p.withShell(debimage.Recipe{Cmd: []string{"/bin/sh"}, User: "1234"}),
 		testImages + "nonewprivs:1.3":   p.withShell(debimage.Recipe{Cmd: []string{"nnp"}, Files: imageFiles{"/usr/local/bin/nnp": setuid}}),
 
@@ -140,6 +140,15 @@ func (p imageParts) withNetworkTools(r debimage.Recipe) debimage.Recipe {
 	r.Files["/etc/nsswitch.conf"] = debimage.File{Data: []byte("hosts: files dns\n")}
 	return r
 }
+
+// ashOrBash is busybox's own shell, whose messages a spec compares, unless that would drop a variable.
+const ashOrBash = `#!/bin/bash
+mapfile -d '' variables </proc/self/environ
+for variable in "${variables[@]}"; do
+  [[ $variable =~ ^[A-Za-z_][A-Za-z0-9_]*= ]] || exec -a /bin/sh /bin/bash "$@"
+done
+exec -a /bin/sh /bin/busybox "$@"
+`
 
 const agnhostUsers = `root:x:0:0:root:/root:/bin/sh
 nobody:x:65534:65534:nobody:/:/sbin/nologin
