@@ -23,7 +23,7 @@ var (
 	focus     = flag.String("focus", "", "run only the specs whose names match this `regexp`")
 	skip      = flag.String("skip", "", "leave out the specs whose names match this `regexp`")
 	list      = flag.Bool("list", false, "print the specs' names, and run nothing")
-	processes = flag.Int("processes", 30, "specs to run at once; most only wait")
+	processes = flag.Int("processes", 40, "specs to run at once; most only wait")
 	timeout   = flag.Duration("timeout", 45*time.Minute, "longest that the specs may take together")
 	dir       = flag.String("dir", ".cache/conformance", "folder for the logs of the node, the control plane and each spec")
 	bin       = flag.String("bin", "bin", "folder with fargate-kubelet and fargate-launcher")

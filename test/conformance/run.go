@@ -20,8 +20,8 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
 )
 
-// startGap spreads the specs' starts. Many time their pods, and ECS registers one task definition a second.
-const startGap = time.Second
+// startGap keeps the short specs from filling two cores, which would fail those that time their pods.
+const startGap = 2 * time.Second
 
 // runInSandbox returns the results that it has, and why the run broke off, if it did.
 func runInSandbox(ctx context.Context, p plan, expected map[string]string) (map[string]result, error) {
