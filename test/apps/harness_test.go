@@ -5,6 +5,7 @@ package apps
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -15,15 +16,16 @@ import (
 
 var (
 	programs harness.Programs
-	// noContainers says why real containers are unavailable, if they are.
-	noContainers error
-	must         = harness.Must
+	must     = harness.Must
 )
 
 // fetch does at once what needs the internet, and keeps the outcome for the tests that use it.
 // Call it in the declaration of a package's variable, which comes before sandbox.Isolate. That
 // starts the program again with no internet, so get must then find its result in a cache.
 func fetch[T any](get func(context.Context) (T, error)) func(testing.TB) T {
+	if os.Geteuid() != 0 { // said before the long builds
+		exitOn(errors.New("the programs run as several users, which the sandbox can do only as root"))
+	}
 	result, err := get(context.Background())
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err) // the second start can only blame the lack of internet
@@ -37,17 +39,24 @@ func fetch[T any](get func(context.Context) (T, error)) func(testing.TB) T {
 
 func TestMain(m *testing.M) {
 	harness.FetchModules()
-	var err error
-	if noContainers, err = sandbox.Isolate(context.Background()); err == nil {
-		programs.Dir, err = os.MkdirTemp("", "fargate-apps-")
+	noContainers, err := sandbox.Isolate(context.Background())
+	exitOn(err)
+	// If the tests skipped, a run that had started no program would pass.
+	if noContainers != nil {
+		exitOn(fmt.Errorf("the programs need real containers: %w", noContainers))
 	}
+	programs.Dir, err = os.MkdirTemp("", "fargate-apps-")
+	exitOn(err)
+	code := m.Run()
+	_ = os.RemoveAll(programs.Dir)
+	os.Exit(code)
+}
+
+func exitOn(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	code := m.Run()
-	_ = os.RemoveAll(programs.Dir)
-	os.Exit(code)
 }
 
 // env is a sandbox of the test's own, with real containers, in which an unknown image fails to pull.
@@ -59,7 +68,6 @@ type env struct {
 // start returns once the node, which gets the flags, is Ready and the namespace admits pods.
 func start(t *testing.T, flags ...string) env {
 	t.Helper()
-	harness.NeedContainers(t, noContainers)
 	stack, err := sandbox.Start(t.Context(), sandbox.Options{
 		Dir: t.TempDir(), Containers: true,
 		Binary: programs.Command(t, "fargate-kubelet"), Launcher: programs.Command(t, "fargate-launcher"),
