@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -39,6 +40,9 @@ func parseImages(args []string) (images []savedImage, err error) {
 		seen[ref.Name()] = true
 		if path, err = expand(path); err != nil {
 			return nil, err
+		}
+		if path == standardInput && slices.ContainsFunc(images, func(earlier savedImage) bool { return earlier.path == path }) {
+			return nil, errors.New("standard input can be read only once: save the images to a file, and give its path for each")
 		}
 		if _, err := os.Stat(path); err != nil {
 			return nil, fmt.Errorf("load image %s from %s: %w", imageName, path, errors.Unwrap(err))
