@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
@@ -86,12 +87,14 @@ func TestSandboxRunsYourOwnImages(t *testing.T) {
 	must(t, err)
 
 	binary(t, "fargate-launcher")
-	program, dir := binary(t, "fargate-sandbox"), filepath.Join(t.TempDir(), strings.Repeat("longer than a socket's path ", 4))
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	program, node := binary(t, "fargate-sandbox"), binary(t, "fargate-kubelet")
+	dir := filepath.Join(t.TempDir(), strings.Repeat("longer than a socket's path ", 4))
+	// The late pod's back-off doubles, so a slow start costs twice its time.
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
 	says := func(want string, succeeds bool, stdin []byte, args ...string) {
 		t.Helper()
-		cmd := exec.CommandContext(ctx, program, append(args, "--dir", dir, "--binary", binary(t, "fargate-kubelet"))...)
+		cmd := exec.CommandContext(ctx, program, append(args, "--dir", dir, "--binary", node)...)
 		cmd.Stdin, cmd.Dir = bytes.NewReader(stdin), filepath.Dir(first)
 		if out, err := cmd.CombinedOutput(); (err == nil) != succeeds || !strings.Contains(string(out), want) {
 			t.Fatalf("%q: want %q, got %v:\n%s", args, want, err, out)
@@ -100,12 +103,13 @@ func TestSandboxRunsYourOwnImages(t *testing.T) {
 	says("is not NAME=PATH", false, nil, "up", "--image", "app.tar")
 	says("absent.tar: no such file", false, nil, "up", "--image", "app=absent.tar")
 	says("is given twice", false, nil, "up", "--image", "app="+first, "--image", "app:latest="+first)
+	says("standard input can be read only once", false, third, "load", "app:1=-", "app:2=-")
 	says("need real containers", false, nil, "up", "--scripted", "--image", "app="+first)
 	says("no sandbox with real containers is running", false, nil, "load", "app="+first)
 
 	up, err := child.Start(child.Spec{
 		Path: program, Env: os.Environ(), LogPath: filepath.Join(t.TempDir(), "up.log"),
-		Args: []string{"up", "--dir", dir, "--binary", binary(t, "fargate-kubelet"), "--fail-unknown-images", "--image", "app:1=" + first, "--image", "example.com/app=" + string(second)},
+		Args: []string{"up", "--dir", dir, "--binary", node, "--fail-unknown-images", "--image", "app:1=" + first, "--image", "example.com/app=" + string(second)},
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = up.Stop(patience) })
@@ -133,14 +137,22 @@ func TestSandboxRunsYourOwnImages(t *testing.T) {
 			_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod}, Spec: corev1.PodSpec{
 				NodeName: "fargate", RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: image}},
 			}}, metav1.CreateOptions{})
+			if apierrors.IsAlreadyExists(err) {
+				return nil // an attempt that timed out made it
+			}
 			return err
 		}))
 	}
 	ran := func(pod, version string) {
 		t.Helper()
 		await(pod, ended)
-		log, err := pods.GetLogs(pod, &corev1.PodLogOptions{}).DoRaw(ctx)
-		must(t, err)
+		var log []byte
+		must(t, up.Await(ctx, func(ctx context.Context) (err error) {
+			if log, err = pods.GetLogs(pod, &corev1.PodLogOptions{}).DoRaw(ctx); err == nil && len(log) == 0 {
+				err = errors.New("the log of " + pod + " is empty")
+			}
+			return err
+		}))
 		expect(t, "the log of "+pod, string(log), "runs "+version+" in /data\n")
 	}
 
@@ -159,6 +171,9 @@ func TestSandboxRunsYourOwnImages(t *testing.T) {
 	ran("replaced", "three")
 	ran("late", "one")
 
-	up.Kill()
+	// A killed sandbox leaves a socket that refuses, as a plain file does. It would die only after Kill had returned.
+	_ = up.Stop(patience)
+	must(t, os.MkdirAll(filepath.Join(dir, "fargate-load"), 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, "fargate-load", "socket"), nil, 0o600))
 	says("no sandbox with real containers is running", false, nil, "load", "app="+first)
 }

@@ -160,11 +160,12 @@ func checkOwnPort(e *env) {
 	e.peer("client").await("tcp reviews:9080", "reviews:9080")
 
 	early := "initContainers: [" + runningOnce("init", "tcp", "reviews:9080") + "]"
+	commanded := strings.NewReplacer(`"peer:1", `, `"exposing:1", command: [/peer], `).Replace
 	e.apply(peerPod("declared", serving([]int{9080}, "ports: [{containerPort: 9080}]"), early) + peerPod("targeted", serving([]int{9080}), early) +
-		strings.ReplaceAll(peerPod("exposed", serving([]int{9080}), early), "peer:1", "exposing:1"))
-	// No pod waits for the image of a container that has a command, so this one comes once that has been read.
-	e.peer("exposed")
-	e.apply(strings.ReplaceAll(peerPod("commanded", serving([]int{9080}), early), `"peer:1", `, `"exposing:1", command: [/peer], `))
+		strings.ReplaceAll(peerPod("exposed", serving([]int{9080}), early), "peer:1", "exposing:1") + commanded(clientPod("forerunner")))
+	// No pod waits for the image of a container that has a command, so an earlier such pod has it read.
+	e.peer("forerunner")
+	e.apply(commanded(peerPod("commanded", serving([]int{9080}), early)))
 	for _, name := range []string{"declared", "targeted", "exposed", "commanded"} {
 		server := e.peer(name)
 		expect(e.t, name+": the init container's call", e.waitLog(server.Pod, "init", ""), "reviews:9080")

@@ -23,16 +23,19 @@ test -e /proc/1/fd/4 && echo leaked; cat /proc/keys /proc/timer_list 2>/dev/null
 // An overlay cannot hold another's changes, and is what a sandbox inside a container has for a disk.
 func TestImageIsNotCopiedEvenOnAnOverlay(t *testing.T) {
 	f := start(t)
+	dir := t.TempDir()
+	f.must(unix.Mount("tmpfs", dir, "tmpfs", 0, "")) // the temporary folder may be an overlay itself
+	defer func() { f.must(unix.Unmount(dir, unix.MNT_DETACH)) }()
+	for _, name := range []string{"/lower", "/upper", "/work", "/merged"} {
+		f.must(os.Mkdir(dir+name, 0o700))
+	}
+	if err := unix.Mount("overlay", dir+"/merged", "overlay", 0, "lowerdir="+dir+"/lower,upperdir="+dir+"/upper,workdir="+dir+"/work"); err != nil {
+		t.Skip("the kernel offers no overlay:", err)
+	}
 	c := shell("main", `awk '$2 == "/" { print $3 }' /proc/mounts; echo written >/file; cat /file`)
 	f.wantLogs(f.run(of(c)), "overlay", "written")
 
-	dir := t.TempDir()
-	for _, name := range []string{"/lower", "/upper", "/work"} {
-		f.must(os.Mkdir(dir+name, 0o700))
-	}
-	if err := unix.Mount("overlay", f.dir, "overlay", 0, "volatile,lowerdir="+dir+"/lower,upperdir="+dir+"/upper,workdir="+dir+"/work"); err != nil {
-		t.Skip("the temporary folder can hold no overlay:", err)
-	}
+	f.must(unix.Mount(dir+"/merged", f.dir, "", unix.MS_BIND, ""))
 	defer func() { f.must(unix.Unmount(f.dir, unix.MNT_DETACH)) }()
 	f.wantLogs(f.run(of(c)), "overlay", "written")
 }
