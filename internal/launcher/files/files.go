@@ -97,8 +97,7 @@ func (w writer) replace(files []channel.File) error {
 	}
 	visible := map[string]bool{}
 	for _, file := range files {
-		top, _, _ := strings.Cut(path.Clean(file.Path), "/")
-		visible[top] = true
+		visible[topName(file.Path)] = true
 	}
 	for name := range visible {
 		// What exists is the symlink from last time, or the mount point of another volume.
@@ -107,6 +106,11 @@ func (w writer) replace(files []channel.File) error {
 		}
 	}
 	return w.prune(folder, visible)
+}
+
+func topName(name string) string {
+	top, _, _ := strings.Cut(path.Clean(name), "/")
+	return top
 }
 
 // publish fills a new folder and then points ..data at it.

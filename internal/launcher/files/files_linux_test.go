@@ -97,3 +97,15 @@ func TestASeedIsRemovedButForWhatMayBeAMountPoint(t *testing.T) {
 		t.Errorf("got %q, want %q", left, want)
 	}
 }
+
+func TestNoEmptyPartOfASeedHidesAFile(t *testing.T) {
+	dir, v := volumeDir(t)
+	must(t, os.MkdirAll(v+"conf.d/empty", 0o755))
+	must(t, os.WriteFile(v+"conf.d/.keep", nil, 0o644))
+	volume := channel.Volume{Name: "v", Files: []channel.File{{Path: "conf.d/app", Data: []byte("own"), Mode: 0o644}}}
+	must(t, RemoveSeed(dir, volume))
+	must(t, Write(dir, volume))
+	if data, err := os.ReadFile(v + "conf.d/app"); string(data) != "own" {
+		t.Errorf("got %q, %v", data, err)
+	}
+}

@@ -13,8 +13,8 @@ import (
 // RemoveSeed undoes what Fargate does to a volume at the path of an image's VOLUME, and a kubelet
 // does not: it gives it the image's files and owner. Call it before the volume is first written.
 //
-// Empty files and folders stay, unless the volume has a file of that name. A container may already
-// have a mount on one, which cannot be seen from here, and which its removal would detach.
+// Empty files and folders stay, unless they would hide the volume's own files. A container may
+// already have a mount on one, which cannot be seen from here, and which its removal would detach.
 func RemoveSeed(dir string, v channel.Volume) error {
 	if err := check(v); err != nil {
 		return err
@@ -24,14 +24,12 @@ func RemoveSeed(dir string, v channel.Volume) error {
 		return err
 	}
 	defer w.root.Close()
-	s := seed{root: w.root, stays: map[string]bool{}}
+	s := seed{root: w.root, needed: map[string]bool{}, dirs: map[string]bool{}}
 	for _, file := range v.Files {
-		for name := path.Clean(file.Path); name != "."; name = path.Dir(name) {
-			s.stays[name] = false
-		}
+		s.needed[topName(file.Path)] = true
 	}
 	for _, name := range v.Dirs[:max(0, len(v.Dirs)-v.LateDirs)] {
-		s.stays[path.Clean(name)] = true
+		s.dirs[path.Clean(name)] = true
 	}
 	if _, err := s.removeIn("."); err != nil {
 		return err
@@ -41,8 +39,8 @@ func RemoveSeed(dir string, v channel.Volume) error {
 
 type seed struct {
 	root *os.Root
-	// stays has the names whose fate does not depend on whether they are empty.
-	stays map[string]bool
+	// needed are the top-level names that the volume's files take, and dirs the folders that it is to have.
+	needed, dirs map[string]bool
 }
 
 // removeIn clears a folder, and reports whether it was empty to begin with.
@@ -63,7 +61,7 @@ func (s seed) removeIn(folder string) (wasEmpty bool, err error) {
 				return false, err
 			}
 		}
-		if stays, decided := s.stays[name]; (stays && entry.IsDir()) || (empty && !decided) {
+		if (s.dirs[name] && entry.IsDir()) || (empty && !s.dirs[name] && !s.needed[topName(name)]) {
 			continue
 		}
 		// ErrExist is also what a folder gives in which something stays.
