@@ -32,8 +32,8 @@ func applyImageChange(in Input, t *followedTask, cs containers) Effects {
 	case runsOnce && !t.held && in.Now.Sub(t.ReadAt) > freshRead:
 		// The pod may have started, with the event still on its way.
 		return Effects{Read: ReadOwnTasks}
-	case cs.any(container.running) && in.Now.Before(in.SpecEditedAt.Add(editSettles)):
-		return Effects{Wake: in.SpecEditedAt.Add(editSettles)}
+	case cs.any(container.running) && in.Now.Before(in.ImageEditedAt.Add(editSettles)):
+		return Effects{Wake: in.ImageEditedAt.Add(editSettles)}
 	}
 	return stopTask(t, cs, StopImageChanged)
 }

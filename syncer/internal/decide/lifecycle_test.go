@@ -184,7 +184,7 @@ func TestImageUpdates(t *testing.T) {
 		{"running", always, "app", replaced},
 		{"running", onFailure, "app", replaced},
 		{"just edited", always, "app", whenRunning("app",
-			step{20, on(newImage, func(w *world) { w.SpecEditedAt = w.Now }), "Running Ready; app running"},
+			step{20, on(newImage, func(w *world) { w.ImageEditedAt = w.Now }), "Running Ready; app running"},
 			step{23, nil, "Running Ready; app running; stop t1 ImageChanged"},
 		)},
 		{"running", never, "app", whenRunning("app", step{20, on(newImage, reread), "Running Ready; app running"})},

@@ -63,8 +63,8 @@ type Input struct {
 	Now    time.Time
 	Policy *Policy
 	Pod    *corev1.Pod
-	// SpecEditedAt is when this process last saw the pod's spec change, if it has.
-	SpecEditedAt time.Time
+	// ImageEditedAt is when this process last saw one of the pod's images change, if it has.
+	ImageEditedAt time.Time
 	// Verdict is the result of parsing Pod. Only Orphan does without its Model.
 	Verdict podmodel.Verdict
 	// State has Seq 0 for a pod that this node has not written to.

@@ -49,7 +49,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	d.in = decide.Input{
 		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
 		ClusterReadAt: l.reconciles.clusterReadAt, ClusterReadProblem: l.reconciles.clusterReadProblem, NameBusy: l.nameBusy(e),
-		SpecEditedAt: e.specEditedAt,
+		ImageEditedAt: e.imageEditedAt,
 	}
 	for _, t := range e.tasks {
 		d.in.Tasks = append(d.in.Tasks, new(*t))

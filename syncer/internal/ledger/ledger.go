@@ -58,8 +58,8 @@ type entry struct {
 	busy      bool
 	touchedAt time.Time
 	podSeenAt time.Time
-	// specEditedAt is as in decide.Input.
-	specEditedAt time.Time
+	// imageEditedAt is as in decide.Input.
+	imageEditedAt time.Time
 
 	// These describe the last write that is known to have landed: its state, that state
 	// encoded, its status, and the resourceVersion that it gave the pod.
@@ -152,8 +152,11 @@ func (e *entry) takePod(pod *corev1.Pod, now time.Time) bool {
 
 // noteEdits compares a later version of the pod with the one held.
 func (e *entry) noteEdits(pod *corev1.Pod, now time.Time) {
-	if pod.Generation != e.pod.Generation {
-		e.specEditedAt = now
+	// The pod's generation would not do: it counts other edits too, and older API servers do not keep it.
+	sameImage := func(a, b corev1.Container) bool { return a.Image == b.Image }
+	if !slices.EqualFunc(pod.Spec.Containers, e.pod.Spec.Containers, sameImage) ||
+		!slices.EqualFunc(pod.Spec.InitContainers, e.pod.Spec.InitContainers, sameImage) {
+		e.imageEditedAt = now
 	}
 	if e.state.Reason == task.ReasonConfigError && metadataEdited(e.pod, pod) {
 		// A variable or a subPathExpr may read the label or annotation.

@@ -376,3 +376,23 @@ func TestAnEditCutsShortOnlyTheWaitForAConfiguration(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAChangeOfImageIsTimed(t *testing.T) {
+	l := withOnePod()
+	edit := func(second int, change func(*corev1.Pod), want float64) {
+		t.Helper()
+		pod := l.PodByUID("uid").DeepCopy()
+		pod.ResourceVersion = fmt.Sprint(second)
+		change(pod)
+		l.PodChanged(pod, at(float64(second)))
+		if got := l.entries["uid"].imageEditedAt; !got.Equal(at(want)) {
+			t.Errorf("after second %d: got %v, want %v", second, got, at(want))
+		}
+	}
+	edit(2, func(p *corev1.Pod) {
+		p.Spec.InitContainers, p.Spec.Containers = []corev1.Container{{Image: "side:1"}}, []corev1.Container{{Image: "app:1"}}
+	}, 2)
+	edit(3, func(p *corev1.Pod) { p.Spec.Containers[0].Image = "app:2" }, 3)
+	edit(4, func(p *corev1.Pod) { p.Spec.InitContainers[0].Image = "side:2" }, 4)
+	edit(5, func(p *corev1.Pod) { p.Generation, p.Spec.ActiveDeadlineSeconds = 2, new(int64(60)) }, 4)
+}
