@@ -286,6 +286,11 @@ func TestDirectory(t *testing.T) {
 		if size := len(must(json.Marshal(l.reserve))); size > maxReserveBytes+1 {
 			t.Errorf("it has %d bytes", size)
 		}
+		const pods = 5000
+		news, cost := d.buildReserve(reserveView{p.name, l.reach}, nil)
+		if rate := float64(pods*len(news.Frame)) / restAfter(pods, cost).Seconds(); rate > 5e6 {
+			t.Errorf("constant changes would send %.0f bytes a second", rate)
+		}
 	})
 
 	t.Run("addresses have names", func(t *testing.T) {

@@ -109,9 +109,13 @@ func (f *feed[V]) publish() time.Duration {
 	f.building.Unlock()
 	rest := time.Since(began)
 	if next != last {
-		rest += time.Duration(f.wakeAll()) * (restPerSubscriber + time.Duration(bytes)*restPerByte)
+		rest += restAfter(f.wakeAll(), bytes)
 	}
 	return rest
+}
+
+func restAfter(woken, bytes int) time.Duration {
+	return time.Duration(woken) * (restPerSubscriber + time.Duration(bytes)*restPerByte)
 }
 
 func (f *feed[V]) wakeAll() (woken int) {

@@ -19,6 +19,9 @@ const (
 	// maxReserveEndpoints leaves out the Services that would fill it, and that change most often.
 	maxReserveEndpoints = 64
 	gatherReserve       = 250 * time.Millisecond
+	// reserveWeight is how many bytes each of its own counts as in the feed's rest. It is seldom used, and any
+	// endpoint's change sends all of it to every pod, so a namespace gets 5 MB a second for it, not 50.
+	reserveWeight = 10
 )
 
 // reserveView is a namespace as tasks with certain addresses see it.
@@ -52,5 +55,5 @@ func (d *Directory) buildReserve(v reserveView, last *News) (*News, int) {
 	if last != nil && bytes.Equal(last.Frame, next.Frame) {
 		return last, 0
 	}
-	return next, len(next.Frame)
+	return next, reserveWeight * len(next.Frame)
 }
