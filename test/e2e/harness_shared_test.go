@@ -47,11 +47,6 @@ func (e *env) history(selector string) podwatch.History {
 	return e.shared().History(selector)
 }
 
-func (e *env) waitHistory(what string, done func(podwatch.History) bool) podwatch.History {
-	e.t.Helper()
-	return e.shared().WaitHistory(what, done)
-}
-
 func (e *env) waitPods(selector string, n int, met condition) []*corev1.Pod {
 	e.t.Helper()
 	return e.shared().WaitPods(selector, n, met)
