@@ -36,6 +36,8 @@ type Link struct {
 	Model *pod.Model
 	Owner task.Owner
 	ARN   string
+	// Spare is zero unless the task was started as one. Its agent has then confirmed that it is Owner's.
+	Spare task.Spare
 	// Addresses has at least one, IPv4 first.
 	Addresses []string
 	// AgentRunning says that ECS has started the agent, so that a failure to connect means something.
@@ -53,6 +55,14 @@ type Link struct {
 	StopContainers []string
 	// Recorded is the Seq of the agent's last report whose termination messages and restarts are all in the pod's status.
 	Recorded int64
+}
+
+// Token names the task's agent on the channel.
+func (l *Link) Token() string {
+	if l.Spare.ID != "" {
+		return l.Spare.ClientToken()
+	}
+	return l.Owner.ClientToken()
 }
 
 // Report is what the node has received on a pod's channel.
