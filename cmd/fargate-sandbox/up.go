@@ -18,6 +18,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/filelock"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/network"
 )
 
@@ -27,6 +28,7 @@ func upCommand(flags *common) *cobra.Command {
 	var dir, nodeName string
 	var imageArgs []string
 	var failUnknown bool
+	var startDelay, stopDelay time.Duration
 	cmd := &cobra.Command{
 		Use:   "up [flags] [-- flags for fargate-kubelet run]",
 		Short: "Start a control plane, local AWS and the node, and keep them up",
@@ -40,6 +42,9 @@ func upCommand(flags *common) *cobra.Command {
 			if dir == "" {
 				return errors.New("--dir is empty: name a folder for the kubeconfig and the logs")
 			}
+			if startDelay < 0 || stopDelay < 0 {
+				return errors.New("--start-delay and --stop-delay cannot be negative: give a time such as 25s, or 0 for none")
+			}
 			images, err := parseImages(imageArgs)
 			if err != nil {
 				return err
@@ -49,7 +54,7 @@ func upCommand(flags *common) *cobra.Command {
 				err = errors.New("--image and --fail-unknown-images need real containers, and scripted tasks pull no image")
 			}
 			if err == nil {
-				options.Dir, options.StandIns = dir, !failUnknown
+				options.Dir, options.StandIns, options.AWS.Timings = dir, !failUnknown, localaws.Delays(startDelay, stopDelay)
 				err = up(cmd.Context(), cmd.OutOrStdout(), options, images, sandbox.NodeOptions{Name: nodeName, Flags: args})
 			}
 			if cmd.Context().Err() != nil {
@@ -62,6 +67,8 @@ func upCommand(flags *common) *cobra.Command {
 	cmd.Flags().StringVar(&nodeName, "node-name", sandbox.DefaultNodeName, "name of the Node")
 	cmd.Flags().StringArrayVar(&imageArgs, "image", nil, "load an image, given as `NAME=PATH` (repeatable)")
 	cmd.Flags().BoolVar(&failUnknown, "fail-unknown-images", false, "fail the pull of an image that is neither loaded nor built in, instead of running a stand-in")
+	cmd.Flags().DurationVar(&startDelay, "start-delay", 0, "time from RunTask to a task's first container; about 46s on Fargate")
+	cmd.Flags().DurationVar(&stopDelay, "stop-delay", 0, "time from a container's exit to ECS's first word of it; about 25s on Fargate")
 	return cmd
 }
 

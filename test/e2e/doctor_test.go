@@ -214,7 +214,7 @@ func TestDoctorCanaryReportsTheLag(t *testing.T) {
 			// The doctor deletes the pod after it has seen the end, which bounds the true lag on any machine.
 			gone := e.waitGone(ended.Pod).SeenAt
 			from, least := e.waitTask(ended.Pod, "STOPPED").StoppingAt, delay-50*time.Millisecond
-			// A wrapped container is not essential, so its exit is reported at once.
+			// A wrapped container is not essential, so its exit sets no stoppingAt.
 			if real {
 				from, least = ended.Status.ContainerStatuses[0].State.Terminated.FinishedAt.Time, 0
 			}

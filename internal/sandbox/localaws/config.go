@@ -56,8 +56,8 @@ type Config struct {
 type Timings struct {
 	// Provision, Pull and Deprovision are the lengths of lifecycle steps; 30 ms each by default.
 	Provision, Pull, Deprovision time.Duration
-	// StopNotice is the time from an essential container's exit, which is executionStoppedAt, to the version
-	// that tells of it, which has stoppingAt. It is none by default, and up to 41 s in captured events.
+	// StopNotice is the time from a container's exit to the version that tells of it, in events and reads alike.
+	// It is none by default. In captured events it is up to 41 s, from executionStoppedAt to stoppingAt.
 	StopNotice time.Duration
 	// Register is how long a registration keeps others out of its family; 10 ms by default.
 	Register time.Duration
@@ -69,6 +69,12 @@ type Timings struct {
 	TokenLifetime time.Duration
 	// SecretDeletion is how long a secret deleted by force keeps its name; 1 s by default.
 	SecretDeletion time.Duration
+}
+
+// Delays returns the Timings in which a task's first container starts so long after RunTask, and ECS tells of an exit so late.
+// A third of the start passes before the task has an address, about as in captured events.
+func Delays(start, stop time.Duration) Timings {
+	return Timings{Provision: start / 3, Pull: start - start/3, StopNotice: stop}
 }
 
 // Readings chooses between behaviours where AWS's documents are silent or disagree with reports.

@@ -125,12 +125,28 @@ func (c *Cloud) startContainer(t *task, i int, host TaskHost, fault StartFault) 
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		container.exitedAt = time.Now()
-		if notice := c.config.Timings.StopNotice; notice > 0 && t.DesiredStatus == running && isEssential(container.spec.Definition) {
+		if notice := c.config.Timings.StopNotice; notice > 0 && t.isToldLate(i) {
+			notify(t.wake) // a container that this one needed may now be signalled
 			c.unlocked(func() { sleep(c.ctx, notice) })
 		}
 		container.exit = &exit
 		notify(t.wake)
 	})
+}
+
+// isToldLate reports whether Timings.StopNotice applies to a container's exit. It holds up no other container's start,
+// and passes only once where ECS, having learnt of an essential container's exit, ends the rest.
+func (t *task) isToldLate(i int) bool {
+	for j, container := range t.containers {
+		if t.DesiredStatus == running && t.Containers[j].LastStatus == pending && container.dependsOn(t.Containers[i].Name) {
+			return false
+		}
+	}
+	return t.ExecutionStoppedAt.IsZero()
+}
+
+func (c *container) dependsOn(name string) bool {
+	return slices.ContainsFunc(c.spec.Definition.DependsOn, func(d types.ContainerDependency) bool { return *d.ContainerName == name })
 }
 
 func (t *task) meets(dependency types.ContainerDependency) bool {
@@ -197,8 +213,7 @@ func (c *Cloud) signalContainers(t *task) (deadline time.Time) {
 // isNeeded reports whether a running container depends on the named one.
 func (t *task) isNeeded(name string) bool {
 	for i, container := range t.containers {
-		if t.Containers[i].LastStatus == running && slices.ContainsFunc(container.spec.Definition.DependsOn,
-			func(d types.ContainerDependency) bool { return *d.ContainerName == name }) {
+		if t.Containers[i].LastStatus == running && container.exitedAt.IsZero() && container.dependsOn(name) {
 			return true
 		}
 	}

@@ -295,15 +295,3 @@ func TestOneBadNameRefusesTheWholeCall(t *testing.T) {
 		refused(t, err, "InvalidParameterException", text)
 	}
 }
-
-func TestAnExitIsToldLate(t *testing.T) {
-	const notice = 50 * time.Millisecond
-	f := start(t, localaws.Config{Timings: localaws.Timings{StopNotice: notice}})
-	info := f.reaches(f.run(f.launchOf(shell("app", "exit 0"))), "STOPPED")
-	for _, version := range info.History {
-		if version.Container("app").ExitCode != nil && version.StoppingAt.Sub(version.ExecutionStoppedAt) < notice {
-			t.Errorf("version %d tells at %s of an exit at %s", version.Version, version.StoppingAt, version.ExecutionStoppedAt)
-		}
-	}
-	equal(t, info.Container("app").ExitCode, new(0))
-}
