@@ -53,6 +53,10 @@ type Set struct {
 	LaunchRate   prometheus.Gauge
 	TasksStopped *prometheus.CounterVec
 
+	SpareClaims *prometheus.CounterVec
+	Spares      *prometheus.GaugeVec
+	SpareVCPUs  prometheus.Gauge
+
 	AWSCalls     *prometheus.CounterVec
 	AWSThrottles *prometheus.CounterVec
 
@@ -113,6 +117,10 @@ func New() *Set {
 		LaunchRate:   gauge("launch_rate_limit", "Launches a second now allowed; below --launch-rate after account-wide refusals."),
 		TasksStopped: counters("tasks_stopped_total", "Tasks that the node stopped.", "cause"),
 
+		SpareClaims: counters("spare_claims_total", "Launches of pods that ask for spares, by result: hit, or miss if none was ready.", "result"),
+		Spares:      gauges("spares", "Spares that no pod has claimed.", "state"),
+		SpareVCPUs:  gauge("spare_vcpus", "vCPUs of the spares that no pod has claimed."),
+
 		AWSCalls:     counters("aws_calls_total", "Requests sent to AWS, retries included.", "service", "operation", "result"),
 		AWSThrottles: counters("aws_throttles_total", "Requests that AWS throttled.", "service", "operation"),
 
@@ -127,6 +135,8 @@ func New() *Set {
 	for _, outcome := range []EventOutcome{EventApplied, EventRefused, EventStale, EventForeign, EventIgnored, EventMalformed, EventOversized} {
 		s.Events.WithLabelValues(string(outcome))
 	}
+	s.SpareClaims.WithLabelValues("hit")
+	s.SpareClaims.WithLabelValues("miss")
 	return s
 }
 

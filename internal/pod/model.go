@@ -54,6 +54,8 @@ type Model struct {
 	Size     Size
 	TooLarge error
 	Capacity Capacity
+	// Spares is how many started tasks to keep for pods like this one. It is zero for a plain pod, and fits the node's cap.
+	Spares int
 	// SecurityGroups are sorted, and nil for a pod that uses the node's default.
 	SecurityGroups []string
 	// RoleName is the task role that the pod's own annotation names. TaskRole judges it.

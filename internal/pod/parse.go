@@ -35,6 +35,8 @@ type Options struct {
 	AllowedTaskRoles, AllowedSecurityGroups []string
 	// AllowWritableRoot is for pods whose annotation does not say otherwise.
 	AllowWritableRoot bool
+	// MaxSpareVCPUs caps the unclaimed spares of all pools together. With zero the node keeps none.
+	MaxSpareVCPUs float64
 	// ClusterDomain has no dot at either end. It is empty on a node whose pods run without Services.
 	ClusterDomain string
 }
@@ -99,7 +101,11 @@ func Parse(p *corev1.Pod, opts Options) Verdict {
 
 	notices, faults := checkFields(p, m, opts).sentences(howToWrap(wantsLauncher, opts))
 	faults = append(faults, overLimits(p, m)...)
-	for _, err := range []error{launcherErr, servicesErr, restartErr, rootErr, groupsErr} {
+	spares, fewerSpares, sparesErr := readSpares(p, m, opts, howToWrap(wantsLauncher, opts))
+	if m.Spares = spares; fewerSpares != "" {
+		notices = append(notices, fewerSpares)
+	}
+	for _, err := range []error{launcherErr, servicesErr, restartErr, rootErr, groupsErr, sparesErr} {
 		if err != nil {
 			faults = append(faults, err.Error()+".")
 		}
