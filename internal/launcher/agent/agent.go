@@ -52,8 +52,9 @@ func Run(root local.Root) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	a := &agent{state: newState(), changed: make(chan struct{}), metadata: os.Getenv(envMetadata)}
+	launchValue := cmp.Or(os.Getenv(channel.EnvSpareValue), os.Getenv(channel.EnvLaunchValue))
 	if os.Getenv(channel.EnvProofsGiven) != "" {
-		a.launchValue = os.Getenv(channel.EnvLaunchValue)
+		a.launchValue = launchValue
 	}
 	a.volumes = newVolumes(root.Path(channel.VolumesDir), a.volumeWritten)
 	a.network = newNetwork(root, a.warn)
@@ -63,7 +64,12 @@ func Run(root local.Root) error {
 		channel.KindAttach:  serveStreams(maxAttached, "clients attached", a.serveExec),
 		channel.KindForward: serveStreams(maxForwards, "forwarded connections", a.serveForward),
 	}
-	server, err := newNodeServer(os.Getenv(channel.EnvNodeKey), os.Getenv(channel.EnvLaunchValue), handlers)
+	if os.Getenv(channel.EnvSpareValue) != "" {
+		if err := a.becomeSpare(handlers); err != nil {
+			return err
+		}
+	}
+	server, err := newNodeServer(os.Getenv(channel.EnvNodeKey), launchValue, handlers)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ type state struct {
 	pod    channel.Pod
 	hasPod bool
 	shims  map[string]*shim
+	// owner is set once a spare is bound.
+	owner channel.Owner
 	// seq is the Seq of the next report.
 	seq int64
 	// stamps has the stamp of each volume that has been written.
@@ -139,7 +141,7 @@ func (s *state) shimGone(name string, now time.Time) {
 }
 
 func (s *state) report() *channel.Report {
-	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, HasPod: s.hasPod, HasCluster: hasCluster(&s.pod), Stamps: maps.Clone(s.stamps)}
+	report := &channel.Report{Seq: s.seq, Revision: channel.Revision, Owner: s.owner, HasPod: s.hasPod, HasCluster: hasCluster(&s.pod), Stamps: maps.Clone(s.stamps)}
 	for _, name := range slices.Sorted(maps.Keys(s.shims)) {
 		if !s.shims[name].gone {
 			report.Present = append(report.Present, name)

@@ -22,6 +22,8 @@ type Open struct {
 	Kind string `json:"kind"`
 	// Revision is the newest that the node knows of. Only a control connection has it.
 	Revision int `json:"revision,omitempty"`
+	// Owner is whom the connection is for. Only a spare heeds it.
+	Owner Owner `json:"owner,omitzero"`
 }
 
 // ToAgent carries any of its parts. Volumes are written before anything starts.
@@ -242,6 +244,8 @@ type Report struct {
 	Seq int64 `json:"seq"`
 	// Revision is the launcher's.
 	Revision int `json:"revision,omitempty"`
+	// Owner is set once a spare is bound.
+	Owner Owner `json:"owner,omitzero"`
 	// HasPod says that Pod has arrived. Until then no container has started.
 	HasPod bool `json:"hasPod,omitempty"`
 	// HasCluster says that the Pod came with a Cluster, so that a new leader owes the agent a Discovery.
