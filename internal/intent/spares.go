@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
@@ -11,9 +13,16 @@ import (
 // MaxPoolSize is the most spares that one pool holds.
 const MaxPoolSize = 100
 
+// SparesKey stands for all spares in the syncer's queue of pods. No pod has this UID.
+const SparesKey types.UID = "spares"
+
 // SpareKeeper is what a syncer.Launcher also implements if it can keep spares. No method blocks.
 type SpareKeeper interface {
+	// SpareLimits is read whenever the spares are tended. After a change, give SparesKey to Syncer.Sync.
 	SpareLimits() SpareLimits
+	// SparesCounted is told how many unclaimed spares may exist, from when ECS has been read.
+	// That includes those that are starting or stopping, and launches of unknown result.
+	SparesCounted(int)
 	// PoolOf describes the pool of a launch that Prepare has just accepted. It returns nil if the pod asks for no spares.
 	PoolOf(LaunchRequest) *Pool
 	// FollowSpare keeps a channel to a spare that no pod is known to have, or with nil none.
@@ -47,6 +56,8 @@ type Pool struct {
 	// Digests reads from the registries, for each container, the digests that ECS may show for
 	// its image as the tag now stands. It leaves out what it cannot read. It may be nil.
 	Digests func(context.Context) map[string][]string
+	// End is called once for each Pool value, when a later pod's has replaced it or the pool has ended. It may be nil.
+	End func()
 }
 
 // SpareLink asks for a channel to the agent of a spare.
