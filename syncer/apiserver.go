@@ -59,19 +59,18 @@ func (a apiServer) Delete(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, er
 	return trimmed(left, pod, err)
 }
 
-func (a apiServer) ListUIDs(ctx context.Context) (map[types.UID]bool, error) {
-	uids := map[types.UID]bool{}
+func (a apiServer) EachPod(ctx context.Context, take func(*corev1.Pod)) error {
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", a.nodeName).String(), Limit: podsPerPage}
 	for {
 		page, err := a.kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
 		if err != nil {
-			return nil, fmt.Errorf("list the node's pods: %w", err)
+			return fmt.Errorf("list the node's pods: %w", err)
 		}
 		for i := range page.Items {
-			uids[page.Items[i].UID] = true
+			take(&page.Items[i])
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			return uids, nil
+			return nil
 		}
 	}
 }

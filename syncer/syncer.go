@@ -8,6 +8,7 @@ package syncer
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,8 @@ const (
 	// Workers spend their time waiting on the API server, so there are more than cores.
 	workers             = 32
 	reconcileCheckEvery = 100 * time.Millisecond
+	// The limits on spares change when the Node is cordoned.
+	tendSparesEvery = time.Second
 )
 
 // Launcher turns pods into tasks. Package node implements it, in tasks.go. It is not
@@ -113,6 +116,10 @@ func (s *Syncer) Run(ctx context.Context, launcher Launcher) {
 	defer recorder.Stop()
 	s.recorder.Store(recorder)
 	s.driver.Launcher, s.driver.Record = launcher, recorder.Record
+	if keeper, ok := launcher.(intent.SpareKeeper); ok {
+		s.driver.KeepSpares(keeper, rand.Text()+"-")
+		s.scheduler.Go(func() { wait.Until(func() { s.queue.Add(intent.SparesKey) }, tendSparesEvery, ctx.Done()) })
+	}
 
 	for range workers {
 		s.scheduler.Go(func() { s.driver.Work(ctx) })
@@ -124,6 +131,8 @@ func (s *Syncer) Run(ctx context.Context, launcher Launcher) {
 	<-ctx.Done()
 	s.queue.ShutDown()
 	s.scheduler.Wait()
+	s.cfg.Metrics.Spares.Reset()
+	s.cfg.Metrics.SpareVCPUs.Set(0)
 }
 
 // PodChanged takes in a version of one of the node's pods, in any order. The pod

@@ -7,22 +7,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // MaxPoolSize is the most spares that one pool holds.
-const MaxPoolSize = 100
+const MaxPoolSize = pod.MaxSpares
 
 // SparesKey stands for all spares in the syncer's queue of pods. No pod has this UID.
 const SparesKey types.UID = "spares"
 
 // SpareKeeper is what a syncer.Launcher also implements if it can keep spares. No method blocks.
 type SpareKeeper interface {
-	// SpareLimits is read whenever the spares are tended. After a change, give SparesKey to Syncer.Sync.
+	// SpareLimits is read whenever the spares are tended, which is at least once a second.
 	SpareLimits() SpareLimits
-	// SparesCounted is told how many unclaimed spares may exist, from when ECS has been read.
-	// That includes those that are starting or stopping, and launches of unknown result.
-	SparesCounted(int)
+	// SparesLeft is told how many unclaimed spares may exist under the given limits, from when ECS has
+	// been read. That includes those that are starting or stopping, and launches of unknown result.
+	SparesLeft(count int, limits SpareLimits)
 	// PoolOf describes the pool of a launch that Prepare has just accepted. It returns nil if the pod asks for no spares.
 	PoolOf(LaunchRequest) *Pool
 	// FollowSpare keeps a channel to a spare that no pod is known to have, or with nil none.

@@ -38,6 +38,8 @@ type State struct {
 	// launched; after that, when the task was first seen.
 	Since time.Time `json:"since,omitzero"`
 	Task  string    `json:"task,omitempty"`
+	// Seal is set if Task was started as a spare. It is the node's proof that the task's agent is bound to this pod and attempt.
+	Seal string `json:"seal,omitempty"`
 	// TaskVersion is the version that the status shows. Older ones are never applied.
 	TaskVersion int64 `json:"taskVersion,omitempty"`
 	// Released means that the task's launcher may have been sent the pod. Until then

@@ -72,7 +72,7 @@ func (s State) NamesLegacyTask() bool { return s.Task != "" && s.Attempt == 0 }
 func (s State) BeginLaunch(now time.Time) State {
 	s.Attempt++
 	s.Open, s.Since = true, Time(now)
-	s.Task, s.TaskVersion, s.Ended, s.Released = "", 0, false, false
+	s.Task, s.Seal, s.TaskVersion, s.Ended, s.Released = "", "", 0, false, false
 	return s
 }
 
@@ -80,7 +80,7 @@ func (s State) BeginLaunch(now time.Time) State {
 // The task may exist all the same, so a release stays on record.
 func (s State) RepeatLaunch() State {
 	s.Attempt = max(s.Attempt, 1)
-	s.Open, s.Task, s.TaskVersion, s.Ended = true, "", 0, false
+	s.Open, s.Task, s.Seal, s.TaskVersion, s.Ended = true, "", "", 0, false
 	return s
 }
 
@@ -92,7 +92,7 @@ func (s State) FailLaunch() State {
 
 // RecordTask records the task that the launch made: from Launching to Launched.
 func (s State) RecordTask(arn string, now time.Time) State {
-	s.Task, s.TaskVersion, s.Since = arn, 0, Time(now)
+	s.Task, s.Seal, s.TaskVersion, s.Since = arn, "", 0, Time(now)
 	s.Open, s.Ended = false, false
 	return s.WithoutBackOff()
 }

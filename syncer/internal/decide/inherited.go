@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // This file is about pods that the old provider, virtual-kubelet/aws-fargate, or another writer has left.
@@ -25,10 +27,18 @@ const (
 // have a task, so its status changes only to say why the read fails.
 func awaitClusterRead(in Input) Decision {
 	status := &in.Pod.Status
-	if in.ClusterReadProblem == nil || status.Phase != corev1.PodPending || showsSignOfRunning(status) || in.deleting() {
+	var problem task.Problem
+	switch {
+	case status.Phase != corev1.PodPending || showsSignOfRunning(status) || in.deleting():
+		return Decision{State: in.State}
+	case in.SparesUnasked:
+		problem = unaskedSparesProblem(in)
+	case in.ClusterReadProblem != nil:
+		problem = clusterReadProblem(in)
+	default:
 		return Decision{State: in.State}
 	}
-	return show(in, nil, waitingSummary(in.model(), previousContainers(in, nil), clusterReadProblem(in)))
+	return show(in, nil, waitingSummary(in.model(), previousContainers(in, nil), problem))
 }
 
 func showsSignOfRunning(status *corev1.PodStatus) bool {

@@ -111,13 +111,15 @@ func recheckLaunch(in Input) (since time.Time, fx Effects) {
 // launchWhenDue launches if nothing stands in the way, and otherwise says what does.
 func launchWhenDue(in Input, cs containers) Decision {
 	switch {
+	case in.SparesUnasked && !in.Launch.InFlight:
+		return waitFor(in, cs, unaskedSparesProblem(in))
 	case in.ClusterReadAt.IsZero() && in.ClusterReadProblem != nil:
 		return waitFor(in, cs, clusterReadProblem(in))
 	case in.ClusterReadAt.IsZero() || in.Launch.InFlight:
 		return showBackOff(in, cs)
 	case in.NameBusy || in.anyTaskLeft():
 		return waitFor(in, cs, task.Problem{Reason: creatingReason(in.model()), Message: "Waiting for the task of an earlier pod or attempt of this name to stop"})
-	case tokenExpired(in):
+	case tokenExpired(in), mayHaveClaimedUnseen(in):
 		return showBackOff(in, cs).after(Effects{Read: ReadCluster})
 	}
 

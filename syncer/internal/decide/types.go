@@ -52,6 +52,8 @@ type Progress struct {
 	// UnsureAt is the last time at which a call may have launched a task unseen.
 	// It is zero when none can have.
 	UnsureAt time.Time
+	// Inherited says that another process began the attempt.
+	Inherited bool
 	// Result is the last call's answer, until the state has taken it in.
 	Result *task.LaunchResult
 	// RetryNow says that an object which the pod waited for has changed.
@@ -82,6 +84,9 @@ type Input struct {
 	ConfirmedAt time.Time
 	// ClusterReadProblem says why no cluster-wide reconcile has completed yet.
 	ClusterReadProblem *task.Problem
+	// SparesUnasked means that a spare of the pod's namespace has not said whose it is. Until
+	// then no read of the cluster is complete for this pod, so ClusterReadAt and ConfirmedAt are zero.
+	SparesUnasked bool
 	// NameBusy means that an earlier pod of this name may still have a task.
 	NameBusy bool
 }

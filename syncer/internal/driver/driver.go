@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,7 @@ type APIServer interface {
 	PatchStatus(context.Context, *corev1.Pod, *ledger.Write) (stored *corev1.Pod, err error)
 	// Delete gives no grace period. It returns the pod, which stays if it has finalizers.
 	Delete(context.Context, *corev1.Pod) (*corev1.Pod, error)
-	ListUIDs(context.Context) (map[types.UID]bool, error)
+	EachPod(context.Context, func(*corev1.Pod)) error
 }
 
 // ECS reads and stops tasks.
@@ -97,6 +98,9 @@ type Driver struct {
 	writeRetries workqueue.TypedRateLimiter[types.UID]
 	// verdicts holds a checkedPod for each UID.
 	verdicts sync.Map
+	keeper   intent.SpareKeeper
+	// awaitingTurn counts the pods that wait for a turn to launch.
+	awaitingTurn atomic.Int64
 }
 
 // New returns a Driver that knows no pod yet. It fills in the ledger's Enqueue and Check.
@@ -104,6 +108,7 @@ func New(cfg Config, settings ledger.Config) *Driver {
 	d := &Driver{
 		Config:       cfg,
 		Pace:         ledger.Pace{Max: cfg.LaunchRate},
+		keeper:       noKeeper{},
 		startedBy:    settings.StartedBy,
 		writeRetries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstWriteRetry, lastWriteRetry),
 	}
@@ -147,6 +152,8 @@ func (d *Driver) Offer(snapshot task.Snapshot, done func(metrics.EventOutcome)) 
 	switch relevance {
 	case ledger.Stale:
 		done(metrics.EventStale)
+	case ledger.Unclaimed:
+		done(metrics.EventApplied)
 	case ledger.Foreign:
 		done(metrics.EventForeign)
 	}

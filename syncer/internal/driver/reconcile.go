@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
@@ -82,8 +85,8 @@ func (d *Driver) findOrphans(ctx context.Context, r *ledger.Reconcile) error {
 	if !needed {
 		return nil
 	}
-	live, err := d.API.ListUIDs(ctx)
-	if err != nil {
+	live := map[types.UID]bool{}
+	if err := d.API.EachPod(ctx, func(pod *corev1.Pod) { live[pod.UID] = true }); err != nil {
 		return err
 	}
 	d.Locked(func(now time.Time) { r.PodsListed(live, now) })

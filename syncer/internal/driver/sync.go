@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/ledger"
 )
@@ -51,6 +52,9 @@ func (d *Driver) Work(ctx context.Context) {
 
 // sync decides about one pod and carries out the plan. Calls to AWS go on in the background.
 func (d *Driver) sync(ctx context.Context, uid types.UID) error {
+	if uid == intent.SparesKey {
+		return d.tendSpares(ctx)
+	}
 	plan := d.plan(uid)
 	if plan == nil {
 		return nil

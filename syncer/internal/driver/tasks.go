@@ -33,7 +33,7 @@ func (d *Driver) launch(ctx, wanted context.Context, permit *ledger.LaunchPermit
 		d.reportLaunch(permit, task.LaunchResult{Outcome: task.Rejected, Problem: *problem})
 		return
 	}
-	if d.Scheduler.AwaitLaunchTurn(wanted) != nil {
+	if d.claim(permit) || d.awaitTurn(wanted) != nil {
 		return
 	}
 	var allowed bool
@@ -50,6 +50,13 @@ func (d *Driver) launch(ctx, wanted context.Context, permit *ledger.LaunchPermit
 		d.Ledger.SendAnswered(permit, result, now)
 	})
 	d.reportLaunch(permit, result)
+}
+
+// awaitTurn waits for a pod's turn to launch, and has spares yield meanwhile.
+func (d *Driver) awaitTurn(ctx context.Context) error {
+	d.awaitingTurn.Add(1)
+	defer d.awaitingTurn.Add(-1)
+	return d.Scheduler.AwaitLaunchTurn(ctx)
 }
 
 func (d *Driver) reportLaunch(permit *ledger.LaunchPermit, result task.LaunchResult) {

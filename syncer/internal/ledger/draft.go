@@ -15,9 +15,11 @@ import (
 // Draft is a copy of what is known of one pod. The work that grows with a pod's
 // size is done on it, and so holds up no other pod.
 type Draft struct {
-	known entry
-	in    decide.Input
-	check func(*corev1.Pod) podmodel.Verdict
+	known     entry
+	in        decide.Input
+	check     func(*corev1.Pod) podmodel.Verdict
+	seal      func(string) string
+	startedBy string
 
 	// verified says that Decide has settled a state that only the annotation had.
 	verified bool
@@ -45,7 +47,7 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	if e == nil {
 		return nil
 	}
-	d := &Draft{known: *e, check: l.cfg.Check}
+	d := &Draft{known: *e, check: l.cfg.Check, seal: l.spares.seal, startedBy: l.cfg.StartedBy}
 	d.in = decide.Input{
 		Now: now, Policy: &l.cfg.Policy, Pod: e.pod, State: e.state, Previous: e.written, Launch: e.progress(), Report: e.report,
 		ClusterReadAt: l.reconciles.clusterReadAt, ClusterReadProblem: l.reconciles.clusterReadProblem, NameBusy: l.nameBusy(e),
@@ -58,6 +60,9 @@ func (l *Ledger) BeginSync(uid types.UID, now time.Time) *Draft {
 	// A reconcile drops the ended tasks of pods that are not yet known, so an earlier one confirms nothing about this pod.
 	if !l.reconciles.confirmedAt.Before(e.podSeenAt) {
 		d.in.ConfirmedAt = l.reconciles.confirmedAt
+	}
+	if l.held(e) {
+		d.in.SparesUnasked, d.in.ClusterReadAt, d.in.ConfirmedAt = true, time.Time{}, time.Time{}
 	}
 	return d
 }
@@ -92,6 +97,7 @@ func (d *Draft) Decide() {
 		d.in.State, d.in.Launch = state, e.progress()
 	}
 	d.decision = decide.Decide(d.in)
+	d.markSpare()
 	d.write = e.writeFor(&d.decision, d.in.Verdict.Model)
 }
 

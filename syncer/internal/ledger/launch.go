@@ -40,6 +40,8 @@ type launch struct {
 	// unsureAt is the last time at which a call may have launched a task unseen.
 	unsureAt time.Time
 	retryNow bool
+	// inherited says that another process began the attempt.
+	inherited bool
 
 	result     *task.LaunchResult
 	resultFor  purpose
@@ -49,7 +51,7 @@ type launch struct {
 // follow moves on to the attempt that this process has just written.
 func (l *launch) follow(state podstate.State) {
 	if state.Attempt != l.attempt {
-		l.attempt, l.unsureAt, l.result = state.Attempt, time.Time{}, nil
+		l.attempt, l.unsureAt, l.result, l.inherited = state.Attempt, time.Time{}, nil, false
 	}
 }
 
@@ -57,7 +59,7 @@ func (l *launch) follow(state podstate.State) {
 func (l *launch) inherit(state podstate.State, now time.Time) {
 	l.follow(state)
 	if state.Stage() == podstate.Launching {
-		l.unsureAt = now
+		l.unsureAt, l.inherited = now, true
 	}
 	// The watch on an object that the pod waits for starts only when a launch is prepared,
 	// so a new process tries at once. Such a try costs no AWS call.
@@ -86,7 +88,7 @@ func (l *launch) revokeUnless(d *decide.Decision) {
 }
 
 func (e *entry) progress() decide.Progress {
-	p := decide.Progress{InFlight: e.launch.inFlight, Result: e.launch.pendingResult(e.state), RetryNow: e.launch.retryNow}
+	p := decide.Progress{InFlight: e.launch.inFlight, Result: e.launch.pendingResult(e.state), RetryNow: e.launch.retryNow, Inherited: e.launch.inherited}
 	if e.state.Stage() == podstate.Launching && !e.attemptHasTask() {
 		p.UnsureAt = e.launch.unsureAt
 	}
@@ -116,7 +118,7 @@ func (l *Ledger) BeginSend(p *LaunchPermit) bool {
 		return false
 	}
 	e.launch.permit = nil
-	if l.nameBusy(e) || e.attemptHasTask() || e.pod.DeletionTimestamp != nil {
+	if l.nameBusy(e) || l.held(e) || e.attemptHasTask() || e.pod.DeletionTimestamp != nil {
 		l.cfg.Enqueue(e.uid)
 		return false
 	}

@@ -45,6 +45,7 @@ type Ledger struct {
 	byName     map[string][]*entry
 	path       eventPath
 	reconciles reconcileHistory
+	spares     spares
 }
 
 // entry is what is known of one pod UID. Its pod is nil if the pod is gone, and also
@@ -86,6 +87,8 @@ type entry struct {
 	changes []Change
 	// noticed holds the notices that have been sent.
 	noticed []decide.Event
+	// heldBy is the hold that will have the pod synced when it ends.
+	heldBy *hold
 	// waiting and read are those of the last decision.
 	waiting string
 	read    decide.Read
@@ -95,7 +98,7 @@ type entry struct {
 
 // New returns an empty ledger.
 func New(cfg Config) *Ledger {
-	return &Ledger{cfg: cfg, entries: map[types.UID]*entry{}, byName: map[string][]*entry{}}
+	return &Ledger{cfg: cfg, entries: map[types.UID]*entry{}, byName: map[string][]*entry{}, spares: newSpares()}
 }
 
 func (l *Ledger) add(uid types.UID, nameKey string) *entry {
@@ -120,6 +123,7 @@ func (l *Ledger) PodChanged(pod *corev1.Pod, now time.Time) {
 		e = l.add(pod.UID, task.NameKey(pod.Namespace, pod.Name))
 	}
 	if e.takePod(pod, now) {
+		l.takeSeal(e, now)
 		l.cfg.Enqueue(e.uid)
 	}
 }
@@ -247,7 +251,7 @@ func (l *Ledger) Pods() []*corev1.Pod {
 	return pods
 }
 
-// DefinitionsInUse returns the definitions of live tasks. Before the first cluster-wide
+// DefinitionsInUse returns the definitions of live tasks and of pools. Before the first cluster-wide
 // reconcile it cannot know them all, and says so.
 func (l *Ledger) DefinitionsInUse() (arns map[string]bool, complete bool) {
 	arns = map[string]bool{}
@@ -256,6 +260,14 @@ func (l *Ledger) DefinitionsInUse() (arns map[string]bool, complete bool) {
 			if !t.Over() {
 				arns[t.DefinitionARN] = true
 			}
+		}
+	}
+	for _, p := range l.spares.pools {
+		if p.described != nil {
+			arns[p.described.DefinitionARN] = true
+		}
+		for _, s := range p.spares {
+			arns[s.DefinitionARN] = true
 		}
 	}
 	return arns, l.HasReadCluster()

@@ -38,6 +38,8 @@ const (
 	Stale
 	// Foreign snapshots are of someone else's task.
 	Foreign
+	// Unclaimed snapshots are news of a spare, which no pod's status shows.
+	Unclaimed
 )
 
 // Offer takes in an event. If it is Newer, done is kept, and is handed back in a Change
@@ -52,10 +54,15 @@ func (l *Ledger) Offer(s task.Snapshot, now time.Time, done func(written bool)) 
 
 // observe keeps a snapshot if it is of this node's task and newer than the one held.
 func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide.Task, Relevance) {
-	owner, ours := task.OwnerOf(&s, l.cfg.StartedBy)
+	owner, ours := l.ownerOf(&s)
+	id, isSpare := task.SpareOf(&s, l.cfg.StartedBy)
 	e := l.entries[owner.UID]
 	switch {
-	case !ours, task.ID(s.ClusterARN) != task.ID(l.cfg.Cluster), owner.Legacy() && e == nil:
+	case task.ID(s.ClusterARN) != task.ID(l.cfg.Cluster):
+		return nil, Foreign
+	case isSpare && !ours:
+		return l.observeSpare(s, id, change.Source, now)
+	case !ours, owner.Legacy() && e == nil:
 		return nil, Foreign
 	case e == nil && (s.Stopped() || len(l.entries) >= maxEntries):
 		return nil, Stale
@@ -66,7 +73,7 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 	t := e.task(s.ARN)
 	switch {
 	case t == nil:
-		t = &decide.Task{Owner: owner}
+		t = new(decide.Task)
 		e.tasks = append(e.tasks, t)
 	case !supersedes(&s, t, change.Source):
 		return t, Stale
@@ -79,11 +86,15 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 		change.At = dateOf(&s, t, change.Source, now)
 	}
 	e.hold(change, now)
-	t.Snapshot, t.HeardAt, t.Lost = s, now, t.Lost && change.Source == task.SourceEvent
+	t.Snapshot, t.Owner, t.HeardAt, t.Lost = s, owner, now, t.Lost && change.Source == task.SourceEvent
+	l.taskChanged(e, t, now)
+	return t, Newer
+}
+
+func (l *Ledger) taskChanged(e *entry, t *decide.Task, now time.Time) {
 	e.trimTasks()
 	e.touchedAt, e.busy = now, e.busy || (e.pod == nil && !t.Over())
 	l.cfg.Enqueue(e.uid)
-	return t, Newer
 }
 
 // dateOf returns the earliest time at which a change can have happened. Only an event
@@ -141,6 +152,9 @@ func (e *entry) unseenTask() (arn string, since time.Time) {
 	arn, since = e.state.CurrentTask(), e.state.Since
 	if result := e.launch.pendingResult(e.state); result != nil && result.Outcome == task.Launched {
 		arn, since = result.ARN, e.launch.answeredAt
+	} else if e.unverified && e.state.Seal != "" {
+		// The seal proves the task, though not the time.
+		since = slices.MinFunc([]time.Time{since, e.podSeenAt}, time.Time.Compare)
 	} else if e.unverified || (e.pod != nil && decide.Terminal(e.pod.Status.Phase) && e.read == decide.ReadNothing) {
 		return "", since
 	}

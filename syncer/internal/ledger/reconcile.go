@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/syncer/internal/decide"
@@ -35,6 +36,8 @@ type reconcileHistory struct {
 	catchUpUntil time.Time
 	wanted       decide.Read
 
+	// completeAt is when the last complete reconcile began.
+	completeAt time.Time
 	// clusterReadAt is when the last complete cluster-wide reconcile began.
 	clusterReadAt time.Time
 	// The cluster-wide reconcile that began at unconfirmedAt is confirmed by the first that begins confirmGap later.
@@ -89,6 +92,7 @@ type Reconcile struct {
 }
 
 // expectation is a task that a pod is thought to have. Edited states can give several pods one.
+// A spare that no pod is known to have has no entry.
 type expectation struct {
 	entry *entry
 	arn   string
@@ -138,6 +142,11 @@ func (r *Reconcile) Batches() [][]string {
 			}
 		}
 	}
+	for arn, s := range r.ledger.spares.byARN {
+		if !s.Over() {
+			expect(expectation{nil, arn, s.CreatedAt})
+		}
+	}
 	arns := slices.Sorted(maps.Keys(named))
 	for _, arn := range slices.Sorted(maps.Keys(r.listed)) {
 		switch {
@@ -164,11 +173,11 @@ func (r *Reconcile) Described(found []task.Snapshot, missing []string, now time.
 		if t != nil {
 			t.ReadAt = r.start
 		}
-		if relevance == Foreign || (t != nil && snapshot.Stopped()) {
+		if relevance == Foreign || (t != nil && t.Owner.UID != "" && snapshot.Stopped()) {
 			r.settled[snapshot.ARN] = true
 		}
 		for _, want := range r.expected[task.ID(snapshot.ARN)] {
-			if want.entry.task(want.arn) == nil {
+			if s := l.spares.byARN[want.arn]; want.entry != nil && want.entry.task(want.arn) == nil && (s == nil || !s.unasked) {
 				// The state names a task that is not the pod's.
 				r.absent = append(r.absent, want)
 			}
@@ -185,6 +194,13 @@ func (r *Reconcile) Described(found []task.Snapshot, missing []string, now time.
 
 // lose records that ECS no longer knows a task.
 func (r *Reconcile) lose(arn string, e *entry) {
+	if e == nil {
+		if s := r.ledger.spares.byARN[arn]; s != nil {
+			s.Lost = !s.Stopped()
+			r.ledger.spareChanged(s)
+		}
+		return
+	}
 	t := e.task(arn)
 	if t == nil {
 		if unseen, _ := e.unseenTask(); unseen != arn {
@@ -228,6 +244,7 @@ func (r *Reconcile) End(now time.Time) *task.Problem {
 		h.catchUpUntil = now.Add(catchUp)
 	}
 	if r.problem == nil {
+		h.completeAt = r.start
 		for _, want := range r.absent {
 			r.lose(want.arn, want.entry)
 		}
@@ -252,6 +269,10 @@ func (r *Reconcile) End(now time.Time) *task.Problem {
 		case enqueueAll || e.read != decide.ReadNothing || !e.atRest():
 			l.cfg.Enqueue(uid)
 		}
+	}
+	l.forgetSpares(now)
+	if l.spares.seal != nil || len(l.spares.byARN) > 0 {
+		l.cfg.Enqueue(intent.SparesKey)
 	}
 	return r.problem
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,10 @@ func (e *entry) takeState(now time.Time) {
 // verifyState settles a state that only the annotation had, and reports whether it could.
 func verifyState(in decide.Input, podSeenAt time.Time) (state podstate.State, settled bool) {
 	if in.ClusterReadAt.IsZero() || in.ClusterReadAt.Before(podSeenAt) {
+		return podstate.State{}, false
+	}
+	if arn := in.State.CurrentTask(); in.State.Seal != "" && arn != "" && !slices.ContainsFunc(in.Tasks, func(t *decide.Task) bool { return t.ARN == arn }) {
+		// No token would find a claimed spare again, so the reconcile asks for it by name.
 		return podstate.State{}, false
 	}
 	if state, agrees := decide.Verify(in); agrees {

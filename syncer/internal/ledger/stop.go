@@ -46,8 +46,13 @@ func (l *Ledger) StopAnswered(uid types.UID, arn string, reply *task.Snapshot, n
 	if reply != nil {
 		l.observe(*reply, Change{Source: task.SourceReply}, now)
 	}
-	if e := l.entries[uid]; e != nil && e.stops[arn] != nil {
-		call := e.stops[arn]
+	var call *stopCall
+	if e := l.entries[uid]; e != nil {
+		call = e.stops[arn]
+	} else if s := l.spares.byARN[arn]; s != nil {
+		call = &s.stop
+	}
+	if call != nil {
 		call.inFlight, call.notUntil = false, now.Add(call.backoff.Step())
 		l.cfg.Enqueue(uid)
 	}

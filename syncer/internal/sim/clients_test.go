@@ -70,14 +70,18 @@ func (c apiClient) Delete(_ context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 	})
 }
 
-func (c apiClient) ListUIDs(context.Context) (map[types.UID]bool, error) {
-	live := map[types.UID]bool{}
-	return live, c.request(0, func() error {
+func (c apiClient) EachPod(_ context.Context, take func(*corev1.Pod)) error {
+	var live []*corev1.Pod
+	err := c.request(0, func() error {
 		for _, r := range c.kube.live() {
-			live[r.UID] = true
+			live = append(live, r.Pod)
 		}
 		return nil
 	})
+	for _, pod := range live {
+		take(pod)
+	}
+	return err
 }
 
 // ecsClient carries the driver's calls to the model of ECS.
