@@ -2,7 +2,7 @@
 // together its internal packages:
 //
 //   - vk keeps the Node object, and gives the node's pods to the syncer
-//   - launch starts a pod's task when the syncer asks for one
+//   - launch starts a pod's task, or a spare, when the syncer asks for one
 //   - sources reads what a pod refers to: ConfigMaps, Secrets, tokens, images and Services
 //   - discovery follows Services and their endpoints, for the agents
 //   - agents keeps a channel to the agent in each wrapped task
@@ -82,6 +82,10 @@ type Config struct {
 	// ClusterDomain, such as cluster.local, lets pods reach Services by name. It has no dot at either end.
 	// If it is empty, pods run without Services.
 	ClusterDomain string
+	// MaxSpareVCPUs caps the spares that no pod has claimed. With zero none is kept.
+	MaxSpareVCPUs float64
+	// SpareMaxAge is how long a spare waits for a pod, and twice how long an unused pool lasts. Zero is an hour.
+	SpareMaxAge time.Duration
 }
 
 // Run serves the node and its syncer until ctx ends. It calls started once the
@@ -117,7 +121,7 @@ func Run(ctx context.Context, cfg Config, started func()) error {
 	node := vk.Config{
 		Kube: cfg.Kube, Syncer: cfg.Syncer, Log: cfg.Log, Name: cfg.Name, Arch: cfg.Arch,
 		Capacity: cfg.Capacity, KubeletVersion: cfg.KubeletVersion, PlatformVersion: cfg.PlatformVersion,
-		WrapsPods: cfg.LauncherImage != "",
+		WrapsPods: cfg.LauncherImage != "", Spares: tasks.sparesState, Cordoned: tasks.cordoned.Store,
 	}
 	if cfg.API != nil {
 		node.Address = cfg.API.published

@@ -19,17 +19,18 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources/images"
 )
 
-// tasks joins the parts that make pods into tasks and look after them. It implements syncer.Launcher.
+// tasks joins the parts that make pods into tasks and look after them. It implements syncer.Launcher and intent.SpareKeeper.
 type tasks struct {
 	*launch.Runner
 	*agents.Pool
+	*spares
 	sources *sources.Reader
 	// pullSecrets is nil on a node without a launcher image.
 	pullSecrets *images.PullSecrets
 }
 
 func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*tasks, error) {
-	t := &tasks{}
+	t := &tasks{spares: newSpares(cfg)}
 	if cfg.Metrics == nil {
 		cfg.Metrics = metrics.New()
 	}
@@ -45,7 +46,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 			ExecutionRoleARN: cfg.ExecutionRoleARN, LogGroup: cfg.LogGroup,
 			APIHost: cfg.APIHost, APIPort: cfg.APIPort, Capacity: podmodel.Capacity{Spot: cfg.Spot, Fallback: cfg.SpotFallback},
 			AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,
-			ClusterDomain: cfg.ClusterDomain,
+			ClusterDomain: cfg.ClusterDomain, MaxSpareVCPUs: cfg.MaxSpareVCPUs,
 		},
 	}
 	if cfg.LauncherImage != "" {
@@ -69,7 +70,7 @@ func newTasks(ctx context.Context, cfg Config, recorder *podevents.Recorder) (*t
 	t.Runner = launch.New(launch.Config{
 		ECS: cfg.ECS, Sources: t.sources, Log: cfg.Log, NodeName: cfg.Name, Options: sourcing.Options,
 		Subnets: cfg.Subnets, SecurityGroups: cfg.SecurityGroups, AssignPublicIP: cfg.AssignPublicIP,
-		PlatformVersion: cfg.PlatformVersion,
+		PlatformVersion: cfg.PlatformVersion, Key: sourcing.Key, SpareMaxAge: t.limits.MaxAge,
 	})
 	return t, nil
 }

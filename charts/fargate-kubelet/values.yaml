@@ -51,6 +51,11 @@ services:
   # The domain that the cluster's own DNS serves.
   clusterDomain: cluster.local
 
+# Started tasks that wait for pods with the annotation fargate-kubelet.io/spares. They need the launcher.
+spares:
+  # Caps all unclaimed spares together, which are billed like any task. 0 keeps none.
+  maxVcpus: 0
+
 # Serves kubectl logs, exec, port-forward and top, at the leader's pod IP.
 kubeletApi:
   # The workers' security groups already admit the control plane and metrics-server on 10250.

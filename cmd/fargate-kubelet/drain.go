@@ -21,7 +21,7 @@ func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain --node-name NAME",
 		Short: "Delete a Node's pods, and wait until their tasks have stopped",
-		Long: "Cordon a Node, delete its pods, and wait until their tasks have stopped.\n\n" +
+		Long: "Cordon a Node, delete its pods, and wait until their tasks and its spares have stopped.\n\n" +
 			"The node must be running. Pods get their grace periods; disruption budgets are not consulted.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

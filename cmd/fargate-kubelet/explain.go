@@ -41,7 +41,10 @@ func explainCommand() *cobra.Command {
 			case plain:
 				cfg.LauncherImage = ""
 			}
-			var err error
+			err := checkSpareVCPUs(cfg.MaxSpareVCPUs)
+			if err != nil {
+				return err
+			}
 			if cfg.ClusterDomain, err = services.clusterDomain(); err != nil {
 				return err
 			}
@@ -59,6 +62,7 @@ func explainCommand() *cobra.Command {
 	f.StringSliceVar(&cfg.AllowedTaskRoles, "allowed-task-roles", nil, "the task roles that the node allows")
 	f.StringSliceVar(&cfg.AllowedSecurityGroups, "allowed-security-groups", nil, "the security groups that the node allows")
 	f.BoolVar(&cfg.AllowWritableRoot, "allow-writable-root", false, "explain for a node with --allow-writable-root")
+	f.Float64Var(&cfg.MaxSpareVCPUs, "max-spare-vcpus", 0, "the node's cap on spares")
 	services.register(f)
 	return cmd
 }

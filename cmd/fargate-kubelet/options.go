@@ -85,6 +85,8 @@ func (o *options) register(f *pflag.FlagSet) {
 	f.StringSliceVar(&o.node.AllowedSecurityGroups, "allowed-security-groups", nil, "security groups that pods may name, each ID or NAMESPACE=ID")
 	f.BoolVar(&o.node.AllowWritableRoot, "allow-writable-root", false, "where subPath mounts need Landlock to keep a root read-only and the kernel lacks it, start with a writable root and an Event")
 	o.services.register(f)
+	f.Float64Var(&o.node.MaxSpareVCPUs, "max-spare-vcpus", 0, "most vCPUs in spares, the started tasks that wait for pods which ask for them; 0 keeps none")
+	f.DurationVar(&o.node.SpareMaxAge, "spare-max-age", time.Hour, "how long a spare waits for a pod before it is replaced; a pool that no pod uses for half as long ends")
 
 	f.StringVar(&o.api.Address, "kubelet-address", ":10250", "host:port of the kubelet API")
 	f.StringVar(&o.nodeIP, "node-ip", "", "address at which the API server reaches this replica (default: the host of --kubelet-address, else the pod's address)")

@@ -59,7 +59,7 @@ func (o *options) complete() (err error) {
 	o.region = strings.ToLower(o.region)
 	o.node.Subnets, o.node.SecurityGroups = tidyIDs(o.node.Subnets), tidyIDs(o.node.SecurityGroups)
 
-	err = cmp.Or(o.checkProvider(), o.checkRequired(), o.completeAWS(), o.completeNode(), o.completePods(), o.checkAPI(), o.checkRunning())
+	err = cmp.Or(o.checkProvider(), o.checkRequired(), o.completeAWS(), o.completeNode(), o.completePods(), o.checkSpares(), o.checkAPI(), o.checkRunning())
 	if err != nil {
 		// A message begins with its flag. If the file set that flag, the file is what must be corrected.
 		flag, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "--"), " ")

@@ -31,6 +31,8 @@ launcher:
 services:
   enabled: true
   clusterDomain: prod.example
+spares:
+  maxVcpus: 7.5
 kubeletApi:
   port: 10260
   certificate:

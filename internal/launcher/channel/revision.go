@@ -8,8 +8,10 @@ const (
 	RevisionInPlace = 1
 	// RevisionServices acts on a Pod's Network. A node of this revision answers an Interest.
 	RevisionServices = 2
+	// RevisionSpares can start as a spare.
+	RevisionSpares = 3
 	// Revision is this launcher's. The first released launcher reports none, and so has 0.
-	Revision = RevisionServices
+	Revision = RevisionSpares
 )
 
 // Beyond names what the pod asks for that a launcher of this revision would silently ignore, and that nothing

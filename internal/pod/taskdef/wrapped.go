@@ -36,13 +36,7 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 		}
 	}
 	s.Definition.ContainerDefinitions = []ecstypes.ContainerDefinition{setup, agent}
-	s.Overrides.ContainerOverrides = []ecstypes.ContainerOverride{{
-		Name: agent.Name,
-		Environment: []ecstypes.KeyValuePair{
-			{Name: new(channel.EnvLaunchValue), Value: new(in.LaunchValue)},
-			{Name: new(channel.EnvProofsGiven), Value: new("true")},
-		},
-	}}
+	s.Overrides.ContainerOverrides = []ecstypes.ContainerOverride{agentOverride(variable(channel.EnvLaunchValue, in.LaunchValue))}
 
 	mapped := map[int32]bool{opts.Launcher.AgentPort(): true}
 	for _, c := range m.Unfinished(in.Finished) {
@@ -62,10 +56,7 @@ func (s *Spec) addWrapped(m *podmodel.Model, in Input, opts podmodel.Options) er
 			def.RepositoryCredentials = &ecstypes.RepositoryCredentials{CredentialsParameter: new(arn)}
 		}
 		s.Definition.ContainerDefinitions = append(s.Definition.ContainerDefinitions, def)
-		s.Overrides.ContainerOverrides = append(s.Overrides.ContainerOverrides, ecstypes.ContainerOverride{
-			Name:        def.Name,
-			Environment: []ecstypes.KeyValuePair{{Name: new(channel.EnvProof), Value: new(channel.ContainerProof(in.LaunchValue, c.Name))}},
-		})
+		s.Overrides.ContainerOverrides = append(s.Overrides.ContainerOverrides, shimOverride(c.Name, in.LaunchValue))
 	}
 	return nil
 }

@@ -22,6 +22,8 @@ type agent struct {
 	mu     sync.Mutex
 	report channel.Report
 	conn   net.Conn
+	// watchers is nil unless the task is a spare.
+	watchers map[net.Conn]bool
 	// services are subscribed to on each connection.
 	services []channel.ServiceName
 }
@@ -36,8 +38,14 @@ func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener 
 			defer raw.Close()
 			defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 			conn, err := acceptor.Handshake(raw)
-			if err == nil && channel.Read(conn, channel.MaxToAgent, &channel.Open{}) == nil && conn.SetDeadline(time.Time{}) == nil {
+			var open channel.Open
+			if err != nil || channel.Read(conn, channel.MaxToAgent, &open) != nil || conn.SetDeadline(time.Time{}) != nil {
+				return
+			}
+			if a.admits(open) {
 				a.serveControl(conn)
+			} else {
+				a.serveWatcher(conn)
 			}
 		}()
 	}
@@ -95,7 +103,10 @@ func sendUsage(conn net.Conn, since time.Time) {
 func (a *agent) change(edit func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if edit() && a.conn != nil {
+	if !edit() {
+		return
+	}
+	if a.tellWatchers(); a.conn != nil {
 		_ = channel.Write(a.conn, channel.ToNode{Report: &a.report})
 	}
 }

@@ -2,11 +2,13 @@
 package acted
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -51,7 +53,10 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 	case task.SetupContainer:
 		p.end()
 	case task.AgentContainer:
-		acceptor, err := channel.NewAcceptor(spec.Env[channel.EnvNodeKey], spec.Env[channel.EnvLaunchValue], channel.KindControl)
+		if maxAge, err := time.ParseDuration(spec.Env[channel.EnvSpareMaxAge]); err == nil {
+			h.agent.becomeSpare(maxAge, p.end)
+		}
+		acceptor, err := channel.NewAcceptor(spec.Env[channel.EnvNodeKey], cmp.Or(spec.Env[channel.EnvSpareValue], spec.Env[channel.EnvLaunchValue]), channel.KindControl)
 		if err != nil {
 			return nil, err
 		}

@@ -230,12 +230,17 @@ func (a *agent) address() string {
 	return net.JoinHostPort(a.newestLink().Addresses[0], strconv.Itoa(int(a.pool.cfg.Port)))
 }
 
-// dial makes the control connection. The handshake fails if another task has the address.
 func (a *agent) dial(ctx context.Context) (net.Conn, error) {
-	if err := a.pool.dials.Wait(ctx); err != nil {
+	link := a.newestLink()
+	return a.pool.dialControl(ctx, a.address(), link.Token(), a.pool.boundAs(link.Spare, link.Owner))
+}
+
+// dialControl makes a control connection. The handshake fails if another task has the address.
+func (p *Pool) dialControl(ctx context.Context, address, token string, owner channel.Owner) (net.Conn, error) {
+	if err := p.dials.Wait(ctx); err != nil {
 		return nil, err
 	}
-	conn, _, err := a.pool.cfg.Key.Dial(ctx, a.address(), a.newestLink().Owner.ClientToken())
+	conn, _, err := p.cfg.Key.Dial(ctx, address, token)
 	if err != nil {
 		return nil, err
 	}
@@ -244,7 +249,7 @@ func (a *agent) dial(ctx context.Context) (net.Conn, error) {
 			_ = tcp.SetWriteBuffer(sendBuffer)
 		}
 	}
-	if err := a.write(conn, channel.Open{Kind: channel.KindControl, Revision: channel.Revision}); err != nil {
+	if err := channel.Write(writer{ctx: ctx, conn: conn}, channel.Open{Kind: channel.KindControl, Revision: channel.Revision, Owner: owner}); err != nil {
 		return nil, err
 	}
 	return conn, nil

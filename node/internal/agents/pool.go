@@ -61,6 +61,8 @@ type Pool struct {
 
 	mu     sync.Mutex
 	agents map[types.UID]*agent
+	// spares are by ARN.
+	spares map[string]*spareWatch
 	// lastReports outlast the channels, since a pod's logs can be read for as long as the pod exists.
 	lastReports map[types.UID]lastReport
 }
@@ -80,7 +82,7 @@ type podRef struct {
 func NewPool(ctx context.Context, cfg Config) *Pool {
 	return &Pool{
 		cfg: cfg, ctx: ctx, dials: rate.NewLimiter(dialsPerSecond, dialBurst), senders: newSenders(),
-		agents: map[types.UID]*agent{}, lastReports: map[types.UID]lastReport{},
+		agents: map[types.UID]*agent{}, spares: map[string]*spareWatch{}, lastReports: map[types.UID]lastReport{},
 	}
 }
 

@@ -24,6 +24,9 @@ func (a *agent) warnOfOldLauncher(revision int, pod *channel.Pod) {
 		a.recordEvent(channel.Event{Warning: true, Reason: "DNSConfigForming",
 			Message: "The task's launcher is too old to apply dnsConfig's options: " + updateLauncher})
 	}
+	if a.newestLink().Model.Spares > 0 && revision < channel.RevisionSpares {
+		a.recordEvent(channel.Event{Warning: true, Reason: "NoSpares", Message: "The task's launcher is too old to be a spare: update --launcher-image"})
+	}
 	for _, c := range pod.Containers {
 		if c.LacksTerminal(revision) {
 			a.recordEvent(channel.Event{Container: c.Name, Warning: true, Reason: "NoTerminal",

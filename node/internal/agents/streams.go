@@ -37,7 +37,7 @@ func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any
 	case <-ctx.Done():
 		return nil, fmt.Errorf("wait for a turn to reach the pod's launcher: %w", ctx.Err())
 	}
-	conn, kinds, err := p.cfg.Key.Dial(ctx, a.address(), a.newestLink().Owner.ClientToken())
+	conn, kinds, err := p.cfg.Key.Dial(ctx, a.address(), a.newestLink().Token())
 	if err != nil {
 		if !a.newestLink().AgentRunning {
 			return nil, errStarting
@@ -48,7 +48,7 @@ func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any
 		_ = conn.Close()
 		return nil, fmt.Errorf("the pod's launcher is too old to serve %s streams: replace the pod, with a current --launcher-image", kind)
 	}
-	for _, message := range []any{channel.Open{Kind: kind}, request} {
+	for _, message := range []any{channel.Open{Kind: kind, Owner: a.pool.boundAs(a.newestLink().Spare, a.newestLink().Owner)}, request} {
 		if err := a.write(conn, message); err != nil {
 			return nil, fmt.Errorf("send the request to the pod's launcher: %w", err)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
 	podmodel "github.com/fargate-kubelet/fargate-kubelet/internal/pod"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/sources"
@@ -49,6 +51,10 @@ type Config struct {
 	SecurityGroups  []string
 	AssignPublicIP  bool
 	PlatformVersion string
+
+	// These are needed only for spares.
+	Key         *channel.NodeKey
+	SpareMaxAge time.Duration
 }
 
 // Runner runs pods' tasks. It is safe for concurrent use, with one launch at a time for each pod.
@@ -57,10 +63,17 @@ type Runner struct {
 	definitions *definitions
 
 	mu sync.Mutex
-	// sent holds each pod's last call that ECS may remember. A repeat must match it,
-	// whatever has happened to the pod's ConfigMaps and Services since.
 	// A call that ends after Forget stores into a slot that is no longer here, so it leaks nothing.
-	sent map[types.UID]*atomic.Pointer[call]
+	slots map[types.UID]*slot
+}
+
+// slot is what is kept between one pod's calls.
+type slot struct {
+	// sent is the last call that ECS may remember. A repeat must match it,
+	// whatever has happened to the pod's ConfigMaps and Services since.
+	sent atomic.Pointer[call]
+	// pool is that of the last call prepared.
+	pool atomic.Pointer[intent.Pool]
 }
 
 type call struct {
@@ -71,7 +84,7 @@ type call struct {
 // New returns a Runner.
 func New(cfg Config) *Runner {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	return &Runner{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), sent: map[types.UID]*atomic.Pointer[call]{}}
+	return &Runner{cfg: cfg, definitions: newDefinitions(cfg.ECS, cfg.Log), slots: map[types.UID]*slot{}}
 }
 
 // Check parses a pod with the node's options.
@@ -80,39 +93,44 @@ func (r *Runner) Check(pod *corev1.Pod) podmodel.Verdict { return podmodel.Parse
 // Prepare does everything short of RunTask, which may mean waiting for the rate
 // limit on definitions. It returns either send, which makes one call, or a problem.
 func (r *Runner) Prepare(ctx context.Context, req intent.LaunchRequest) (send func(context.Context) task.LaunchResult, problem *task.Problem) {
-	sent, err := r.slotOf(ctx, req.Pod.UID)
+	kept, err := r.slotOf(ctx, req.Pod.UID)
 	if err != nil {
 		return nil, new(infra.Explain(err))
 	}
-	next := sent.Load()
+	next := kept.sent.Load()
 	if next == nil || *next.input.ClientToken != req.Owner.ClientToken() {
 		if next, problem = r.newCall(ctx, req); problem != nil {
 			return nil, problem
 		}
+		pool, problem := r.newPool(ctx, req, next)
+		if problem != nil {
+			return nil, problem
+		}
+		kept.pool.Store(pool)
 	}
-	return func(ctx context.Context) task.LaunchResult { return r.send(ctx, req, sent, next) }, nil
+	return func(ctx context.Context) task.LaunchResult { return r.send(ctx, req, &kept.sent, next) }, nil
 }
 
 // Forget releases what is held for a pod that is gone or finished. Cancel the
 // context of any Prepare for that pod first.
 func (r *Runner) Forget(uid types.UID) {
 	r.mu.Lock()
-	delete(r.sent, uid)
+	delete(r.slots, uid)
 	r.mu.Unlock()
 	r.cfg.Sources.Release(uid)
 	r.definitions.usage.Release(uid)
 }
 
-func (r *Runner) slotOf(ctx context.Context, uid types.UID) (*atomic.Pointer[call], error) {
+func (r *Runner) slotOf(ctx context.Context, uid types.UID) (*slot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if r.sent[uid] == nil {
-		r.sent[uid] = new(atomic.Pointer[call])
+	if r.slots[uid] == nil {
+		r.slots[uid] = new(slot)
 	}
-	return r.sent[uid], nil
+	return r.slots[uid], nil
 }
 
 func (r *Runner) newCall(ctx context.Context, req intent.LaunchRequest) (*call, *task.Problem) {

@@ -59,7 +59,7 @@ func nodeObject(cfg Config) *corev1.Node {
 
 // nodeConditions keeps the transition times of the conditions that have not changed.
 // Ready never depends on AWS: a node that is not Ready has its running pods evicted.
-func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, now metav1.Time) []corev1.NodeCondition {
+func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, spares *Spares, now metav1.Time) []corev1.NodeCondition {
 	events := corev1.NodeCondition{Type: conditionEventPathBroken, Status: corev1.ConditionFalse, Reason: "NoEventsMissed", Message: "No task event is overdue"}
 	if eventPathFault != "" {
 		events.Status, events.Reason, events.Message = corev1.ConditionTrue, "EventsMissing", eventPathFault
@@ -72,6 +72,7 @@ func nodeConditions(previous []corev1.NodeCondition, eventPathFault string, now 
 		{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: "RouteCreated", Message: "Each pod has its own network interface"},
 		events,
 	}
+	conditions = append(conditions, sparesCondition(previous, spares)...)
 	for i := range conditions {
 		c := &conditions[i]
 		c.LastHeartbeatTime, c.LastTransitionTime = now, now

@@ -40,6 +40,9 @@ func newRegistration(cfg Config) *registration {
 }
 
 func (r *registration) run(ctx context.Context) error {
+	if _, err := r.watch.AddEventHandler(cordonFeed(r.cfg.Cordoned)); err != nil {
+		return fmt.Errorf("watch node %s: %w", r.cfg.Name, err)
+	}
 	go r.watch.RunWithContext(ctx)
 	if !cache.WaitForCacheSync(ctx.Done(), r.watch.HasSynced) {
 		return nil
@@ -99,7 +102,7 @@ func (r *registration) desired() *corev1.Node {
 		previous = live.Status.Conditions
 	}
 	node := nodeObject(r.cfg)
-	node.Status.Conditions = nodeConditions(previous, r.cfg.Syncer.EventPathFault(), metav1.Now())
+	node.Status.Conditions = nodeConditions(previous, r.cfg.Syncer.EventPathFault(), r.cfg.Spares(), metav1.Now())
 	return node
 }
 

@@ -28,6 +28,9 @@ type Config struct {
 	KubeletVersion, PlatformVersion string
 	// WrapsPods says that the node has a launcher.
 	WrapsPods bool
+	// Spares returns nil while they are unknown. Cordoned is told whether the Node is. Neither may block.
+	Spares   func() *Spares
+	Cordoned func(bool)
 	// Address is where the kubelet API is served, or nil if it is not.
 	Address *net.TCPAddr
 }

@@ -1,4 +1,5 @@
-// Package drain empties a Node. It makes no call to AWS, because the node removes a pod only once its task has stopped.
+// Package drain empties a Node. It makes no call to AWS, because the node removes a pod only once its task has stopped,
+// and says in a condition whether a cordoned Node still has spares.
 package drain
 
 import (
@@ -23,6 +24,7 @@ import (
 
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 const (
@@ -41,17 +43,18 @@ type Drainer struct {
 	ClusterRole string
 }
 
-// Run cordons the Node, deletes its pods, and waits until they are gone or ctx ends.
+// Run cordons the Node, deletes its pods, and waits until they and its spares are gone or ctx ends.
 func (d *Drainer) Run(ctx context.Context) error {
 	var (
-		left     []*corev1.Pod
-		fault    error
-		wasEmpty bool
+		left      []*corev1.Pod
+		fault     error
+		wasEmpty  bool
+		hadSpares bool
 	)
 	for {
-		pods, err := d.round(ctx)
+		pods, spares, err := d.round(ctx)
 		// The scheduler may bind a pod just after the cordon, so the Node must be empty twice.
-		empty := err == nil && len(pods) == 0
+		empty := err == nil && len(pods) == 0 && !spares
 		if empty && wasEmpty {
 			if err = d.tieNodeToRole(ctx); err == nil {
 				_, _ = fmt.Fprintf(d.Out, "node %s is drained\n", d.NodeName)
@@ -64,13 +67,20 @@ func (d *Drainer) Run(ctx context.Context) error {
 			if len(pods) != len(left) {
 				_, _ = fmt.Fprintf(d.Out, "pods left: %d\n", len(pods))
 			}
-			left, fault = pods, nil
+			if spares && !hadSpares {
+				_, _ = fmt.Fprintln(d.Out, "waiting for spares to stop")
+			}
+			left, hadSpares, fault = pods, spares, nil
 		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || errors.Is(err, errNotVirtual):
 			return fmt.Errorf("cannot drain node %s: %w", d.NodeName, err)
 		case ctx.Err() == nil:
 			fault = err
 		}
 		if err := pause.For(ctx, roundGap); err != nil {
+			if len(left) == 0 && hadSpares && fault == nil {
+				return fmt.Errorf("node %s may still have spares: check that the node runs, then try again; "+
+					"without it they end by themselves after its --spare-max-age", d.NodeName)
+			}
 			if len(left) == 0 || fault != nil {
 				return fmt.Errorf("cannot drain node %s: %w", d.NodeName, cmp.Or(fault, err))
 			}
@@ -80,16 +90,19 @@ func (d *Drainer) Run(ctx context.Context) error {
 	}
 }
 
-// round deletes the Node's pods and returns them. It cordons the Node each time, since the node may have registered it again.
-func (d *Drainer) round(ctx context.Context) ([]*corev1.Pod, error) {
+// round deletes the Node's pods and returns them, and whether it has spares.
+// It cordons the Node each time, since the node may have registered it again.
+func (d *Drainer) round(ctx context.Context) (pods []*corev1.Pod, spares bool, err error) {
 	if err := d.changeNode(ctx, func(node *corev1.Node) bool {
+		spares = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == task.SparesCondition && c.Status == corev1.ConditionTrue
+		})
 		changed := !node.Spec.Unschedulable
 		node.Spec.Unschedulable = true
 		return changed
 	}); err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	var pods []*corev1.Pod
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return d.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
 	})
@@ -100,7 +113,7 @@ func (d *Drainer) round(ctx context.Context) ([]*corev1.Pod, error) {
 		}
 		return nil
 	}); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	var group errgroup.Group
 	group.SetLimit(concurrentDeletes)
@@ -120,7 +133,7 @@ func (d *Drainer) round(ctx context.Context) ([]*corev1.Pod, error) {
 			return nil
 		})
 	}
-	return pods, group.Wait()
+	return pods, spares, group.Wait()
 }
 
 func blocksDrain(pod *corev1.Pod) bool {

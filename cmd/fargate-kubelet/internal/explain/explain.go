@@ -30,12 +30,13 @@ type Config struct {
 
 	AllowedTaskRoles, AllowedSecurityGroups []string
 	AllowWritableRoot                       bool
+	MaxSpareVCPUs                           float64
 }
 
 // Run writes the report to stdout, and returns an error if a workload cannot run.
 func Run(ctx context.Context, cfg Config, stdin io.Reader, stdout io.Writer) error {
 	opts := podmodel.Options{
-		Arch: cfg.Arch, ClusterDomain: cfg.ClusterDomain,
+		Arch: cfg.Arch, ClusterDomain: cfg.ClusterDomain, MaxSpareVCPUs: cfg.MaxSpareVCPUs,
 		AllowedTaskRoles: cfg.AllowedTaskRoles, AllowedSecurityGroups: cfg.AllowedSecurityGroups, AllowWritableRoot: cfg.AllowWritableRoot,
 	}
 	if cfg.LauncherImage != "" {

@@ -45,10 +45,11 @@ const (
 	errPlainHTTP imageError = "the registry does not answer over HTTPS"
 )
 
-func (r *Resolver) fetch(ctx context.Context, image reference.Named, login credential) (task.Image, error) {
+// fetch reads the image, unless the registry shows that it is still the last one, which may be zero.
+func (r *Resolver) fetch(ctx context.Context, image reference.Named, login credential, last tagged) (tagged, error) {
 	ref, plainHTTP, err := locate(image, r.cfg.Mirrors)
 	if err != nil {
-		return task.Image{}, err
+		return tagged{}, err
 	}
 	// The credentials are always explicit, so that this machine's Docker configuration is never read.
 	auth := authn.Anonymous
@@ -60,42 +61,54 @@ func (r *Resolver) fetch(ctx context.Context, image reference.Named, login crede
 		remote.WithTransport(guardedTransport{plainHTTP}),
 		remote.WithRetryStatusCodes(), remote.WithRetryPredicate(func(error) bool { return false }))
 	if err != nil {
-		return task.Image{}, err
+		return tagged{}, err
 	}
-	file, err := readConfig(ctx, puller, ref, r.cfg.Arch)
+	if len(last.digests) > 0 {
+		head, err := puller.Head(ctx, ref)
+		if err != nil {
+			return tagged{}, explain(err, ref.Context().RegistryStr())
+		} else if head.Digest.String() == last.digests[0] {
+			return last, nil
+		}
+	}
+	file, digests, err := readConfig(ctx, puller, ref, r.cfg.Arch)
 	if err != nil {
-		return task.Image{}, explain(err, ref.Context().RegistryStr())
+		return tagged{}, explain(err, ref.Context().RegistryStr())
 	}
-	return fromConfig(file, r.cfg.Arch)
+	config, err := fromConfig(file, r.cfg.Arch)
+	return tagged{digests, config}, err
 }
 
-func readConfig(ctx context.Context, puller *remote.Puller, ref name.Reference, arch string) (*v1.ConfigFile, error) {
+// readConfig also returns the digest of each manifest on its way.
+func readConfig(ctx context.Context, puller *remote.Puller, ref name.Reference, arch string) (_ *v1.ConfigFile, digests []string, _ error) {
 	for range maxIndexDepth + 1 {
 		manifest, err := puller.Get(ctx, ref)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if manifest.MediaType.IsSchema1() {
-			return nil, imageError("it has a schema 1 manifest: push it again with a current tool")
+			return nil, nil, imageError("it has a schema 1 manifest: push it again with a current tool")
 		}
+		digests = append(digests, manifest.Digest.String())
 		if !manifest.MediaType.IsIndex() {
 			image, err := manifest.Image()
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			return image.ConfigFile()
+			file, err := image.ConfigFile()
+			return file, digests, err
 		}
 		index, err := v1.ParseIndexManifest(bytes.NewReader(manifest.Manifest))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		child, ok := choose(index.Manifests, arch)
 		if !ok {
-			return nil, noPlatform(arch)
+			return nil, nil, noPlatform(arch)
 		}
 		ref = ref.Context().Digest(child.Digest.String())
 	}
-	return nil, imageError(fmt.Sprintf("its manifest lists are nested more than %d deep", maxIndexDepth))
+	return nil, nil, imageError(fmt.Sprintf("its manifest lists are nested more than %d deep", maxIndexDepth))
 }
 
 // choose prefers the architecture's baseline, then any variant of it, then an entry that names no platform.

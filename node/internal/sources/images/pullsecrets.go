@@ -123,6 +123,15 @@ func (p *PullSecrets) Ensure(ctx context.Context, namespace, image string, pullS
 	return arn, nil
 }
 
+// Renew confirms a secret that Ensure gave, which counts as a use. A failure is left for the next Ensure to report.
+func (p *PullSecrets) Renew(ctx context.Context, namespace, image string, pullSecrets []*corev1.Secret) {
+	if name, value := p.secretFor(namespace, image, pullSecrets); name != "" {
+		ctx, cancel := context.WithTimeout(ctx, ensureTimeout)
+		defer cancel()
+		_, _ = p.store(ctx, name, value)
+	}
+}
+
 // store never updates a secret: its name follows from its value.
 func (p *PullSecrets) store(ctx context.Context, name, value string) (string, error) {
 	var forced string

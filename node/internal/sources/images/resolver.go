@@ -53,6 +53,8 @@ type Resolver struct {
 	images, logins        *cache.LRUExpireCache
 	lookups, loginLookups singleflight.Group
 	exposed               exposedCache
+	// tags holds a tagged for each cacheKey that Digests was asked about.
+	tags *lru.Cache
 }
 
 type lookup struct {
@@ -71,6 +73,7 @@ func NewResolver(cfg ResolverConfig) *Resolver {
 		timeout: lookupTimeout,
 		images:  cache.NewLRUExpireCacheWithClock(maxCachedImages, cfg.Clock),
 		logins:  cache.NewLRUExpireCacheWithClock(maxCachedLogins, cfg.Clock),
+		tags:    lru.New(maxCachedImages),
 		exposed: exposedCache{known: lru.New(maxCachedImages)},
 	}
 }
@@ -125,21 +128,21 @@ func (r *Resolver) cached(ctx context.Context, key string, image reference.Named
 	if known, ok := value.(lookup); ok {
 		return known.image, known.err
 	}
-	found, err := r.tryEach(ctx, image, credentials)
+	found, err := r.tryEach(ctx, image, credentials, tagged{})
 	lifetime := tagLifetime
 	if err != nil {
 		lifetime = failureLifetime
 	} else if _, pinned := image.(reference.Digested); pinned {
 		lifetime = digestLifetime
 	}
-	r.images.Add(key, lookup{found, err}, lifetime)
-	return found, err
+	r.images.Add(key, lookup{found.image, err}, lifetime)
+	return found.image, err
 }
 
 // tryEach goes on to the next credential only when the registry refused the last.
-func (r *Resolver) tryEach(ctx context.Context, image reference.Named, credentials []credential) (found task.Image, err error) {
+func (r *Resolver) tryEach(ctx context.Context, image reference.Named, credentials []credential, last tagged) (found tagged, err error) {
 	for _, login := range credentials {
-		if found, err = r.fetch(ctx, image, login); !errors.Is(err, errDenied) && !errors.Is(err, errNotFound) {
+		if found, err = r.fetch(ctx, image, login, last); !errors.Is(err, errDenied) && !errors.Is(err, errNotFound) {
 			return found, err
 		}
 	}
@@ -150,10 +153,10 @@ func (r *Resolver) tryEach(ctx context.Context, image reference.Named, credentia
 		if login, err = r.ecrLogin(ctx, region); err != nil {
 			return found, err
 		}
-		found, err = r.fetch(ctx, image, login)
+		found, err = r.fetch(ctx, image, login, last)
 		hint = "allow ecr:BatchGetImage and ecr:GetDownloadUrlForLayer in the node's IAM role, or give the container a command"
 	} else if len(credentials) == 0 {
-		found, err = r.fetch(ctx, image, credential{})
+		found, err = r.fetch(ctx, image, credential{}, last)
 		hint = "check the name, or add an imagePullSecret for " + reference.Domain(image)
 	}
 	if errors.Is(err, errDenied) {
