@@ -1,111 +1,52 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"sync/atomic"
+	"maps"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-const changeGap = time.Second / 50
-
-// touch changes a pod's task in a way that costs exactly one write.
-func (r *rig) touch(p *pod, into *sample) {
-	r.watcher.expect(p.Name, into, func() (int64, time.Time) {
-		state, err := r.AWS.Touch(p.task)
-		must(err)
-		return state.Version, state.UpdatedAt
+// lag times plain pods from Pending to Running, while their tasks start as often as AWS launches them.
+func (r *rig) lag() figures {
+	floor := r.plainFloor()
+	defer floor.close()
+	measure := fmt.Sprintf("event to watcher, %d pods", len(r.pods))
+	f := medianOfRuns(func(int) figures {
+		pods, startOne := r.pending(*samples)
+		defer r.discard(pods)
+		r.profileCPU(measure, time.Duration(*samples)*time.Second/awsLaunchRate)
+		load := r.meterLoad()
+		bare := floor.during(awsLaunchRate, func() {
+			for range pods {
+				r.sleep(randomGap(awsLaunchRate))
+				startOne()
+			}
+			r.awaitReady(pods)
+		})
+		f := load()
+		maps.Copy(f, r.lagToRunning(pods).against(bare))
+		return f
 	})
+	reportLag(measure, f)
+	return f
 }
 
-// barePatcher returns a function that writes a running pod's status on a spare, with nothing but the PATCH timed.
-func (r *rig) barePatcher() func(i int, into *sample) error {
-	model, err := r.kube.CoreV1().Pods(namespace).Get(r.ctx, r.pods[0].Name, metav1.GetOptions{})
-	must(err)
-	modelState, err := podstate.Parse(model.Annotations[podstate.Annotation], model.UID)
-	must(err)
-	var version atomic.Int64
-	version.Store(time.Now().UnixMicro())
-	return func(i int, into *sample) error {
-		spare, state, status := r.spares[i%len(r.spares)], modelState, model.Status.DeepCopy()
-		state.UID, state.TaskVersion = spare.UID, version.Add(1)
-		status.ContainerStatuses[0].ImageID = fmt.Sprintf("example.test/app@sha256:%064x", state.TaskVersion)
-		patch, err := json.Marshal(struct {
-			Metadata map[string]any    `json:"metadata"`
-			Status   *corev1.PodStatus `json:"status"`
-		}{map[string]any{"annotations": map[string]string{podstate.Annotation: state.Encode()}}, status})
-		if err != nil {
-			return err
-		}
-		if into != nil {
-			r.watcher.expect(spare.Name, into, func() (int64, time.Time) { return state.TaskVersion, time.Now() })
-		}
-		_, err = r.kube.CoreV1().Pods(namespace).Patch(r.ctx, spare.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}, "status")
-		return err
+// lagToRunning is the time from each task's RUNNING event until the watcher saw its pod Ready.
+func (r *rig) lagToRunning(pods []*corev1.Pod) (lag sample) {
+	for i, info := range r.tasksOf(pods) {
+		running := slices.IndexFunc(info.History, func(s localaws.TaskState) bool { return s.LastStatus == task.StatusRunning })
+		lag = append(lag, r.watcher.sight(pods[i]).readyAt.Sub(info.History[running].UpdatedAt))
 	}
+	return lag
 }
 
-// paced calls do 50 times a second while goOn holds, and waits until the watcher has seen it all.
-func (r *rig) paced(goOn func() bool, do func(i int)) {
-	ticker := time.NewTicker(changeGap)
-	defer ticker.Stop()
-	for i := 0; goOn() && r.ctx.Err() == nil; i++ {
-		<-ticker.C
-		do(i)
-	}
-	r.await("the changes to be seen", r.watcher.settled)
-}
-
-func lasting(d time.Duration) func() bool {
-	end := time.Now().Add(d)
-	return func() bool { return time.Now().Before(end) }
-}
-
-// nth spreads successive changes over all the pods.
-func (r *rig) nth(i int) *pod { return r.pods[i*7907%len(r.pods)] }
-
-func (r *rig) lagWhile(goOn func() bool, into *sample) {
-	r.paced(goOn, func(int) {
-		r.changes++
-		r.touch(r.nth(r.changes), into)
-	})
-}
-
-// lagUnderLoad also times five bare patches a second, which shows how much of the lag is the API server's.
-func (r *rig) lagUnderLoad(goOn func() bool) (lag, bare sample) {
-	patch := r.barePatcher()
-	var patches errgroup.Group
-	r.paced(goOn, func(i int) {
-		if r.touch(r.nth(i), &lag); i%10 == 0 {
-			patches.Go(func() error { return patch(i/10, &bare) })
-		}
-	})
-	must(patches.Wait())
-	r.await("the patches to be seen", r.watcher.settled)
-	return lag, bare
-}
-
-// lagAndFloor measures the two in turns, so that both meet the same machine.
-func (r *rig) lagAndFloor(measure string) (lag, floor sample) {
-	const turns = 4
-	patch := r.barePatcher()
-	concurrently(len(r.spares), func(i int) error { return patch(i, nil) })
-	r.profileCPU(measure, 2**duration)
-	var patches errgroup.Group
-	for range turns {
-		r.lagWhile(lasting(*duration/turns), &lag)
-		r.paced(lasting(*duration/turns), func(i int) { patches.Go(func() error { return patch(i, &floor) }) })
-		must(patches.Wait())
-	}
-	r.await("the patches to be seen", r.watcher.settled)
-	report(measure, "%s", lag.against(floor))
-	report("  floor", "%s", floor)
-	return lag, floor
+func reportLag(measure string, f figures) {
+	report(measure, "%s %s %s", f.comparison(), target("p50 1.3 times", f["ratio p50"] <= 1.3), target("p99 2 times", f["ratio p99"] <= 2))
+	report("  meanwhile", "%s", f.load())
 }

@@ -2,68 +2,54 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// life follows one pod from its creation to its removal, and shows every version of it.
-func (r *rig) life() {
-	before := r.writes()
-	pods := r.create(1, r.node.Name)
-	versions, err := r.kube.CoreV1().Pods(namespace).Watch(r.ctx, metav1.SingleObject(pods[0].ObjectMeta))
-	must(err)
-	defer versions.Stop()
-	r.awaitReady(pods)
-	r.awaitQuiet()
-	started := r.writes()
-	r.delete(pods)
-	var seen []string
-	for version := range versions.ResultChan() {
-		pod, ok := version.Object.(*corev1.Pod)
-		if !ok || version.Type == watch.Deleted {
-			break
-		}
-		seen = append(seen, summary(pod))
-	}
-	r.awaitQuiet()
-	report("writes for a pod's life", "%.0f to start, %.0f to stop and remove", started-before, r.writes()-started)
-	for _, line := range seen {
-		report("", "%s", line)
-	}
+// lives are wrapped pods that start cold, one of each kind for each run. Jobs end by themselves, and servers are deleted.
+type lives struct {
+	*rig
+	jobs, servers []*corev1.Pod
 }
 
-func summary(pod *corev1.Pod) string {
-	state, _ := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
-	line := fmt.Sprintf("write %d: %s", state.Seq, pod.Status.Phase)
-	line += fmt.Sprintf(", generation %d", pod.Status.ObservedGeneration)
-	for _, fact := range []struct {
-		name  string
-		holds bool
-	}{
-		{"attempt", state.Attempt > 0}, {"task", state.Task != ""}, {"address", pod.Status.PodIP != ""}, {"released", state.Released},
-		{"ready", podwatch.Ready(pod)}, {"deleting", pod.DeletionTimestamp != nil},
-	} {
-		if fact.holds {
-			line += ", " + fact.name
-		}
+func (r *rig) beginLives() *lives {
+	server := job()
+	server.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	c := &server.Spec.Containers[0]
+	c.Command = []string{"sh", "-c", "trap exit TERM; httpd -f -p 8080 & wait"}
+	c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(8080)}}, InitialDelaySeconds: 1}
+	return &lives{r, r.create(*runs, job()), r.create(*runs, server)}
+}
+
+func (l *lives) end() {
+	l.awaitReady(slices.Concat(l.jobs, l.servers))
+	for _, job := range l.jobs {
+		must(l.call(job).Close())
 	}
-	for _, c := range pod.Status.ContainerStatuses {
-		switch {
-		case c.State.Waiting != nil:
-			line += fmt.Sprintf("; %s %q", c.State.Waiting.Reason, c.State.Waiting.Message)
-		case c.State.Running != nil:
-			line += "; running"
-		case c.State.Terminated != nil:
-			line += "; terminated"
-		}
-		if c.ImageID != "" {
-			line += ", image digest"
-		}
+	l.delete(l.servers, metav1.DeleteOptions{})
+}
+
+// report reads the count of writes that the node keeps in each pod's state, as it was when the pod went.
+func (l *lives) report() {
+	l.awaitTasks(l.jobs, task.StatusStopped)
+	l.awaitSteady(l.writes)
+	l.delete(l.jobs, metav1.DeleteOptions{})
+	for _, kind := range []struct {
+		name string
+		pods []*corev1.Pod
+	}{{"a job", l.jobs}, {"a probed server", l.servers}} {
+		l.awaitAll("pods to go", kind.pods, func(s sight) bool { return s.gone })
+		f := medianOfRuns(func(run int) figures {
+			state, err := podstate.Parse(l.watcher.sight(kind.pods[run]).state, kind.pods[run].UID)
+			must(err)
+			return figures{"writes": float64(state.Seq)}
+		})
+		report(fmt.Sprintf("status writes for %s", kind.name), "%.0f %s", f["writes"], target("5", f["writes"] <= 5))
 	}
-	return line
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func (r *rig) reportMemory() {
@@ -13,8 +15,26 @@ func (r *rig) reportMemory() {
 }
 
 func (r *rig) memory() string {
-	return fmt.Sprintf("%.0f MiB resident, %s at the process's peak; %.0f goroutines, %d channels, %.0f subscriptions",
-		r.metric("process_resident_memory_bytes")/(1<<20), r.peakMemory(), r.metric("go_goroutines"), r.runtime.Channels(), r.metric("service_subscriptions"))
+	peak := r.residentMemory("VmHWM")
+	return fmt.Sprintf("%.0f MiB, and %.0f at the peak; %.0f goroutines, %d channels, %.0f subscriptions %s", r.residentMemory("VmRSS"), peak,
+		r.metric("go_goroutines"), r.runtime.Channels(), r.metric("service_subscriptions"), target("500 MiB", peak <= 500))
+}
+
+// residentMemory reads the node's VmRSS, or VmHWM for the peak, in MiB.
+func (r *rig) residentMemory(field string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.node.Process().PID()))
+	must(err)
+	_, rest, _ := strings.Cut(string(status), field+":")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	must(err)
+	return kibibytes / 1024
+}
+
+// resetPeakMemory makes the node's present memory its peak, and returns it.
+func (r *rig) resetPeakMemory() float64 {
+	must(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", r.node.Process().PID()), []byte("5"), 0))
+	return r.residentMemory("VmRSS")
 }
 
 // churn replaces five pods a second.
@@ -24,28 +44,11 @@ func (r *rig) churn() {
 	defer ticker.Stop()
 	r.reportMemory()
 	for i := 1; i <= reports; i++ {
-		for goOn := lasting(*churnFor / reports); goOn(); <-ticker.C {
-			r.delete(r.pods[:batch])
-			r.pods = append(r.pods[batch:], r.create(batch, r.node.Name)...)
+		for end := time.Now().Add(*churnFor / reports); time.Now().Before(end); <-ticker.C {
+			r.delete(r.pods[:batch], metav1.DeleteOptions{})
+			r.pods = append(r.pods[batch:], r.create(batch, replica())...)
 		}
 		report(fmt.Sprintf("memory after %s of churn", *churnFor*time.Duration(i)/reports), "%s", r.memory())
 	}
-	report("  writes", "%.0f of %.0f met a conflict", r.conflicts(), r.writes())
-}
-
-func (r *rig) peakMemory() string {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.node.Process().PID()))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int
-	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
-		return "unknown"
-	}
-	return fmt.Sprintf("%d MiB", kibibytes>>10)
-}
-
-func (r *rig) conflicts() float64 {
-	metrics, err := r.node.Metrics(r.ctx)
-	must(err)
-	sum, _ := metrics.Sum("pod_writes_total", "result=conflict")
-	return sum
+	report("  writes", "%.0f of %.0f met a conflict", r.metric("pod_writes_total", "result=conflict"), r.writes())
 }

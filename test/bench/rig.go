@@ -6,21 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ecs"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/yaml"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox"
-	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/acted"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/child"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/controlplane"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -28,87 +23,96 @@ import (
 
 const (
 	namespace = "default"
-	patience  = 10 * time.Minute
-	// The node's own number of status writers.
-	writers = 32
-	// Steps that were closer would share writes, which they do not on AWS.
+	patience  = 5 * time.Minute
+	// These are the medians of captured events.
+	startDelay, stopDelay = 46 * time.Second, 25 * time.Second
+	// An acted task's steps are this far apart. Closer ones would share writes, which they do not on AWS.
 	taskStep = 500 * time.Millisecond
+	// Fargate takes a burst of 20 launches, and then 20 a second.
+	awsLaunchRate = 20
 )
 
-// podSpec is a typical replica, with the token volume that admission would add.
-const podSpec = `
-serviceAccountName: default
-containers:
-- name: app
-  image: example.test/app:1
-  command: [/app, --port=8080]
-  env: [{name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}, {name: MODE, value: fast}]
-  ports: [{name: http, containerPort: 8080}]
-  resources: {limits: {cpu: 250m, memory: 256Mi}}
-  readinessProbe: {httpGet: {path: /ready, port: http}}
-  volumeMounts: [{name: kube-api-access-bench, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]
-volumes:
-- name: kube-api-access-bench
-  projected:
-    sources:
-    - serviceAccountToken: {path: token, expirationSeconds: 3607}
-    - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
-`
-
-// rig is an API server, local AWS and the node. It has no scheduler or controllers, which would only add noise.
+// rig is a control plane, local AWS and the node.
 type rig struct {
 	*sandbox.Stack
 	ctx            context.Context
 	undo           []func()
 	profileAddress string
 	kube           kubernetes.Interface
-	ecs            *ecs.Client
 	node           *sandbox.Node
-	runtime        *acted.Runtime
 	watcher        *watcher
-	spec           corev1.PodSpec
-	// pods run on the node. spares are like them, but on no live node, for bare patches.
-	pods, spares  []*pod
-	made, changes int
+	made           int
+
+	// The rest is for acted tasks alone.
+	runtime           *gatedRuntime
+	restoreRateLimits func()
+	// pods are the wrapped pods that run throughout.
+	pods []*corev1.Pod
 }
 
-type pod struct {
-	*corev1.Pod
-	task, address string
+// startReal starts a whole control plane, and runs real containers with ECS's delays.
+func (r *rig) startReal() {
+	var flags []string
+	if wanted("spares") {
+		flags = append(flags, "--max-spare-vcpus=1000")
+	}
+	r.start(sandbox.Options{
+		Containers: true, Launcher: filepath.Join(filepath.Dir(*binary), "fargate-launcher"),
+		AWS: localaws.Config{Timings: localaws.Delays(startDelay, stopDelay)},
+	}, flags...)
 }
 
-func (r *rig) start() {
-	ctx := r.ctx
+// startActed starts no scheduler or controllers, which would only add noise. Until
+// keepToAWSRates, the node launches as fast as it can, which saves minutes.
+func (r *rig) startActed() {
+	r.runtime = &gatedRuntime{}
+	// ECS forgets stopped tasks early, or one part's thousands would slow the next part's reconciles.
+	timings := localaws.Timings{Provision: taskStep, Pull: taskStep, Deprovision: taskStep, StoppedRetention: 10 * time.Second}
+	r.start(sandbox.Options{AWS: localaws.Config{Runtime: r.runtime, Timings: timings}},
+		"--launcher-image="+sandbox.LauncherImage, "--launch-rate=1000", "--max-pods=10000")
+	r.restoreRateLimits = r.AWS.LiftRateLimits()
+	r.await("the namespace", func() bool {
+		_, err := r.kube.CoreV1().ServiceAccounts(namespace).Create(r.ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
+		return err == nil
+	})
+}
+
+func (r *rig) start(options sandbox.Options, flags ...string) {
 	dir, err := os.MkdirTemp("", "fargate-bench-")
 	must(err)
 	r.undo = append(r.undo, func() { _ = os.RemoveAll(dir) })
-	must(yaml.UnmarshalStrict([]byte(podSpec), &r.spec))
-	plane, err := controlplane.Start(ctx, controlplane.Options{Dir: filepath.Join(dir, "controlplane"), APIServerOnly: true})
+	plane, err := controlplane.Start(r.ctx, controlplane.Options{Dir: filepath.Join(dir, "controlplane"), APIServerOnly: !options.Containers})
 	must(err)
 	r.undo = append(r.undo, plane.Stop)
-	r.Stack, err = sandbox.Start(ctx, sandbox.Options{Dir: dir, Binary: *binary, Plane: plane, AWS: localaws.Config{
-		Runtime: r.runtime, Timings: localaws.Timings{Provision: taskStep, Pull: taskStep, Deprovision: taskStep},
-	}})
+	options.Dir, options.Binary, options.Plane = dir, *binary, plane
+	r.Stack, err = sandbox.Start(r.ctx, options)
 	must(err)
 	r.undo = append(r.undo, r.Stop)
 	config := plane.RESTConfig()
 	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
-	r.kube, r.ecs = kubernetes.NewForConfigOrDie(config), ecs.NewFromConfig(r.AWS.SDKConfig())
-	r.watcher = startWatcher(ctx, r.kube)
+	r.kube = kubernetes.NewForConfigOrDie(config)
+	watching, stopWatching := context.WithCancel(r.ctx)
+	r.undo = append(r.undo, stopWatching)
+	r.watcher = startWatcher(watching, r.kube)
 	r.profileAddress, err = child.FreeAddress()
 	must(err)
 	r.node, err = r.StartNode(sandbox.NodeOptions{
-		Flags: []string{"--launcher-image=" + sandbox.LauncherImage, "--profile-address=" + r.profileAddress},
+		Flags: append(flags, "--profile-address="+r.profileAddress),
 		Env:   []string{fmt.Sprint("GOMEMLIMIT=", *memory<<20*9/10), "GOGC=" + *gcPercent},
 	})
 	must(err)
-	r.await("the namespace", func() bool {
-		_, err := r.kube.CoreV1().ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
-		return err == nil
-	})
 	r.awaitLeader()
-	r.spares = r.create(100, "elsewhere")
 }
+
+// keepToAWSRates gives AWS its rate limits, and the node its default launch rate.
+func (r *rig) keepToAWSRates() {
+	r.restartNode()
+	r.awaitLeader()
+	r.awaitChannels()
+	r.restoreRateLimits()
+}
+
+func (r *rig) restartNode() { must(r.node.Restart(fmt.Sprint("--launch-rate=", awsLaunchRate))) }
 
 func (r *rig) stop() {
 	for _, undo := range slices.Backward(r.undo) {
@@ -127,14 +131,26 @@ func (r *rig) sleep(d time.Duration) {
 	must(pause.For(r.ctx, d))
 }
 
-func (r *rig) metric(name string) float64 {
+func (r *rig) metric(name string, labels ...string) float64 {
 	metrics, err := r.node.Metrics(r.ctx)
 	must(err)
-	sum, found := metrics.Sum(name)
-	if !found {
+	sum, found := metrics.Sum(name, labels...)
+	if !found && len(labels) == 0 {
 		must(fmt.Errorf("the node has no metric %s", name))
 	}
 	return sum
+}
+
+func (r *rig) writes() float64 { return r.metric("pod_writes_total") }
+
+// storedEvents counts the Kubernetes Events.
+func (r *rig) storedEvents() float64 {
+	list, err := r.kube.CoreV1().Events(namespace).List(r.ctx, metav1.ListOptions{Limit: 1})
+	must(err)
+	if list.RemainingItemCount == nil {
+		return float64(len(list.Items))
+	}
+	return float64(1 + *list.RemainingItemCount)
 }
 
 func (r *rig) awaitLeader() {
@@ -145,75 +161,15 @@ func (r *rig) awaitLeader() {
 	})
 }
 
-func (r *rig) awaitReady(pods []*pod) {
-	r.await("pods to be Ready", func() bool {
-		_, ready := r.watcher.count(pods)
-		return ready == len(pods)
-	})
+func (r *rig) awaitChannels() {
+	r.await("the channels", func() bool { return r.runtime.Channels() >= len(r.pods) })
 }
 
-// awaitQuiet waits until the node has written nothing, Events included, and has not read ECS, for a few seconds.
-func (r *rig) awaitQuiet() {
-	activity := func() string {
-		list, err := r.kube.CoreV1().Events(namespace).List(r.ctx, metav1.ListOptions{Limit: 1})
-		must(err)
-		var events int64
-		if list.RemainingItemCount != nil {
-			events = *list.RemainingItemCount
-		}
-		return fmt.Sprint(events, r.AWS.Calls(localaws.ECS), r.metric("pod_writes_total"))
-	}
+// awaitSteady waits until a count has stood still for a moment.
+func (r *rig) awaitSteady(count func() float64) {
 	r.await("the node to be quiet", func() bool {
-		before := activity()
-		r.sleep(3*time.Second + time.Duration(len(r.pods))*1500*time.Microsecond)
-		return activity() == before
+		before := count()
+		r.sleep(taskStep)
+		return count() == before
 	})
-}
-
-func concurrently(n int, do func(i int) error) { must(inParallel(n, do)) }
-
-func inParallel(n int, do func(i int) error) error {
-	var group errgroup.Group
-	group.SetLimit(writers)
-	for i := range n {
-		group.Go(func() error { return do(i) })
-	}
-	return group.Wait()
-}
-
-func (r *rig) create(n int, nodeName string) []*pod {
-	pods, wait := r.startCreating(n, nodeName, r.spec)
-	must(wait())
-	return pods
-}
-
-// startCreating fills pods in the background.
-func (r *rig) startCreating(n int, nodeName string, spec corev1.PodSpec) (pods []*pod, wait func() error) {
-	pods, first := make([]*pod, n), r.made
-	r.made += n
-	var creating errgroup.Group
-	create := func(i int) error {
-		made := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("app-%d", first+i), Labels: map[string]string{"app": "bench"}}, Spec: spec}
-		made.Spec.NodeName = nodeName
-		made, err := r.kube.CoreV1().Pods(namespace).Create(r.ctx, made, metav1.CreateOptions{})
-		pods[i] = &pod{Pod: made}
-		return err
-	}
-	creating.Go(func() error { return inParallel(n, create) })
-	return pods, creating.Wait
-}
-
-// keep makes running pods part of the measured set.
-func (r *rig) keep(pods []*pod) {
-	tasks := map[string]localaws.TaskInfo{}
-	for _, info := range r.AWS.Tasks() {
-		tasks[strings.Split(info.Group, "_")[1]] = info
-	}
-	for _, p := range pods {
-		p.task, p.address = tasks[string(p.UID)].ARN, tasks[string(p.UID)].IP
-	}
-	r.pods = append(r.pods, pods...)
-	if wanted("services") {
-		r.useServices()
-	}
 }

@@ -19,8 +19,8 @@ const (
 	serviceNamespaces = 50
 	endpointsEach     = 5
 	servicesUsed      = 3
-	endpointChanges   = 200
-	endpointChangeGap = 100 * time.Millisecond
+	endpointChanges   = 100
+	endpointChangeGap = 50 * time.Millisecond
 )
 
 // nthService spreads the Services over namespaces, of which the pods' own is the first.
@@ -76,7 +76,7 @@ func (r *rig) useServices() {
 		if i < 100 {
 			names[0] = nthService(0)
 		}
-		r.runtime.Subscribe(p.address, names...)
+		r.runtime.Subscribe(r.watcher.sight(p).address, names...)
 	}
 	r.await("the subscriptions", func() bool {
 		r.sleep(200 * time.Millisecond)
@@ -100,11 +100,11 @@ func (a *arrivals) send() {
 	a.sent = append(a.sent, time.Now())
 }
 
-func (a *arrivals) hear(listener string, port int) {
+func (a *arrivals) hear(listener string, version int) {
 	now := time.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for ; a.heard[listener] <= port-firstVersionPort; a.heard[listener]++ {
+	for ; a.heard[listener] <= version; a.heard[listener]++ {
 		a.lags = append(a.lags, now.Sub(a.sent[a.heard[listener]]))
 	}
 }
@@ -117,11 +117,17 @@ func (a *arrivals) count() int {
 
 // endpointLag times a change of an EndpointSlice, from before its write to each subscribed pod, and to a watch of our own.
 func (r *rig) endpointLag() {
+	f := medianOfRuns(r.changeEndpoints)
+	report(fmt.Sprintf("endpoint change, %d subscribers", len(r.pods)), "%s, a direct watch %s", f.comparison(), target("p99 250 ms", f["p99"] <= 250))
+}
+
+func (r *rig) changeEndpoints(run int) figures {
+	firstPort := firstVersionPort + run*endpointChanges
 	pods, direct := &arrivals{heard: map[string]int{}}, &arrivals{heard: map[string]int{}}
 	changing, slices := nthService(0), r.kube.DiscoveryV1().EndpointSlices(namespace)
 	r.runtime.OnService(func(address string, s channel.Service) {
 		if s.ServiceName == changing && len(s.Endpoints) > 0 {
-			pods.hear(address, int(s.Endpoints[0].Targets[0]))
+			pods.hear(address, int(s.Endpoints[0].Targets[0])-firstPort)
 		}
 	})
 	defer r.runtime.OnService(nil)
@@ -131,18 +137,17 @@ func (r *rig) endpointLag() {
 	go func() {
 		for event := range watch.ResultChan() {
 			if slice, ok := event.Object.(*discoveryv1.EndpointSlice); ok {
-				direct.hear("watch", int(*slice.Ports[0].Port))
+				direct.hear("watch", int(*slice.Ports[0].Port)-firstPort)
 			}
 		}
 	}()
-	for version := range int32(endpointChanges) {
+	for version := range endpointChanges {
 		r.sleep(endpointChangeGap)
 		pods.send()
 		direct.send()
-		_, err := slices.Update(r.ctx, sliceOf(0, firstVersionPort+version), metav1.UpdateOptions{})
+		_, err := slices.Update(r.ctx, sliceOf(0, int32(firstPort+version)), metav1.UpdateOptions{})
 		must(err)
 	}
 	r.await("the endpoints' changes", func() bool { return pods.count() == endpointChanges*len(r.pods) && direct.count() == endpointChanges })
-	report(fmt.Sprintf("endpoint change, %d subscribers", len(r.pods)), "%s", pods.lags.against(direct.lags))
-	report("  floor: a direct watch", "%s", direct.lags)
+	return pods.lags.against(direct.lags)
 }

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,39 +11,38 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
 )
 
-// provokeWarnings creates a pod that cannot run every two seconds while goOn holds. Once the
-// node is quiet, outcome says how many of them got their Warning Event, and how late.
-func (r *rig) provokeWarnings(goOn func() bool) (outcome func() string) {
-	spec := r.spec.DeepCopy()
-	spec.NodeName, spec.HostPID = r.node.Name, true
-	var refused []*pod
+// provokeWarnings creates a pod that cannot run every two seconds while goOn holds.
+// slowest says how late the last of their warning Events was, in whole seconds.
+func (r *rig) provokeWarnings(goOn func() bool) (slowest func() time.Duration) {
+	model := replica()
+	model.GenerateName, model.Spec.HostPID = "refused-", true
+	var refused []*corev1.Pod
 	var creating errgroup.Group
 	creating.Go(func() error {
-		for pause.For(r.ctx, 2*time.Second) == nil && goOn() {
-			made := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "refused-"}, Spec: *spec}
-			made, err := r.kube.CoreV1().Pods(namespace).Create(r.ctx, made, metav1.CreateOptions{})
+		for more := true; more; more = pause.For(r.ctx, 2*time.Second) == nil && goOn() {
+			made, err := r.kube.CoreV1().Pods(namespace).Create(r.ctx, model, metav1.CreateOptions{})
 			if err != nil {
 				return err
 			}
-			refused = append(refused, &pod{Pod: made})
+			refused = append(refused, made)
 		}
 		return nil
 	})
-	return func() string {
+	return func() (latest time.Duration) {
 		must(creating.Wait())
-		warnings, err := r.kube.CoreV1().Events(namespace).List(r.ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
-		must(err)
+		defer r.discard(refused)
 		storedAt := map[string]time.Time{}
-		for _, event := range warnings.Items {
-			storedAt[event.InvolvedObject.Name] = event.CreationTimestamp.Time
-		}
-		arrived, latest := 0, time.Duration(0)
-		for _, p := range refused {
-			if at, found := storedAt[p.Name]; found {
-				arrived, latest = arrived+1, max(latest, at.Sub(p.CreationTimestamp.Time))
+		r.await("the warnings", func() bool {
+			warnings, err := r.kube.CoreV1().Events(namespace).List(r.ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+			must(err)
+			for _, event := range warnings.Items {
+				storedAt[event.InvolvedObject.Name] = event.CreationTimestamp.Time
 			}
+			return !slices.ContainsFunc(refused, func(pod *corev1.Pod) bool { return storedAt[pod.Name].IsZero() })
+		})
+		for _, pod := range refused {
+			latest = max(latest, storedAt[pod.Name].Sub(pod.CreationTimestamp.Time))
 		}
-		r.delete(refused)
-		return fmt.Sprintf("%d of %d arrived, the latest after %s", arrived, len(refused), latest)
+		return latest
 	}
 }

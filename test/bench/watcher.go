@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,40 +14,41 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
 )
 
-// watcher sees pods as any client would, and times the changes that it is told to expect.
+// watcher sees pods as any client would, and notes when.
 type watcher struct {
-	mu    sync.Mutex
-	ready map[string]bool
-	owed  map[string][]change
-	left  int
+	mu     sync.Mutex
+	sights map[string]sight
+	// messages holds when each status message was first seen.
+	messages map[string]time.Time
 }
 
-// change is one version of a task, to be timed into a sample.
-type change struct {
-	version int64
-	at      time.Time
-	into    *sample
+// sight is what has been seen of a pod. Its times are those of the first sight, or zero.
+type sight struct {
+	ready, gone          bool
+	address, state       string
+	readyAt, succeededAt time.Time
 }
 
 func startWatcher(ctx context.Context, client kubernetes.Interface) *watcher {
-	w := &watcher{ready: map[string]bool{}, owed: map[string][]change{}}
+	w := &watcher{sights: map[string]sight{}, messages: map[string]time.Time{}}
 	source := cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", namespace, fields.Everything())
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: source, ObjectType: &corev1.Pod{},
-		// Only what see reads is kept, to leave the cores to the node and the API server.
+		// Little is kept, to leave the cores to the node and the API server.
 		Transform: func(object any) (any, error) {
 			if pod, ok := object.(*corev1.Pod); ok {
-				pod.ManagedFields, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{Conditions: pod.Status.Conditions}
+				pod.ManagedFields, pod.Spec, pod.Status.ContainerStatuses = nil, corev1.PodSpec{}, nil
 			}
 			return object, nil
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(pod any) { w.see(pod.(*corev1.Pod)) },
-			UpdateFunc: func(_, pod any) { w.see(pod.(*corev1.Pod)) },
+			AddFunc:    func(pod any) { w.see(pod.(*corev1.Pod), false) },
+			UpdateFunc: func(_, pod any) { w.see(pod.(*corev1.Pod), false) },
 			DeleteFunc: func(object any) {
-				if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-					w.locked(func() { delete(w.ready, name.Name) })
+				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = missed.Obj
 				}
+				w.see(object.(*corev1.Pod), true)
 			},
 		},
 	})
@@ -56,52 +56,33 @@ func startWatcher(ctx context.Context, client kubernetes.Interface) *watcher {
 	return w
 }
 
-func (w *watcher) locked(f func()) {
+func (w *watcher) see(pod *corev1.Pod, gone bool) {
+	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f()
+	s := w.sights[pod.Name]
+	s.ready, s.gone, s.address = podwatch.Ready(pod), gone, pod.Status.PodIP
+	s.state, _ = podstate.Stored(pod)
+	if s.ready && s.readyAt.IsZero() {
+		s.readyAt = now
+	}
+	if pod.Status.Phase == corev1.PodSucceeded && s.succeededAt.IsZero() {
+		s.succeededAt = now
+	}
+	w.sights[pod.Name] = s
+	if w.messages[pod.Status.Message].IsZero() {
+		w.messages[pod.Status.Message] = now
+	}
 }
 
-func (w *watcher) see(pod *corev1.Pod) {
-	now := time.Now()
-	state, _ := podstate.Parse(pod.Annotations[podstate.Annotation], pod.UID)
-	w.locked(func() {
-		w.ready[pod.Name] = podwatch.Ready(pod)
-		w.owed[pod.Name] = slices.DeleteFunc(w.owed[pod.Name], func(c change) bool {
-			if c.version > state.TaskVersion {
-				return false
-			}
-			*c.into, w.left = append(*c.into, now.Sub(c.at)), w.left-1
-			return true
-		})
-	})
+func (w *watcher) sight(pod *corev1.Pod) sight {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.sights[pod.Name]
 }
 
-// expect makes a change and registers it in one step, so that the watch cannot be first.
-func (w *watcher) expect(pod string, into *sample, make func() (version int64, at time.Time)) {
-	w.locked(func() {
-		version, at := make()
-		w.owed[pod], w.left = append(w.owed[pod], change{version, at, into}), w.left+1
-	})
-}
-
-func (w *watcher) settled() (done bool) {
-	w.locked(func() { done = w.left == 0 })
-	return done
-}
-
-// count returns how many of the pods exist, and how many are Ready.
-func (w *watcher) count(pods []*pod) (exist, ready int) {
-	w.locked(func() {
-		for _, p := range pods {
-			isReady, found := w.ready[p.Name]
-			if found {
-				exist++
-			}
-			if isReady {
-				ready++
-			}
-		}
-	})
-	return exist, ready
+func (w *watcher) messageSeenAt(message string) time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.messages[message]
 }

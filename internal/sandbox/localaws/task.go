@@ -44,8 +44,6 @@ type ContainerState struct {
 	ExitCode *int
 	// StartedAt is zero for a container that never ran.
 	StartedAt, StoppedAt time.Time
-
-	touches int
 }
 
 // Container returns the named container, or the zero value.

@@ -209,7 +209,7 @@ func (t *task) containerView(c *container, s ContainerState, interfaces []interf
 		CPU: optional(&definition.Cpu), Memory: optional(definition.Memory), MemoryReservation: optional(definition.MemoryReservation),
 	}
 	if !s.StartedAt.IsZero() {
-		v.RuntimeID, v.ImageDigest = runtimeID(t.id, s.Name), imageDigest(s.Image, s.touches)
+		v.RuntimeID, v.ImageDigest = runtimeID(t.id, s.Name), imageDigest(s.Image)
 	}
 	return v
 }
@@ -256,9 +256,9 @@ func runtimeID(taskID, container string) string {
 }
 
 // imageDigest makes up a stable digest, unless the reference pins one.
-func imageDigest(image string, touches int) string {
+func imageDigest(image string) string {
 	if _, pinned, found := strings.Cut(image, "@"); found || image == "" {
 		return pinned
 	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(image+strings.Repeat("+", touches))))
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(image)))
 }
