@@ -42,6 +42,7 @@ type state struct {
 	signalDue time.Time
 
 	delivery
+	disturbance
 }
 
 // shim is what the agent knows of a container whose shim has connected. Its methods take nil for one that has not.
@@ -118,11 +119,11 @@ func (s *state) applyUpdate(name string, update local.Update, now time.Time) {
 		c.everStarted = c.everStarted || c.report.Started
 		c.tried = c.tried || !c.report.StartedAt.IsZero() || c.report.Reason != ""
 		if c.report.Exit != nil {
-			c.exitSeq = s.seq
+			c.exitSeq, c.report.Exit = s.seq, s.qualify(*c.report.Exit, now)
 		}
 	}
 	if update.CheckStop {
-		c.checks++
+		c.checks, s.shimSignalledAt = c.checks+1, now
 	}
 }
 

@@ -110,6 +110,7 @@ func (s *state) takeSignal(now time.Time) {
 }
 
 func (s *state) applyStop(stop channel.Stop, now time.Time) {
+	s.deletedFirst = s.deletedFirst || stop.Deleted && !s.disturbed(now)
 	// A deletion's grace period may be longer than the spec's, but not once the stop is under way.
 	killAt := now.Add(max(stop.KillAfter, 0))
 	if s.killAt.IsZero() || killAt.Before(s.killAt) {

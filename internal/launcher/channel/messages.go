@@ -288,6 +288,9 @@ type Exit struct {
 	FinishedAt time.Time `json:"finishedAt"`
 	// FailedProbeOrHook says that the process was stopped for failing a probe or hook, so that even code 0 is no success.
 	FailedProbeOrHook bool `json:"condemned,omitempty"`
+	// Conclusive says that ECS has nothing to add: no stop from outside had begun, and no out-of-memory kill is in doubt.
+	// Only a ContainerReport's Exit has it. An older launcher never sets it, and an older node ignores it.
+	Conclusive bool `json:"conclusive,omitempty"`
 }
 
 // Event becomes a Kubernetes Event, with one of the kubelet's reasons. The node drops one whose reason it does not know.

@@ -61,6 +61,7 @@ func (s *shim) runProcess() (channel.Exit, crashloop.Run) {
 	}
 	endCommands := s.agent.commands.admit(s.children, logs)
 	exit := p.exit(p.supervise())
+	s.memoryInDoubt = exit.Reason == "" && !p.oom.own && (p.oom.rose() || exit.Code == codeKilled && p.killedAt.IsZero())
 	run := crashloop.Run{Lasted: time.Since(p.startedAt), WasReady: p.wasReady, Failed: exit.Code != 0 || exit.FailedProbeOrHook}
 	s.leftovers = !s.children.killAll()
 	endCommands()

@@ -36,6 +36,8 @@ type shim struct {
 	held    heldSignals
 	// leftovers says that a process has outlived the last run. Only the shim's own exit can end it.
 	leftovers bool
+	// memoryInDoubt says that the last run may have been killed for memory, which only ECS can tell.
+	memoryInDoubt bool
 
 	// killAt is set once the container is ending.
 	killAt time.Time
@@ -61,6 +63,8 @@ func Run(root local.Root, name string) int {
 		return fail(s.refusal)
 	}
 	exit := s.runContainer()
+	// The agent takes this back if a stop from outside has begun.
+	exit.Conclusive = !s.memoryInDoubt
 	s.report.Exit, s.report.Reason, s.report.Message = &exit, "", ""
 	s.report.StartedAt, s.report.Started, s.report.Ready = exit.StartedAt, false, false
 	s.publish()
