@@ -26,6 +26,7 @@ type agent struct {
 	watchers map[net.Conn]bool
 	// services are subscribed to on each connection.
 	services []channel.ServiceName
+	ending
 }
 
 func (a *agent) serve(ctx context.Context, acceptor *channel.Acceptor, listener net.Listener) {
@@ -113,6 +114,7 @@ func (a *agent) change(edit func() bool) {
 
 // take starts the pod's containers when it arrives, and reports whether this message brought it.
 func (a *agent) take(message channel.ToAgent) bool {
+	a.takeEnding(message)
 	for _, volume := range message.Volumes {
 		a.report.Stamps[volume.Name] = volume.Stamp
 	}

@@ -33,6 +33,7 @@ func (r *Runtime) SetUp(context.Context, localaws.TaskSpec) (localaws.TaskHost, 
 	n := hosts.Add(1)
 	address := netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(1 + n%250)}).String()
 	a := &agent{runtime: r, address: address, report: channel.Report{Revision: channel.Revision, Stamps: map[string]string{}}}
+	a.over, a.finish = context.WithCancel(context.Background())
 	return host{r, a, address}, nil
 }
 
@@ -47,8 +48,8 @@ func (host) TearDown()                                          {}
 func (host) Pull(context.Context, localaws.ContainerSpec) error { return nil }
 
 func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Process, error) {
-	p := &process{}
-	p.ctx, p.end = context.WithCancel(context.Background())
+	p := &process{agent: h.agent, name: *spec.Definition.Name}
+	p.ctx, p.end = context.WithCancel(h.agent.over)
 	switch *spec.Definition.Name {
 	case task.SetupContainer:
 		p.end()
@@ -75,15 +76,6 @@ func (h host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.Pr
 	}
 	return p, nil
 }
-
-type process struct {
-	ctx context.Context
-	end context.CancelFunc
-}
-
-func (p *process) Wait() localaws.Exit { <-p.ctx.Done(); return localaws.Exit{} }
-func (p *process) Terminate()          { p.end() }
-func (p *process) Kill()               { p.end() }
 
 // Channels counts the open channels.
 func (r *Runtime) Channels() int { return int(r.channels.Load()) }
