@@ -132,7 +132,7 @@ func (own taskRecords) contradicts(v podwatch.Version, forced bool) string {
 			continue
 		}
 		t := own.withContainer(end.ContainerID)
-		// Only the agent tells of a crash. ECS gives how the task's last run ended.
+		// Only the agent tells of a crash. ECS too gives how the task's last run ended.
 		run := restartsInTask(end.ContainerID)
 		_, _, fromAgent := task.RunTimes(end.ContainerID)
 		switch c := t.program; {

@@ -36,7 +36,7 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 	own, orphan, neverRan := plain("uid", "aaa", 10, 20), plain("gone", "ccc", 10, 20), plain("uid", "bbb", 15, 16)
 	orphan.LastStatus = "RUNNING"
 	neverRan.program.StartedAt = time.Time{}
-	ownWrapped := wrapped("aaa", 10, 3, true, "start 1500", "end 3")
+	ownWrapped := wrapped("aaa", 10, 3, true, "start 1500", "end 3 19.50")
 	agentLeft := ownWrapped
 	agentLeft.LastStatus = "RUNNING"
 
@@ -54,12 +54,14 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		"orphan":          {3, 50, taskRecords{own, orphan}, [3]int{0, 0, 1}},
 
 		"wrapped, nothing":                        {3, 50, taskRecords{ownWrapped}, [3]int{}},
+		"wrapped, ended before its program":       {3, 19, taskRecords{ownWrapped}, [3]int{1, 0, 0}},
+		"wrapped, ended before its shim":          {3, 17, taskRecords{wrapped("aaa", 10, 3, true, "start 1500", "end 3 16.50")}, [3]int{}},
 		"wrapped, an earlier task never released": {3, 50, taskRecords{wrapped("bbb", 0, 143, false), ownWrapped}, [3]int{}},
 		"wrapped, stopped in its first instant":   {143, 50, taskRecords{wrapped("aaa", 10, 143, true)}, [3]int{}},
-		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3")}, [3]int{1, 0, 0}},
+		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3 19.50")}, [3]int{1, 0, 0}},
 		"wrapped, an exit with no release":        {143, 50, taskRecords{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
 		"wrapped, a success with no start":        {0, 50, taskRecords{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
-		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3")}, [3]int{1, 1, 0}},
+		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3 19.50")}, [3]int{1, 1, 0}},
 		"wrapped, ran before its release":         {3, 50, taskRecords{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
 		"wrapped, released twice":                 {3, 50, taskRecords{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
 		"wrapped, its agent left running":         {3, 50, taskRecords{agentLeft}, [3]int{0, 0, 1}},

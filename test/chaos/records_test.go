@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/podwatch"
@@ -19,7 +20,7 @@ import (
 // In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
 // is the kernel's, in hundredths of a second since boot: the line itself may come after the status.
 const (
-	defineEnd = `end() { trap '' TERM; echo "end $1"; exit $1; }; crash() { trap '' TERM; echo "crash $1"; exit $1; }; `
+	defineEnd = `end() { trap '' TERM; read -r up _ </proc/uptime; echo "end $1 $up"; exit $1; }; crash() { trap '' TERM; echo "crash $1"; exit $1; }; `
 	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22}"; `
 )
 
@@ -55,6 +56,10 @@ func (w *world) taskRecords(history podwatch.History) (all taskRecords) {
 func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released bool) taskRecord {
 	t := taskRecord{TaskInfo: info, program: info.Container("main")}
 	const killed = 137
+	if t.wrapped() && t.program.ExitCode != nil {
+		// A shim outlives its program until the node has the exit. The program's own line, if it has one, is more exact.
+		t.program.StoppedAt = t.program.StoppedAt.Add(-local.AckWait)
+	}
 	for _, line := range log {
 		var n int
 		if _, err := fmt.Sscanf(line, "start %d", &n); err == nil {
@@ -64,6 +69,9 @@ func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released boo
 			t.crashes = append(t.crashes, n)
 		} else if _, err := fmt.Sscanf(line, "end %d", &n); err == nil && t.program.ExitCode != nil && *t.program.ExitCode != killed {
 			t.program.ExitCode = &n
+			if uptime, err := time.ParseDuration(line[strings.LastIndexByte(line, ' ')+1:] + "s"); err == nil && t.wrapped() {
+				t.program.StoppedAt = boot.Add(uptime)
+			}
 		}
 	}
 	if t.wrapped() && len(t.starts) == 0 && !released {

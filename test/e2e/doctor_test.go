@@ -217,6 +217,7 @@ func TestDoctorCanaryReportsTheLag(t *testing.T) {
 			// A wrapped container is not essential, so its exit sets no stoppingAt.
 			if real {
 				from, least = ended.Status.ContainerStatuses[0].State.Terminated.FinishedAt.Time, 0
+				expect(t, "the canary's end waited for its event", ended.SeenAt.Sub(from) >= delay, true)
 			}
 			if most := gone.Sub(from) + 2*time.Millisecond; lag < least || lag > most {
 				t.Errorf("lag %s, want %s to %s", lag, least, most)

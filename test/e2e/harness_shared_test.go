@@ -74,6 +74,10 @@ func (e *env) events(pod *corev1.Pod) []corev1.Event {
 
 func (e *env) logs(pod *corev1.Pod, container string) []string {
 	e.t.Helper()
+	// A pod can end on its agent's word just before the local AWS has stored the last line.
+	if tasks := e.tasks(pod); ended(pod) && !e.slowStops && len(tasks) > 0 {
+		e.eventually("the exit of "+container, func() bool { return e.tasks(pod)[len(tasks)-1].Container(container).LastStatus != "RUNNING" })
+	}
 	return e.shared().ContainerLogs(pod, container)
 }
 

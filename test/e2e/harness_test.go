@@ -45,6 +45,8 @@ type env struct {
 	node  *sandbox.Node
 	watch *podwatch.Recorder
 	flags []string
+	// slowStops says that the local AWS holds back its word of an exit.
+	slowStops bool
 }
 
 var testCount atomic.Int32
@@ -64,7 +66,7 @@ func start(t *testing.T, o options) *env {
 		must(t, err)
 	}
 	id := testCount.Add(1)
-	e := &env{t: t, namespace: fmt.Sprintf("test-%d", id), nodeName: fmt.Sprintf("node-%d", id), flags: o.flags}
+	e := &env{t: t, namespace: fmt.Sprintf("test-%d", id), nodeName: fmt.Sprintf("node-%d", id), flags: o.flags, slowStops: o.aws.Timings.StopNotice > 0}
 	e.Stack, err = sandbox.Start(t.Context(), stackOptions)
 	must(t, err)
 	e.client = e.Plane.Client()

@@ -78,7 +78,7 @@ func recordTask(in Input, t *Task) (podstate.State, Effects) {
 	case s.Names(t.ARN):
 		return s, Effects{}
 	case in.launching() && t.Owner.Attempt == s.Attempt:
-		s = s.RecordTask(t.ARN, in.Now)
+		s = s.RecordTask(t.ARN, launchedAt(in, t))
 	default:
 		s = s.AdoptTask(t.ARN, t.Owner.Attempt, t.Wrapped(), in.Now)
 		// No record says what this task was launched with, so its images are read from the task.

@@ -17,6 +17,7 @@ const (
 	reasonInitializing  = "PodInitializing"
 	reasonPullBackOff   = "ImagePullBackOff"
 	reasonStartError    = "StartError"
+	reasonOutOfMemory   = "OOMKilled"
 	reasonStatusUnknown = "ContainerStatusUnknown"
 )
 
@@ -54,6 +55,8 @@ func (c container) done() bool {
 
 func (c container) restartsAfterSuccess() bool { return c.restart.Restarts(0, false) }
 
+func (c container) passedInit() bool { return c.role == podmodel.Init && c.succeeded() }
+
 // blocksLater reports whether the containers after this one must still wait for it.
 func (c container) blocksLater() bool { return c.role == podmodel.Init && !c.succeeded() }
 
@@ -75,14 +78,6 @@ func (c container) exitIn(t *Task) *corev1.ContainerStateTerminated {
 func (c container) foreign() bool {
 	_, ours := task.ParseContainerID(c.ContainerID)
 	return !c.waiting() && !ours
-}
-
-// contradicts reports whether the status shows an exit in a task in which ECS shows the container running.
-// Only another writer can have put it there, unless it is one that the agent tells of before ECS does.
-func (c container) contradicts(t *Task) bool {
-	seen := t.Container(c.Name)
-	agentsWord := c.betweenRuns(t) || (t.Wrapped() && c.role == podmodel.Init && c.succeeded())
-	return seen != nil && seen.LastStatus == task.StatusRunning && !t.Over() && c.exitIn(t) != nil && !agentsWord
 }
 
 func (c container) runningSince(at metav1.Time) container {
@@ -141,7 +136,7 @@ func previousContainers(in Input, t *Task) containers {
 	if t == nil {
 		return cs
 	}
-	return cs.forget(func(c container) bool { return c.foreign() || c.contradicts(t) })
+	return cs.forget(func(c container) bool { return c.foreign() || c.contradicts(t, reportOf(in, t).Agent) })
 }
 
 func (cs containers) any(test func(container) bool) bool { return slices.ContainsFunc(cs, test) }

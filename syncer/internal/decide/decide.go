@@ -65,7 +65,7 @@ func withTask(in Input, chosen *Task, cs containers) Decision {
 		return awaitRead(state, ReadOwnTasks).after(adoption)
 	}
 	state.TaskVersion = max(state.TaskVersion, chosen.Version)
-	t := follow(in, state, chosen, cs)
+	t, stored := follow(in, state, chosen, cs), in.State
 	in.State = state
 
 	cs, changes := observeAll(in, t, cs)
@@ -81,7 +81,7 @@ func withTask(in Input, chosen *Task, cs containers) Decision {
 		in.State, backOff = scheduleReplacement(in, t, cs)
 		return betweenTasks(in, cs.awaitNextTask()).after(fx, backOff)
 	}
-	return withLiveTask(in, t, cs).after(fx)
+	return postpone(in, stored, t, withLiveTask(in, t, cs).after(fx))
 }
 
 // awaitRead leaves the status as it is until ECS has been read, since a guess could be wrong.

@@ -59,15 +59,13 @@ func cutShort(in Input, t *followedTask, cs containers) Decision {
 
 // finish writes a terminal status. The task may be nil.
 func finish(in Input, t *followedTask, s summary) Decision {
-	var lastLink Effects
 	if t != nil {
-		if t.Over() {
+		if s.addresses = t.addresses; t.Over() {
 			in.State = in.State.EndTask()
 		}
-		s.addresses, lastLink = t.addresses, dismissAgent(in, t, s.containers)
 	}
 	in.State = in.State.Finish(s.phase)
-	return show(in, nil, s).after(lastLink, windDown(in))
+	return show(in, nil, s).after(letGo(in, t, s.containers))
 }
 
 // keepFinal keeps a status that this node made terminal.
@@ -84,15 +82,26 @@ func keepFinal(in Input) Decision {
 	if podmodel.IsRejection(s.reason) && !in.State.NamesTask() {
 		s.containers = nil
 	}
-	var lastLink Effects
+	var last *followedTask
 	if t := in.taskByARN(in.State.Task); t != nil {
-		last := &followedTask{Task: t, report: reportOf(in, t), addresses: s.addresses}
+		last = &followedTask{Task: t, report: reportOf(in, t), addresses: s.addresses}
 		for i, c := range s.containers {
-			s.containers[i] = countLateRestarts(last, c)
+			s.containers[i] = withLateLabel(last, countLateRestarts(last, c))
 		}
-		lastLink = dismissAgent(in, last, s.containers)
 	}
-	return show(in, nil, s).after(lastLink, windDown(in))
+	return show(in, nil, s).after(letGo(in, last, s.containers))
+}
+
+// letGo winds an ended pod down, and spares its last task, which may be nil, a StopTask while that is ending by itself.
+func letGo(in Input, last *followedTask, cs containers) Effects {
+	if last == nil {
+		return windDown(in)
+	}
+	link := dismissAgent(in, last, cs)
+	if due := endsUnaskedBy(last, cs, in.Now); in.Now.Before(due) && !last.Stopping() && !last.Lost {
+		return merge(link, stopAllBut(in.Tasks, last.Task, StopPodEnded), wakeAt(due, in.Now))
+	}
+	return merge(link, windDown(in))
 }
 
 // windDown stops the tasks that an ended pod has left, and removes a deleted pod once they are gone.

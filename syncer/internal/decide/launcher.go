@@ -16,8 +16,7 @@ import (
 )
 
 // In a wrapped task ECS sees the launcher, which runs before the pod's programs do.
-// ECS still says when a container has ended and with what code. The agent's report adds
-// when the program really started, whether it is ready, its restarts and its termination message.
+// The agent's report says when a program started, whether it is ready, its restarts and how it ended.
 
 func (t *Task) agentRuns() bool {
 	agent := t.Container(task.AgentContainer)
@@ -88,9 +87,10 @@ func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Ef
 	return fx
 }
 
-// dismissAgent keeps the channel of an ended pod only to tell the agent that its report is recorded.
+// dismissAgent keeps the channel of an ended pod until the agent hangs up, or to tell it that its report is recorded.
 func dismissAgent(in Input, t *followedTask, cs containers) Effects {
-	if !t.agentRuns() || len(t.addresses) == 0 || recordedReport(t, cs) <= 0 {
+	leaving := t.report.Connected && !t.Over() && cs.any(t.conclusive)
+	if len(t.addresses) == 0 || (!leaving && (!t.agentRuns() || recordedReport(t, cs) <= 0)) {
 		return Effects{}
 	}
 	return Effects{Link: newLink(in, t, cs)}

@@ -33,6 +33,7 @@ func observeAll(in Input, t *followedTask, cs containers) (containers, Effects) 
 		} else {
 			cs[i], effects[i] = observe(in, t, c, before)
 		}
+		cs[i] = withLateLabel(t, cs[i])
 		before.block = before.block || cs[i].blocksLater()
 		if c.role == podmodel.Init && t.Wrapped() {
 			exit := exitOf(t.seen(c))
@@ -144,7 +145,7 @@ func recordExit(in Input, t *followedTask, c container, exit corev1.ContainerSta
 		exit.FinishedAt = exit.StartedAt
 	}
 	c.State = corev1.ContainerState{Terminated: &exit}
-	wasStopped := t.interrupted() || t.failedToStart() || (reported != nil && reported.FailedProbeOrHook)
+	wasStopped := (t.interrupted() && !t.conclusive(c)) || t.failedToStart() || (reported != nil && reported.FailedProbeOrHook)
 	if wasStopped && c.role == podmodel.App && c.done() && !c.oneTask && !in.deleting() {
 		// An exit code of 0 after a stop does not show finished work, so the container must run again.
 		// A success, once written, could not be taken back.
@@ -192,7 +193,7 @@ func exitOf(seen *task.Container) *corev1.ContainerStateTerminated {
 		exit.Reason, exit.ExitCode = reasonStartError, 128
 	case labelledOutOfMemory(seen):
 		// ECS has reported this with exit code 0, which must not read as success.
-		exit.Reason, exit.ExitCode = "OOMKilled", codeKilled
+		exit.Reason, exit.ExitCode = reasonOutOfMemory, codeKilled
 		if seen.ExitCode != nil && *seen.ExitCode != 0 {
 			exit.ExitCode = *seen.ExitCode
 		}

@@ -81,12 +81,12 @@ func workIsOver(in Input, t *followedTask, cs containers) bool {
 	late := t.stoppedFor(StopDeadline) || (pastDeadline(in, t) && cs.any(func(c container) bool {
 		return c.terminated() && !c.State.Terminated.FinishedAt.Time.Before(deadline(in))
 	}))
-	return (allDone || initFailed || hadItsRun) && !late && !cs.any(container.running)
+	return (allDone || initFailed || hadItsRun) && !late && !cs.any(t.mayRun)
 }
 
 // noneCanRun reports whether no container runs in the task, and no app container can still start in it.
 func noneCanRun(t *followedTask, cs containers) bool {
-	return !cs.any(container.running) && (t.Over() || cs.everyApp(func(c container) bool {
+	return !cs.any(t.mayRun) && (t.Over() || cs.everyApp(func(c container) bool {
 		return c.done() || (c.exitIn(t.Task) != nil && t.seen(c).LastStatus == task.StatusStopped)
 	}))
 }
@@ -102,13 +102,13 @@ func exitSummary(model *podmodel.Model, cs containers) summary {
 	return s
 }
 
-// finishedSummary describes a pod whose work is over. A run-once pod whose task was stopped from outside has failed.
+// finishedSummary describes a pod whose work is over. A run-once pod that a stop from outside cut short has failed.
 func finishedSummary(in Input, t *followedTask, cs containers) summary {
 	s := exitSummary(in.model(), cs)
 	switch {
 	case t.stoppedFor(StopInitFailed):
 		// The node stopped the task because an init container failed, and that container's status gives the cause.
-	case t.interrupted() && in.model().RunsOnce() && (t.disrupted() || !in.deleting()):
+	case t.interrupted() && in.model().RunsOnce() && (t.disrupted() || !in.deleting()) && !cs.everyApp(t.conclusive):
 		s.phase, s.reason, s.disrupted = corev1.PodFailed, "Terminated", t.disrupted()
 		s.message = "The pod's task was stopped: " + t.StoppedReason
 	case t.failedToStart() && s.phase == corev1.PodFailed:

@@ -143,31 +143,3 @@ func withDetails(exit corev1.ContainerStateTerminated, reported *channel.Exit) c
 	exit.StartedAt, exit.FinishedAt = firstKnown(reported.StartedAt, reported.FinishedAt), seconds(reported.FinishedAt)
 	return exit
 }
-
-// seen returns what ECS says of a container, which is empty if the task lacks it, with two corrections.
-// An init container has passed once the agent says so, since the agent then starts the next and ECS may take long to tell.
-// ECS keeps its out-of-memory label for the container's life, so one that an earlier run may have earned is dropped.
-func (t *followedTask) seen(c container) *task.Container {
-	seen := t.Container(c.Name)
-	if seen == nil {
-		return &task.Container{}
-	}
-	if exit := t.reportedExit(c); c.role == podmodel.Init && seen.ExitCode == nil && exit != nil && exit.Code == 0 {
-		passed := *seen
-		passed.LastStatus, passed.ExitCode, passed.Reason = task.StatusStopped, new(exit.Code), ""
-		return &passed
-	}
-	if !t.Wrapped() || !labelledOutOfMemory(seen) || seen.ExitCode == nil {
-		return seen
-	}
-	reported := t.reported(c)
-	restarted := c.restartedIn(t.Task) || (reported != nil && reported.LastExit != nil)
-	// The agent goes on to the next container by the code alone.
-	passed := c.role == podmodel.Init && *seen.ExitCode == 0
-	if passed || (restarted && (*seen.ExitCode != codeKilled || t.reportedExit(c) != nil)) {
-		unlabelled := *seen
-		unlabelled.Reason = ""
-		return &unlabelled
-	}
-	return seen
-}

@@ -25,14 +25,14 @@ func withLiveTask(in Input, t *followedTask, cs containers) Decision {
 	return show(in, t, s).after(stop, channel, wakeAt(deadline(in), in.Now))
 }
 
-// pullEvents announces the pulls once, when the task gets its address.
+// pullEvents announces the pulls when the task gets its address, which may be long before a write shows that.
 func pullEvents(in Input, t *followedTask, cs containers) (fx Effects) {
-	if address := cmp.Or(t.IPv4, t.IPv6); address == "" || address == in.Previous.PodIP || t.Stopping() {
+	if address := cmp.Or(t.IPv4, t.IPv6); address == "" || address == in.Previous.PodIP || t.Stopping() || t.wasSpare() {
 		return fx
 	}
 	for _, c := range cs {
 		if c.waiting() {
-			fx.Events = append(fx.Events, c.about(normal("Pulling", fmt.Sprintf("Pulling image %q in task %s", c.specImage, task.ID(t.ARN)))))
+			fx.Notices = append(fx.Notices, c.about(normal("Pulling", fmt.Sprintf("Pulling image %q in task %s", c.specImage, task.ID(t.ARN)))))
 		}
 	}
 	return fx
@@ -122,7 +122,7 @@ func applyStartTimeout(in Input, t *followedTask, cs containers) Effects {
 		return Effects{}
 	}
 	since := in.State.Since
-	if !t.recorded && !t.HeardAt.IsZero() {
+	if !t.recorded && !t.HeardAt.IsZero() && t.HeardAt.Before(since) {
 		// Until a write records the task, each decision sets Since anew, and the timeout would never come.
 		since = t.HeardAt
 	}

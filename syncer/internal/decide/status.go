@@ -28,13 +28,18 @@ func withReadiness(t *followedTask, cs containers) containers {
 	for i, c := range cs {
 		started, ready := probeResults(t, c)
 		cs[i].Started = new(c.running() && started)
-		// Traffic must leave a task as soon as it is ordered to stop; Spot gives two minutes.
-		cs[i].Ready = c.running() && ready && t != nil && !t.Stopping()
+		cs[i].Ready = c.running() && ready && t != nil && !t.mustLoseTraffic()
 		if c.role == podmodel.Init {
 			cs[i].Ready = c.succeeded()
 		}
 	}
 	return cs
+}
+
+// mustLoseTraffic reports whether the task has been ordered to stop; Spot gives two minutes. A deleted
+// pod has lost its traffic already, so a wrapped one goes on following its probes, as on a kubelet.
+func (t *followedTask) mustLoseTraffic() bool {
+	return t.Stopping() && (!t.Wrapped() || !t.stoppedFor(StopPodDeleted))
 }
 
 // probeResults returns a running container's started and ready. With no report from the

@@ -132,12 +132,12 @@ func (d *Driver) commit(ctx context.Context, plan *ledger.Plan, stored *corev1.P
 			d.startLaunch(ctx, permit)
 		}
 	})
-	if stored != nil {
-		for _, change := range changes {
-			if !change.At.IsZero() {
-				d.Metrics.SyncLag.WithLabelValues(string(change.Source)).Observe(max(0, writtenAt.Sub(change.At).Seconds()))
-			}
+	for _, change := range changes {
+		if !change.At.IsZero() && (stored != nil || change.MayNeedNoWrite) {
+			d.Metrics.SyncLag.WithLabelValues(string(change.Source)).Observe(max(0, writtenAt.Sub(change.At).Seconds()))
 		}
+	}
+	if stored != nil {
 		d.logWrite(ctx, plan.Pod, stored)
 		d.Record(stored, plan.Events...)
 	}

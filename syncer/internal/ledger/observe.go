@@ -22,6 +22,9 @@ type Change struct {
 	Source task.Source
 	// At is when the change happened, or zero if its lag is not to be measured.
 	At time.Time
+	// MayNeedNoWrite marks an event whose lag counts even if its sync writes nothing. A wrapped
+	// pod's agent tells most news first, and a slow queue must show all the same.
+	MayNeedNoWrite bool
 	// Done, if set, acknowledges the message that brought the change. Its argument is
 	// false if the API server refused the status that included it.
 	Done      func(written bool)
@@ -85,6 +88,8 @@ func (l *Ledger) observe(s task.Snapshot, change Change, now time.Time) (*decide
 	if s.ARN != e.state.Task || s.Version > e.state.TaskVersion || change.Source != task.SourceReconcile {
 		change.At = dateOf(&s, t, change.Source, now)
 	}
+	change.MayNeedNoWrite = change.Source == task.SourceEvent && s.Wrapped() && e.pod != nil &&
+		owner.Attempt == e.state.Attempt && s.Version > e.state.TaskVersion
 	e.hold(change, now)
 	t.Snapshot, t.Owner, t.HeardAt, t.Lost = s, owner, now, t.Lost && change.Source == task.SourceEvent
 	l.taskChanged(e, t, now)

@@ -33,6 +33,8 @@ type agent struct {
 	draining, drained bool
 	// exits has, for each container, the codes of the runs that were to be followed by another.
 	exits map[string][]int32
+	// deletedFirst says that the node ordered the stop of a deleted pod before any other began.
+	deletedFirst bool
 	// recorded is the node's last Recorded.
 	recorded int64
 
@@ -77,13 +79,14 @@ func (e *ecs) agentSeesStart(t *taskRecord, name string) {
 func (e *ecs) agentSeesExit(t *taskRecord, name string, code int32) {
 	e.agentSees(t, name, func(c *channel.ContainerReport) {
 		if betweenRuns(c) {
-			c.StartedAt, c.Reason, c.Exit, c.LastExit = c.LastExit.StartedAt, "", c.LastExit, nil
+			c.StartedAt, c.Reason, c.Exit, c.LastExit = c.LastExit.StartedAt, "", new(*c.LastExit), nil
+			c.Exit.Conclusive = t.exitIsConclusive()
 			if c.Restarts > 0 {
 				c.LastExit = &channel.Exit{Code: t.agent.exits[name][c.Restarts-1], StartedAt: c.StartedAt, FinishedAt: c.StartedAt}
 			}
 			return
 		}
-		c.Started, c.Ready, c.Exit = false, false, &channel.Exit{Code: code, StartedAt: c.StartedAt, FinishedAt: e.now}
+		c.Started, c.Ready, c.Exit = false, false, &channel.Exit{Code: code, StartedAt: c.StartedAt, FinishedAt: e.now, Conclusive: t.exitIsConclusive()}
 		if !c.StartedAt.IsZero() && e.chance(0.5) {
 			c.Exit.Message = terminationMessage + name + " in " + t.ARN
 		}
@@ -220,6 +223,7 @@ func (p *process) exchange(uid types.UID, c *podChannel) {
 func (p *process) order(t *taskRecord, link *intent.Link) {
 	a := t.agent
 	a.recorded = link.Recorded
+	a.deletedFirst = a.deletedFirst || (link.Pod.DeletionTimestamp != nil && !t.Stopping())
 	p.checkRecorded(t, link.Recorded)
 	p.ecs.stopContainers(t, link)
 	switch {

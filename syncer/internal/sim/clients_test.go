@@ -125,7 +125,7 @@ func (c ecsClient) Stop(_ context.Context, arn, reason string) (reply *task.Snap
 	err = c.request(func() {
 		if !c.ecs.forgotten(t) {
 			c.ecs.stop(t, "UserInitiated", reason)
-			reply = asRead(c.ecs.shown(t))
+			reply, t.repliedToStop = asRead(c.ecs.shown(t)), true
 		}
 	})
 	if c.chance(c.faults.lostReply) {

@@ -37,6 +37,8 @@ type ecs struct {
 	refusalsBind bool
 	// pendingHidesRunning is the reading in which a pending task shows no container as running.
 	pendingHidesRunning bool
+	// stopNotice is the longest that ECS takes to tell of an exit in a wrapped task.
+	stopNotice time.Duration
 	// A script can say how far behind each of the next reads is.
 	nextLags []time.Duration
 }
@@ -54,6 +56,10 @@ type taskRecord struct {
 	ran, completed []string
 	// agent is nil in a plain task.
 	agent *agent
+	// ECS tells of no change before silentUntil.
+	silentUntil time.Time
+	// repliedToStop says that a reply to StopTask, which is never held back, has shown the task.
+	repliedToStop bool
 }
 
 // shown is the task as ECS shows it, with its agent if it has one.
@@ -97,7 +103,8 @@ func (e *ecs) change(t *taskRecord, edit func()) {
 	t.Containers = slices.Clone(t.Containers)
 	edit()
 	t.Version++
-	t.UpdatedAt = e.now
+	silence := max(t.silentUntil.Sub(e.now), 0)
+	t.UpdatedAt = e.now.Add(silence)
 	t.history = append(t.history, e.shown(t))
 	e.note("task", "%s %s v%d %s/%s %s", task.ID(t.ARN), t.Group, t.Version, t.LastStatus, t.DesiredStatus, t.StoppedReason)
 	if e.now.Before(e.deafUntil) || e.chance(e.faults.dropEvent) {
@@ -108,7 +115,7 @@ func (e *ecs) change(t *taskRecord, edit func()) {
 		if e.chance(e.faults.delayEvent) {
 			delay = e.upTo(3 * time.Minute)
 		}
-		e.after(delay, func() { e.deliver(snapshot) })
+		e.after(silence+delay, func() { e.deliver(snapshot) })
 	}
 }
 
@@ -253,6 +260,7 @@ func (e *ecs) exit(t *taskRecord, i int, code int32) {
 func (e *ecs) setExit(t *taskRecord, i int, code int32) {
 	t.Containers[i].LastStatus, t.Containers[i].ExitCode = task.StatusStopped, &code
 	e.agentSeesExit(t, t.Containers[i].Name, code)
+	e.fallSilent(t)
 }
 
 func (e *ecs) setStopping(t *taskRecord, code, reason string) {
@@ -268,6 +276,10 @@ func (e *ecs) stop(t *taskRecord, code, reason string) {
 
 func (e *ecs) windUp(t *taskRecord) {
 	delay := e.upTo(30 * time.Second)
+	if e.maybeFinishUnsignalled(t); t.agent != nil && t.StopCode == essentialExited {
+		// The agent waits for the node to acknowledge its last report.
+		delay += time.Second
+	}
 	if t.startsAtOnce() && t.StopCode != "InfrastructureHealth" && e.chance(0.5) {
 		// The agent outlives the shims, and can report their ends.
 		e.after(delay/2, func() { e.change(t, func() { e.stopShims(t) }) })

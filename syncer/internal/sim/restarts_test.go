@@ -118,8 +118,8 @@ func (w *world) restartsLag(r *podRecord, t *taskRecord) bool {
 		switch {
 		case in == t:
 			return truth != nil && restarts != truth.Restarts
-		case c.State.Terminated != nil && c.Name != sidecar:
-			// It ended for good in an earlier task, or never ran.
+		case c.State.Terminated != nil && (c.Name != sidecar || terminal(r.Status.Phase)):
+			// It ended for good in an earlier task, never ran, or was unheard of when its pod ended.
 			return false
 		}
 		return slices.Contains(t.ran, c.Name)

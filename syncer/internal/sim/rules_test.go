@@ -35,7 +35,7 @@ func (w *world) checkLaunch(t *taskRecord) {
 // the process never saw, launched or stopped so near its first cluster-wide reconcile as to be in no list.
 func (p *process) cannotKnow(t *taskRecord) bool {
 	near := func(at time.Time) bool { return at.After(p.startedAt.Add(-maxStale)) && !at.After(p.clusterReadAt) }
-	return t.launchedBy != p && (near(t.CreatedAt) || near(t.StoppingAt))
+	return t.launchedBy != p && (near(t.CreatedAt) || near(t.StoppingAt) || near(t.silentUntil))
 }
 
 func (w *world) checkStart(t *taskRecord, container string) {
@@ -72,6 +72,7 @@ func (w *world) checkStop(t *taskRecord, cause decide.StopCause) {
 		w.broke("wrong stop: %s is not this node's task", t.ARN)
 		return
 	}
+	w.checkStopIsNeeded(t, cause)
 	r := w.kube.record(t.uid)
 	justified := r.gone || t.Stopping()
 	switch cause {
@@ -161,6 +162,8 @@ func (w *world) checkWrite(r *podRecord, next *corev1.PodStatus) {
 	default:
 		w.note("ended "+string(next.Phase), "%s", r.UID)
 	}
+
+	w.checkEarlyEnd(r, next)
 
 	before := slices.Concat(last.InitContainerStatuses, last.ContainerStatuses)
 	initRuns := false

@@ -26,6 +26,9 @@ func newWorld(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), wrapped: wrapped, trace: trace, seen: map[string]int{}}
 	w.kube = &kube{world: w}
 	w.ecs = &ecs{world: w, tokens: map[string]*taskRecord{}, refused: map[string]bool{}, refusalsBind: w.chance(0.5), pendingHidesRunning: wrapped && w.chance(0.5)}
+	if wrapped {
+		w.ecs.stopNotice = pick(w, 0, 40*time.Second)
+	}
 	return w
 }
 

@@ -120,6 +120,7 @@ func (e *ecs) runProgram(t *taskRecord, i int) {
 	if c.Image == endlessImage || (c.Restart.Always() && (e.calm || e.chance(0.2))) {
 		return
 	}
+	e.maybeInterruptWork(t)
 	e.unlessEnded(t, i, 20*time.Second, func() {
 		code := int32(0)
 		if e.chance(e.faults.programFailure) {

@@ -81,6 +81,7 @@ func TestEverythingHappens(t *testing.T) {
 		"prepare fails", "RetryNow", "back-off cut short",
 		"termination message shown", "sidecar restart shown", "drained",
 		"main restart shown", "init restart shown", "several restarts at once", "restarts added across tasks", "restarts recorded",
+		"Succeeded before ECS's word", "Failed before ECS's word",
 		"container stopped", "released while pending",
 		"revision 0, at once false, in place false", "revision 0, at once true, in place false",
 		"revision 1, at once true, in place false", "revision 1, at once true, in place true",

@@ -42,6 +42,10 @@ type Canary struct {
 func canaryPod(cfg Config) *corev1.Pod {
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	script, messagePolicy := "sleep 3", corev1.TerminationMessageReadFile
+	if cfg.Node.LauncherImage != "" {
+		// A launcher that has had a signal leaves the pod's end to ECS, whose path to the node is what the canary times.
+		script = "kill -WINCH 1; " + script
+	}
 	if cfg.servicesOn() {
 		script, messagePolicy = script+" && "+callScript(), corev1.TerminationMessageFallbackToLogsOnError
 	}
@@ -194,6 +198,9 @@ func progress(pod *corev1.Pod) finding {
 	}
 	if state.NamesTask() {
 		return ok("task %s is starting", task.ID(state.Task))
+	}
+	if state.Stage() == podstate.Launching {
+		return ok("node %s is launching its task", pod.Spec.NodeName)
 	}
 	return ok("scheduled, and waiting for node %s to launch it", pod.Spec.NodeName)
 }
