@@ -77,7 +77,7 @@ func routes(cfg Config, pool *agents.Pool) kubeletapi.Routes {
 		Pods: kubeletapi.PodsHandler(cfg.Syncer.Pods),
 		Logs: logs.New(logs.Config{
 			Logs: infra.NewLogs(cfg.AWS), Group: cfg.LogGroup, Cluster: cfg.Cluster, Rate: cfg.LogReadRate,
-			Pod: cfg.Syncer.Pod, Report: pool.LastReport, Log: cfg.Log,
+			Pod: cfg.Syncer.Pod, Report: pool.LastReport, Dial: pool.DialLog, Log: cfg.Log,
 		}),
 		StatsSummary:    http.HandlerFunc(usage.ServeSummary),
 		ResourceMetrics: http.HandlerFunc(usage.ServeResource),

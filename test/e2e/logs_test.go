@@ -90,7 +90,8 @@ func TestLogsOfRealContainers(t *testing.T) {
 
 			e.waitPod("counts", inPhase(corev1.PodSucceeded))
 			e.waitPod("crashes", readyAfterRestarts(1))
-			e.restartNode()
+			// With no channel, a wrapped pod's runs come from CloudWatch Logs too.
+			e.restartNode(deadPort)
 			e.eventually("the new node to serve logs", func() bool {
 				_, err := e.tryKubectl("", "logs", "counts", "-c", "init")
 				return err == nil
@@ -127,6 +128,11 @@ func TestLogsOfARestartedSidecar(t *testing.T) {
 	e.waitPod("p", func(pod *corev1.Pod) bool { return pod.Status.InitContainerStatuses[0].RestartCount == 1 })
 	e.expectLogs("hello\ngoodbye\n", "p", "-c", "side", "--previous")
 	e.eventually("the second run's own line, and no other", func() bool { return e.kubectl("logs", "p", "-c", "side") == "hello\n" })
+
+	e.restartNode(deadPort)
+	e.waitLogs("hello\ngoodbye\n", "p", "-c", "side", "--previous")
+	e.waitLogs("hello\n", "p", "-c", "side")
+	expect(t, "CloudWatch Logs serves a lost channel", e.AWS.Calls("GetLogEvents") > 0, true)
 }
 
 func TestFiftyFollowersShareTheAccountsLimit(t *testing.T) {

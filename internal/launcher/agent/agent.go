@@ -25,6 +25,7 @@ const stuckShimWait = 15 * time.Second
 type agent struct {
 	volumes *volumes
 	network *network
+	logs    *logs
 	// port is where the node connects.
 	port int
 	// pendingExecs holds each pendingExec by its execKey.
@@ -58,11 +59,13 @@ func Run(root local.Root) error {
 	}
 	a.volumes = newVolumes(root.Path(channel.VolumesDir), a.volumeWritten)
 	a.network = newNetwork(root, a.warn)
+	a.logs = newLogs(root)
 	handlers := map[string]handler{
 		channel.KindControl: a.serveControl,
 		channel.KindExec:    serveStreams(maxExecs, "commands running", a.serveExec),
 		channel.KindAttach:  serveStreams(maxAttached, "clients attached", a.serveExec),
 		channel.KindForward: serveStreams(maxForwards, "forwarded connections", a.serveForward),
+		channel.KindLog:     serveStreams(maxLogStreams, "logs being read", a.serveLog),
 	}
 	if os.Getenv(channel.EnvSpareValue) != "" {
 		if err := a.becomeSpare(handlers); err != nil {
@@ -99,6 +102,7 @@ func Run(root local.Root) error {
 
 	a.awaitStop()
 	a.awaitEnd()
+	a.awaitLogReaders()
 	return nil
 }
 

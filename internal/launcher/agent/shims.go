@@ -54,6 +54,8 @@ func (a *agent) serveShims() func(net.Conn) {
 				a.serveClaim(conn, hello.Container)
 			case hello.Kind == local.KindExec:
 				a.answerExec(conn, hello)
+			case hello.Kind == local.KindLog:
+				a.keepLog(conn, hello)
 			}
 		}()
 	}

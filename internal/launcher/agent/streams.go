@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxShimConnections must have room for maxExecs and maxAttached beside the containers.
+	// maxShimConnections must have room for maxExecs and maxAttached beside two for each container.
 	maxExecs    = 16
 	maxAttached = 16
 	maxForwards = 64

@@ -40,6 +40,9 @@ const KindClaim = "claim"
 // KindExec answers an Order's ExecToken. It carries a channel.Exec, and then that stream's frames.
 const KindExec = "exec"
 
+// KindLog carries one run's output, from a runlog.Sender. An empty Order first says that the agent has made the log.
+const KindLog = "log"
+
 // Hello opens a connection.
 type Hello struct {
 	Kind      string `json:"kind"`
@@ -48,6 +51,8 @@ type Hello struct {
 	Proof string `json:"proof,omitempty"`
 	// Token is the ExecToken that a KindExec answers.
 	Token string `json:"token,omitempty"`
+	// Restarts says which run a KindLog is of.
+	Restarts int32 `json:"restarts,omitempty"`
 }
 
 // Order is all that the agent wants of a shim at present.

@@ -74,6 +74,21 @@ func (a *agentConn) receive() {
 	}
 }
 
+// openLog returns the connection for one run's output, or nil if the agent will not keep it.
+func (a *agentConn) openLog(restarts int32) net.Conn {
+	conn, err := net.DialTimeout("unix", a.commands.socket, socketTimeout)
+	if err != nil {
+		return nil
+	}
+	hello := a.commands.hello
+	hello.Kind, hello.Restarts = local.KindLog, restarts
+	if conn.SetDeadline(time.Now().Add(socketTimeout)) != nil || channel.Write(conn, hello) != nil || channel.Read(conn, channel.MaxToAgent, &local.Order{}) != nil {
+		_ = conn.Close()
+		return nil
+	}
+	return conn
+}
+
 // send gives up for good at the first failure. The container runs on without the agent.
 func (a *agentConn) send(message any) {
 	a.broken = a.broken || a.conn.SetWriteDeadline(time.Now().Add(socketTimeout)) != nil || channel.Write(a.conn, message) != nil

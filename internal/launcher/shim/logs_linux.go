@@ -3,11 +3,13 @@ package shim
 import (
 	"bytes"
 	"io"
+	"net"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/channel"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/runlog"
 )
 
 const (
@@ -21,20 +23,21 @@ const (
 )
 
 // logs are the standard streams of one run of the container's program.
-// Its output passes through the shim, to the log and to the clients that are attached.
+// Its output passes through the shim, to the agent, to the log driver and to the clients that are attached.
 type logs struct {
 	spec *channel.Container
 	own  *ownStreams
 	// streams is nil if the program is given the shim's own.
 	streams      *stdio
 	finishOutput func()
+	toAgent      *runlog.Sender
 	tail         tail
 	audience     *audience
 	// inputSlots has one for each client with input, attached or gone, that the program may yet read.
 	inputSlots chan struct{}
 }
 
-func openLogs(c *channel.Container) (*logs, error) {
+func openLogs(c *channel.Container, dialAgent func() net.Conn) (*logs, error) {
 	l := &logs{spec: c, tail: tail{limit: maxTailBytes}, audience: newAudience(), inputSlots: make(chan struct{}, maxInputs)}
 	var err error
 	if l.own, err = keepOwnStreams(); err != nil {
@@ -51,6 +54,7 @@ func openLogs(c *channel.Container) (*logs, error) {
 	if l.streams, err = openStdio(terminal); err != nil {
 		return l, err
 	}
+	l.toAgent = runlog.NewSender(dialAgent())
 	l.finishOutput = l.streams.sendOutput(l.copyOutput)
 	return l, nil
 }
@@ -74,9 +78,10 @@ func (l *logs) start(children *children, argv []string) (*child, error) {
 
 // copyOutput serves the log first, so that it has all that any client has seen.
 func (l *logs) copyOutput(kind channel.FrameType, from io.Reader) error {
-	var log io.Writer = l.own.stdout
+	// The agent comes before the log driver, whose times the node relies on being the later.
+	log := io.MultiWriter(l.toAgent.Stdout, l.own.stdout)
 	if kind == channel.FrameErrors {
-		log = l.own.stderr
+		log = io.MultiWriter(l.toAgent.Stderr, l.own.stderr)
 	}
 	if l.spec.MessageFromLogs {
 		log = io.MultiWriter(&l.tail, log)
@@ -126,6 +131,7 @@ func (l *logs) finish() string {
 	var draining sync.WaitGroup
 	draining.Go(func() {
 		l.finishOutput()
+		l.toAgent.End()
 		l.streams.close()
 	})
 	waitAtMost(&draining, logDrainWait)

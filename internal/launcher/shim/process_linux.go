@@ -3,6 +3,7 @@ package shim
 import (
 	"cmp"
 	"context"
+	"net"
 	"syscall"
 	"time"
 
@@ -47,7 +48,7 @@ func (s *shim) runProcess() (channel.Exit, crashloop.Run) {
 	spec := &s.run.Container
 	p := &process{shim: s, spec: spec, probeResults: make(chan probeResult), hookWarnings: make(chan channel.Event), oom: newOOMCounter(s.root)}
 	p.runner = probe.Runner{Address: s.run.Address, Exec: s.children.exec, Warn: p.warnFromHook}
-	logs, err := openLogs(spec)
+	logs, err := openLogs(spec, func() net.Conn { return s.agent.openLog(s.report.Restarts) })
 	if err == nil {
 		clearMessage(s.root, spec)
 		s.children.useEnvironment(spec.Env)

@@ -28,6 +28,10 @@ func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any
 	if a == nil {
 		return nil, errNoAgent
 	}
+	return a.dialStream(ctx, kind, request)
+}
+
+func (a *agent) dialStream(ctx context.Context, kind string, request any) (net.Conn, error) {
 	if err := fence.Check(a.ctx); err != nil {
 		return nil, err
 	}
@@ -37,7 +41,7 @@ func (p *Pool) Dial(ctx context.Context, uid types.UID, kind string, request any
 	case <-ctx.Done():
 		return nil, fmt.Errorf("wait for a turn to reach the pod's launcher: %w", ctx.Err())
 	}
-	conn, kinds, err := p.cfg.Key.Dial(ctx, a.address(), a.newestLink().Token())
+	conn, kinds, err := a.pool.cfg.Key.Dial(ctx, a.address(), a.newestLink().Token())
 	if err != nil {
 		if !a.newestLink().AgentRunning {
 			return nil, errStarting

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -21,6 +22,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pod/taskdef"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
 // fixture serves the log of one pod, whose container main runs in the task t1.
@@ -44,6 +46,7 @@ func start(t testing.TB, adjust ...func(*Handler)) *fixture {
 		Logs: infra.NewLogs(cloud.SDKConfig()), Group: localaws.LogGroup, Cluster: "arn:aws:ecs:r:1:cluster/prod", Rate: 1000,
 		Pod: func(_, _ string) *corev1.Pod { return f.pod.Load() }, Log: slog.New(slog.DiscardHandler),
 		Report: func(types.UID) intent.Report { return intent.Report{} },
+		Dial:   func(context.Context, types.UID, task.ContainerID) (net.Conn, error) { return nil, net.ErrClosed },
 	})
 	timings := &f.handler.timings
 	timings.minPoll, timings.maxPoll, timings.statusPoll, timings.minSettle = 10*time.Millisecond, 50*time.Millisecond, 5*time.Millisecond, 50*time.Millisecond

@@ -1,4 +1,4 @@
-// Package logs serves the kubelet's containerLogs route from CloudWatch Logs.
+// Package logs serves the kubelet's containerLogs route: from the pod's task where that keeps the log, and else from CloudWatch Logs.
 package logs
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/infra"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/intent"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
+	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 	"github.com/fargate-kubelet/fargate-kubelet/node/internal/kubeletapi/httperror"
 )
 
@@ -28,7 +30,7 @@ const (
 // Config describes where logs are and how to find a pod's.
 type Config struct {
 	Logs *infra.Logs
-	// Group is empty on a node that keeps no logs.
+	// Group is empty on a node that keeps no logs outside its tasks.
 	Group string
 	// Cluster is the ECS cluster's name or ARN, which is in the old provider's stream names.
 	Cluster string
@@ -38,7 +40,9 @@ type Config struct {
 	Pod func(namespace, name string) *corev1.Pod
 	// Report returns the latest report of a wrapped pod's agent.
 	Report func(types.UID) intent.Report
-	Log    *slog.Logger
+	// Dial opens a channel.KindLog stream to the task of a run.
+	Dial func(context.Context, types.UID, task.ContainerID) (net.Conn, error)
+	Log  *slog.Logger
 }
 
 type timings struct {
@@ -68,6 +72,7 @@ type Handler struct {
 	cfg     Config
 	timings timings
 	pacer   *pacer
+	feeds   *feeds
 
 	followers, oneOffs chan struct{}
 }
@@ -75,7 +80,7 @@ type Handler struct {
 // New makes a handler with its own rate limit.
 func New(cfg Config) *Handler {
 	return &Handler{
-		cfg: cfg, timings: defaultTimings, pacer: newPacer(cfg.Rate),
+		cfg: cfg, timings: defaultTimings, pacer: newPacer(cfg.Rate), feeds: &feeds{dial: cfg.Dial, open: map[feedKey]*feed{}},
 		followers: make(chan struct{}, maxFollowers), oneOffs: make(chan struct{}, maxOneOffs),
 	}
 }
@@ -123,9 +128,6 @@ func (h *Handler) serve(req *http.Request, out *output) error {
 	if err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}
-	if h.cfg.Group == "" {
-		return refuse(http.StatusBadRequest, "this node keeps no logs: start it with --log-group and --execution-role-arn, then replace the pod")
-	}
 	slots, doing := h.oneOffs, "reading"
 	if opts.follow {
 		slots, doing = h.followers, "following"
@@ -141,7 +143,28 @@ func (h *Handler) serve(req *http.Request, out *output) error {
 		return err
 	}
 	out.timestamps, out.room = opts.timestamps, opts.limitBytes
-	return newReader(h, pod, chosen, opts, out).read(req.Context())
+	mark, err := h.readFromTask(req.Context(), feedKey{pod.UID, chosen.id}, opts, out)
+	switch {
+	case !errors.Is(err, errNotInTask) || req.Context().Err() != nil:
+		return err
+	case h.cfg.Group == "":
+		return refuse(http.StatusBadRequest, "this node keeps no logs outside its tasks: start it with --log-group and --execution-role-arn, then replace the pod (%v)", err)
+	}
+	h.cfg.Log.Debug("reading a container's log from CloudWatch Logs", "path", req.URL.Path, "cause", err)
+	r := newReader(h, pod, chosen, opts, out)
+	if mark != nil {
+		r.resume(mark)
+	}
+	return r.read(req.Context())
+}
+
+// readFromTask also returns how far it got, or nil if it did not begin.
+func (h *Handler) readFromTask(ctx context.Context, key feedKey, opts options, out *output) (*bookmark, error) {
+	feed, leave := h.feeds.join(key)
+	defer leave()
+	r := &taskReader{feed: feed, opts: opts, out: out, idle: h.timings.idle, archived: h.cfg.Group != ""}
+	err := r.read(ctx)
+	return r.mark, err
 }
 
 // find looks twice, because a client can see a new status before the node's own write of it has returned.

@@ -37,7 +37,7 @@ func parseOptions(query url.Values, now time.Time) (options, error) {
 	case seconds > 0 && query.Get("sinceTime") != "":
 		return opts, errors.New(`both "sinceSeconds" and "sinceTime" are set`)
 	case stream != "" && stream != "All":
-		return opts, fmt.Errorf("stream is %q: give All, since CloudWatch Logs does not keep stdout and stderr apart", stream)
+		return opts, fmt.Errorf("stream is %q: give All, since stdout and stderr are not kept apart", stream)
 	case seconds > 0 && seconds < now.Unix():
 		opts.since = now.Add(-time.Duration(seconds) * time.Second)
 	}

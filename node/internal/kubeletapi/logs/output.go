@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"time"
@@ -15,10 +16,12 @@ const (
 	chunkSize = 32 << 10
 )
 
+var lineFeed = []byte("\n")
+
 // errEnough ends a read that has given all that was asked for.
 var errEnough = errors.New("enough")
 
-// output turns events into the response.
+// output turns lines into the response.
 type output struct {
 	w          http.ResponseWriter
 	stall      time.Duration
@@ -27,21 +30,27 @@ type output struct {
 	room int64
 
 	pending []byte
-	// midLine means that the last event was the first part of a longer line.
+	// midLine means that the last write was only a part of a longer line.
 	midLine bool
 	// begun means that the status is sent, and broken that the client takes no more.
 	begun, broken bool
 }
 
+// event writes an event of CloudWatch Logs, which has no line feed.
 func (o *output) event(at time.Time, message string) error {
+	if cut := len(message) > maxEvent-utf8.UTFMax && len(message) <= maxEvent; !cut {
+		message += "\n"
+	}
+	return o.write(at, []byte(message))
+}
+
+// write takes a line, or a part of one.
+func (o *output) write(at time.Time, line []byte) error {
 	before := len(o.pending)
 	if o.timestamps && !o.midLine {
 		o.pending = append(at.UTC().AppendFormat(o.pending, timeFormat), ' ')
 	}
-	o.pending = append(o.pending, message...)
-	if o.midLine = len(message) > maxEvent-utf8.UTFMax && len(message) <= maxEvent; !o.midLine {
-		o.pending = append(o.pending, '\n')
-	}
+	o.pending, o.midLine = append(o.pending, line...), !bytes.HasSuffix(line, lineFeed)
 	taken := min(int64(len(o.pending)-before), o.room)
 	o.pending, o.room = o.pending[:before+int(taken)], o.room-taken
 	if o.room == 0 {
@@ -51,6 +60,13 @@ func (o *output) event(at time.Time, message string) error {
 		return o.flush()
 	}
 	return nil
+}
+
+// endLine ends a line whose rest will not come.
+func (o *output) endLine() {
+	if o.midLine {
+		o.pending, o.midLine, o.room = append(o.pending, '\n'), false, o.room-1
+	}
 }
 
 // finish sends what is pending, and ends the read.
@@ -88,9 +104,7 @@ func (o *output) notice(text string) {
 	if o.broken {
 		return
 	}
-	if o.midLine {
-		text = "\n" + text
-	}
+	o.endLine()
 	o.pending = append(o.pending, text+"\n"...)
 	_ = o.flush()
 }

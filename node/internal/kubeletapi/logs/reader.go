@@ -22,7 +22,7 @@ const (
 	fewEvents = 100
 )
 
-// reader serves one request. It holds one page at a time.
+// reader serves one request from CloudWatch Logs. It holds one page at a time.
 type reader struct {
 	source
 	pod      *corev1.Pod
@@ -37,6 +37,8 @@ type reader struct {
 	lastLine time.Time
 	// lines is how many more the client wants.
 	lines int64
+	// given counts the lines that the task has already given.
+	given map[string]int
 }
 
 func newReader(h *Handler, pod *corev1.Pod, chosen instance, opts options, out *output) *reader {
@@ -52,6 +54,17 @@ func newReader(h *Handler, pod *corev1.Pod, chosen instance, opts options, out *
 		r.until, r.lines = time.Now().Add(clockSlack), opts.tail
 	}
 	return r
+}
+
+// resume has the reader go on from where the task's log left off.
+func (r *reader) resume(mark *bookmark) {
+	r.from, r.given = later(r.from, mark.at), mark.passed()
+	r.opts.tail, r.lines = unlimited, unlimited
+	r.out.endLine()
+	if !r.opts.follow && r.ended.IsZero() {
+		// The lines that the task had are waited for, as an ended instance's are.
+		r.ended = time.Now()
+	}
 }
 
 // refresh looks at the pod again.
@@ -186,7 +199,12 @@ func (r *reader) send(p page) error {
 		if until := r.instance.until; !until.IsZero() && at.UnixMilli() >= until.UnixMilli() {
 			return r.out.finish()
 		}
-		if err := r.out.event(at, aws.ToString(event.Message)); err != nil {
+		message := aws.ToString(event.Message)
+		if r.given[message] > 0 {
+			r.given[message]--
+			continue
+		}
+		if err := r.out.event(at, message); err != nil {
 			return err
 		}
 		if r.lines--; r.lines == 0 {
