@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -91,4 +92,24 @@ func TestOnlyAnUnclaimedSpareEndsAtItsMaximumAge(t *testing.T) {
 	own := claimed.openAs(owner, channel.KindControl)
 	must(t, channel.Write(own, channel.ToAgent{Pod: &channel.Pod{GraceSeconds: 300, Containers: []channel.Container{app("app", "touch ran; "+idle)}}}))
 	claimed.awaitFile("ran")
+}
+
+func TestAnEarlierWatcherCannotBindASpare(t *testing.T) {
+	t.Parallel()
+	k, late, current := startSpare(t, time.Hour), channel.Owner{UID: "a", Attempt: 1}, channel.Owner{UID: "b", Attempt: 1}
+	k.eventually("the first report", func() bool { return k.report.Seq > 0 })
+	earlier := k.openAs(channel.Owner{}, channel.KindControl)
+	nextReport(t, earlier)
+	newest := k.openAs(channel.Owner{}, channel.KindControl)
+	nextReport(t, newest)
+	_ = channel.Write(earlier, channel.ToSpare{Bind: late})
+	if _, err := io.Copy(io.Discard, earlier); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the earlier watcher is still served")
+	}
+	must(t, channel.Write(newest, channel.ToSpare{Bind: current}))
+	report := nextReport(t, newest)
+	for report.Owner == (channel.Owner{}) {
+		report = nextReport(t, newest)
+	}
+	equal(t, "the owner", report.Owner, current)
 }

@@ -42,6 +42,8 @@ type agent struct {
 	// node is the control connection, or nil, and acked the last report acknowledged on it.
 	node  net.Conn
 	acked int64
+	// watcher is a spare's newest connection that is not its owner's, or nil.
+	watcher net.Conn
 	// events wait to be sent, and are not yet redacted.
 	events []channel.Event
 	// metadata is the URL of the task metadata endpoint, or empty.

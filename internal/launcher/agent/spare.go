@@ -54,8 +54,16 @@ func (a *agent) onlyForOwner(serve handler) handler {
 	}
 }
 
-// serveWatcher tells a node whether the spare is ready and whose it is, and nothing of its pod.
+// serveWatcher tells a node whether the spare is ready and whose it is, and nothing of its pod. Only the newest
+// watcher may bind, so that a dead leader's bind cannot land after its successor was told that the spare is free.
 func (a *agent) serveWatcher(conn net.Conn) {
+	a.update(func() {
+		if a.watcher != nil {
+			// Closing TLS writes, and so can wait on a stalled node.
+			go a.watcher.Close()
+		}
+		a.watcher = conn
+	})
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
@@ -64,7 +72,11 @@ func (a *agent) serveWatcher(conn net.Conn) {
 			if channel.Read(conn, channel.MaxToSpare, &message) != nil {
 				return
 			}
-			a.update(func() { a.bind(message.Bind) })
+			a.update(func() {
+				if a.watcher == conn {
+					a.bind(message.Bind)
+				}
+			})
 		}
 	}()
 	for {

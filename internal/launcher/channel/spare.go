@@ -2,7 +2,7 @@ package channel
 
 // A spare is a task that starts before its pod exists. It serves only connections whose Open names its Owner.
 // Any other control connection watches: its reports say just which shims are present and whose the task is,
-// it leaves the Owner's connection alone, and all that it can send is a ToSpare.
+// it replaces the last watcher but leaves the Owner's connection alone, and all that it can send is a ToSpare.
 
 // The overrides of a spare's agent.
 const (

@@ -19,11 +19,12 @@ type agent struct {
 	runtime *Runtime
 	address string
 
-	mu     sync.Mutex
-	report channel.Report
-	conn   net.Conn
-	// watchers is nil unless the task is a spare.
-	watchers map[net.Conn]bool
+	mu      sync.Mutex
+	report  channel.Report
+	conn    net.Conn
+	isSpare bool
+	// watcher is a spare's newest connection that is not its owner's.
+	watcher net.Conn
 	// services are subscribed to on each connection.
 	services []channel.ServiceName
 	ending
@@ -107,7 +108,7 @@ func (a *agent) change(edit func() bool) {
 	if !edit() {
 		return
 	}
-	if a.tellWatchers(); a.conn != nil {
+	if a.tellWatcher(); a.conn != nil {
 		_ = channel.Write(a.conn, channel.ToNode{Report: &a.report})
 	}
 }

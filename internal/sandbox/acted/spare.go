@@ -11,7 +11,7 @@ import (
 func (a *agent) becomeSpare(maxAge time.Duration, end func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.watchers = map[net.Conn]bool{}
+	a.isSpare = true
 	time.AfterFunc(maxAge, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -25,12 +25,11 @@ func (a *agent) becomeSpare(maxAge time.Duration, end func()) {
 func (a *agent) admits(open channel.Open) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.watchers == nil || open.Owner == a.report.Owner && open.Owner != channel.Owner{}
+	return !a.isSpare || open.Owner == a.report.Owner && open.Owner != channel.Owner{}
 }
 
 func (a *agent) serveWatcher(conn net.Conn) {
-	a.change(func() bool { a.watchers[conn] = true; return true })
-	defer a.change(func() bool { delete(a.watchers, conn); return false })
+	a.change(func() bool { a.watcher = conn; return true })
 	sendUsage(conn, time.Now())
 	for {
 		var message channel.ToSpare
@@ -38,7 +37,7 @@ func (a *agent) serveWatcher(conn net.Conn) {
 			return
 		}
 		a.change(func() bool {
-			if a.report.Owner == (channel.Owner{}) {
+			if a.watcher == conn && a.report.Owner == (channel.Owner{}) {
 				a.report.Seq, a.report.Owner = a.report.Seq+1, message.Bind
 			}
 			return true
@@ -46,9 +45,9 @@ func (a *agent) serveWatcher(conn net.Conn) {
 	}
 }
 
-// tellWatchers needs the agent's lock.
-func (a *agent) tellWatchers() {
-	for conn := range a.watchers {
-		_ = channel.Write(conn, channel.ToNode{Report: &channel.Report{Seq: a.report.Seq, Revision: a.report.Revision, Owner: a.report.Owner, Present: a.report.Present}})
+// tellWatcher needs the agent's lock.
+func (a *agent) tellWatcher() {
+	if a.watcher != nil {
+		_ = channel.Write(a.watcher, channel.ToNode{Report: &channel.Report{Seq: a.report.Seq, Revision: a.report.Revision, Owner: a.report.Owner, Present: a.report.Present}})
 	}
 }
