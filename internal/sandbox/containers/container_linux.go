@@ -32,13 +32,14 @@ const startTimeout = time.Minute
 
 // container is a started container.
 type container struct {
-	host       *host
-	definition types.ContainerDefinition
-	cmd        *exec.Cmd
-	stdio      *stdio
-	stopSignal syscall.Signal
-	startedAt  time.Time
-	report     report
+	host        *host
+	definition  types.ContainerDefinition
+	imageDigest string
+	cmd         *exec.Cmd
+	stdio       *stdio
+	stopSignal  syscall.Signal
+	startedAt   time.Time
+	report      report
 	// mounts keeps the mount namespace, by which the container's processes are known, from being reused.
 	mounts *os.File
 	// cgroup is nil under the watchdog.
@@ -112,7 +113,7 @@ func (h *host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.P
 	h.mu.Lock()
 	image := h.pulled[name]
 	h.mu.Unlock()
-	c := &container{host: h, definition: spec.Definition, stopSignal: signalNamed(image.Config.StopSignal), logged: make(chan struct{})}
+	c := &container{host: h, definition: spec.Definition, imageDigest: image.Digest, stopSignal: signalNamed(image.Config.StopSignal), logged: make(chan struct{})}
 	// The container may ask for its metadata at once, and then waits here until it is listed.
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -123,6 +124,9 @@ func (h *host) Start(_ context.Context, spec localaws.ContainerSpec) (localaws.P
 	c.startedAt, h.containers[name] = time.Now(), c
 	return c, nil
 }
+
+// ImageDigest is that of the image as it was pulled.
+func (c *container) ImageDigest() string { return c.imageDigest }
 
 func (c *container) startWithinLimit(p plan) (err error) {
 	if c.host.cgroups == nil {

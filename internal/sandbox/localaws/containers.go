@@ -116,6 +116,9 @@ func (c *Cloud) startContainer(t *task, i int, host TaskHost, fault StartFault) 
 		return
 	}
 	container.process, state.LastStatus, state.StartedAt = process, running, time.Now()
+	if pulled, ok := process.(pulledProcess); ok {
+		container.imageDigest = pulled.ImageDigest()
+	}
 	// Health checks are not run: a container that has one is healthy from its start.
 	if container.spec.Definition.HealthCheck != nil {
 		container.health = types.HealthStatusHealthy

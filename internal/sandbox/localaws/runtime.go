@@ -41,6 +41,9 @@ type Process interface {
 	Kill()
 }
 
+// pulledProcess is a Process that knows the digest of its image. Any other is given one that is made up.
+type pulledProcess interface{ ImageDigest() string }
+
 // Exit is how a container ended.
 type Exit struct {
 	Code int

@@ -108,6 +108,8 @@ type container struct {
 	injected bool
 	health   types.HealthStatus
 	process  Process
+	// imageDigest is set at the start, if the runtime knows it.
+	imageDigest string
 	// exit is set once the process has ended; forced replaces what the runtime says.
 	exit, forced *Exit
 	exitedAt     time.Time

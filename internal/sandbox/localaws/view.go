@@ -1,6 +1,7 @@
 package localaws
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -209,7 +210,7 @@ func (t *task) containerView(c *container, s ContainerState, interfaces []interf
 		CPU: optional(&definition.Cpu), Memory: optional(definition.Memory), MemoryReservation: optional(definition.MemoryReservation),
 	}
 	if !s.StartedAt.IsZero() {
-		v.RuntimeID, v.ImageDigest = runtimeID(t.id, s.Name), imageDigest(s.Image)
+		v.RuntimeID, v.ImageDigest = runtimeID(t.id, s.Name), cmp.Or(c.imageDigest, imageDigest(s.Image))
 	}
 	return v
 }
