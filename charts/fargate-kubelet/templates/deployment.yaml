@@ -40,12 +40,9 @@
 {{- if not (include "fargate-kubelet.servicesOn" .) }}
 {{- $_ := set $settings "SERVICES" "false" }}
 {{- end }}
-{{- end }}
 {{- with (.Values.spares | default dict).maxVcpus }}
-{{- if not $.Values.launcher.enabled }}
-{{- fail "spares.maxVcpus needs launcher.enabled: only a pod with the launcher can use a spare" }}
-{{- end }}
 {{- $_ := set $settings "MAX_SPARE_VCPUS" . }}
+{{- end }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -34,6 +34,7 @@ var scenes = []struct {
 	{"A pod that another provider failed is revived", providerFailedPod},
 	{"The reconcile repairs a lost event", droppedEvent},
 	{"Deleting pods stops their tasks", deletion},
+	{"A pod starts at once in a spare task", spares},
 }
 
 // Run plays every scene on a new stack, and returns the first wrong outcome.
@@ -56,7 +57,11 @@ func Run(ctx context.Context, out io.Writer, options sandbox.Options) error {
 	}()
 
 	s := &stage{Stack: stack, out: out}
-	if s.node, err = stack.StartNode(sandbox.NodeOptions{Flags: []string{"--reconcile-interval=" + reconcileInterval.String()}}); err != nil {
+	flags := []string{"--reconcile-interval=" + reconcileInterval.String()}
+	if options.Containers {
+		flags = append(flags, "--max-spare-vcpus=1")
+	}
+	if s.node, err = stack.StartNode(sandbox.NodeOptions{Flags: flags}); err != nil {
 		return err
 	}
 	if err := s.node.WaitReady(ctx); err != nil {

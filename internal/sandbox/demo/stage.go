@@ -91,12 +91,12 @@ func (s *stage) onlyTask(pod podwatch.Version) (localaws.TaskInfo, error) {
 }
 
 // metric reads one of the node's metrics.
-func (s *stage) metric(ctx context.Context, name string) (float64, error) {
+func (s *stage) metric(ctx context.Context, name string, labels ...string) (float64, error) {
 	metrics, err := s.node.Metrics(ctx)
 	if err != nil {
 		return 0, err
 	}
-	value, found := metrics.Sum(name)
+	value, found := metrics.Sum(name, labels...)
 	if !found {
 		return 0, fmt.Errorf("the node has no metric %s", name)
 	}
@@ -104,9 +104,9 @@ func (s *stage) metric(ctx context.Context, name string) (float64, error) {
 }
 
 // waitMetric waits until a metric exceeds floor, and returns it.
-func (s *stage) waitMetric(ctx context.Context, name string, floor float64) (float64, error) {
+func (s *stage) waitMetric(ctx context.Context, name string, floor float64, labels ...string) (float64, error) {
 	for {
-		if value, err := s.metric(ctx, name); err != nil || value > floor {
+		if value, err := s.metric(ctx, name, labels...); err != nil || value > floor {
 			return value, err
 		}
 		if err := pause.For(ctx, 50*time.Millisecond); err != nil {
