@@ -155,6 +155,7 @@ type podChannel struct {
 }
 
 func (p *process) Follow(uid types.UID, link *intent.Link) {
+	p.checkLink(link)
 	switch c := p.channels[uid]; {
 	case link == nil:
 		delete(p.channels, uid)

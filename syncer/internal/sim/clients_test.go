@@ -120,8 +120,10 @@ func (c ecsClient) DescribeAll(_ context.Context, batches [][]string, _ bool, ta
 func (c ecsClient) Stop(_ context.Context, arn, reason string) (reply *task.Snapshot, err error) {
 	t, cause := c.ecs.byARN(arn), decide.StopCause(strings.TrimPrefix(reason, decide.StopCause("").Reason()))
 	c.note("stop "+string(cause), "%s", task.ID(arn))
-	c.checkStop(t, cause)
-	c.checkGrace(t, cause)
+	if !c.checkSpareStop(t, cause) {
+		c.checkStop(t, cause)
+		c.checkGrace(t, cause)
+	}
 	err = c.request(func() {
 		if !c.ecs.forgotten(t) {
 			c.ecs.stop(t, "UserInitiated", reason)
@@ -137,7 +139,9 @@ func (c ecsClient) Stop(_ context.Context, arn, reason string) (reply *task.Snap
 // The process itself is the driver's Launcher. Follow is with the model of the agent.
 
 func (p *process) Check(pod *corev1.Pod) podmodel.Verdict {
-	return podmodel.Verdict{Model: podmodel.Read(pod)}
+	model := podmodel.Read(pod)
+	model.Spares = sparesWanted(pod)
+	return podmodel.Verdict{Model: model}
 }
 
 func (p *process) Forget(types.UID) {}

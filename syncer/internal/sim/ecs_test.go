@@ -52,6 +52,8 @@ type taskRecord struct {
 	inits      int
 	policy     corev1.RestartPolicy
 	launchedBy *process
+	// spare is nil unless the task was started as one.
+	spare *spareRecord
 	// ran names the containers whose programs have started, and completed those that exited with 0 while their task went on.
 	ran, completed []string
 	// agent is nil in a plain task.

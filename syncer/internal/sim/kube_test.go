@@ -162,6 +162,7 @@ func (k *kube) patch(base *corev1.Pod, write *ledger.Write) (*corev1.Pod, error)
 		k.note("brief write", "%s", base.UID)
 	}
 	state, _ := podstate.Parse(text, base.UID)
+	k.checkSeal(r, state)
 	if k.wrapped && state.Released && state.Task != "" {
 		k.ecs.byARN(state.Task).agent.released = true
 	}

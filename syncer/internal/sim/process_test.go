@@ -41,6 +41,8 @@ type process struct {
 	watched  int
 	watching bool
 	channels map[types.UID]*podChannel
+	// asking has the kind of spare that each pod last asked for.
+	asking map[types.UID]string
 	// held has the queue's messages that the process has not yet acknowledged.
 	held     map[int]task.Snapshot
 	received int
@@ -51,7 +53,7 @@ func (w *world) startProcess() {
 		w.after(5*time.Second, w.startProcess)
 		return
 	}
-	p := &process{world: w, startedAt: w.now, channels: map[types.UID]*podChannel{}, held: map[int]task.Snapshot{}}
+	p := &process{world: w, startedAt: w.now, channels: map[types.UID]*podChannel{}, asking: map[types.UID]string{}, held: map[int]task.Snapshot{}}
 	p.driver = driver.New(driver.Config{
 		API: apiClient{p}, ECS: ecsClient{p}, Launcher: p, Queue: newQueue(p), Scheduler: p,
 		Record: func(*corev1.Pod, ...podevents.Event) {}, Metrics: unreadMetrics, Log: slog.New(slog.DiscardHandler),
@@ -81,6 +83,7 @@ func (w *world) startProcess() {
 		p.driver.PodChanged(listed[uid])
 	}
 	p.watchSoon()
+	p.startKeeper()
 
 	for range workers {
 		p.Go(func() { p.driver.Work(context.Background()) })

@@ -234,14 +234,14 @@ func (w *world) instance(containerID string) *task.Container {
 // checkAcknowledged holds a message's deletion to a status that includes it.
 func (p *process) checkAcknowledged(s task.Snapshot, outcome metrics.EventOutcome) {
 	t := p.ecs.byARN(s.ARN)
-	if (t.uid == "") != (outcome == metrics.EventForeign) {
+	if (t.uid == "" && t.spare == nil) != (outcome == metrics.EventForeign) {
 		p.broke("wrong outcome: an event of %s was %s", s.ARN, outcome)
 	}
 	r := p.kube.record(t.uid)
 	if outcome == metrics.EventRefused && !p.givenUp(r) {
 		p.broke("wrong outcome: an event of %s was refused, and its pod's status was not", s.ARN)
 	}
-	if outcome != metrics.EventApplied || r.gone || r.tampered || terminal(r.Status.Phase) || p.ecs.forgotten(t) || t.agent != nil {
+	if outcome != metrics.EventApplied || t.agent != nil || r.gone || r.tampered || terminal(r.Status.Phase) || p.ecs.forgotten(t) {
 		return
 	}
 	// A process whose cache is behind holds the snapshot until the pod arrives.

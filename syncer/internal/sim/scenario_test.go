@@ -33,8 +33,9 @@ func newWorld(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 }
 
 // simulate runs one seed: a time of operations and faults, then a calm in which all must come right.
-func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
-	w := newWorld(seed, wrapped, trace)
+// A third of the seeds have plain pods, a third wrapped ones, and a third wrapped ones with spares.
+func simulate(seed uint64, trace func(string, ...any)) *world {
+	w := newWorld(seed, seed%3 != 2, trace)
 	defer w.end()
 	some := func(most float64) float64 { return pick(w, 0, most/4, most) }
 	w.faults = faults{
@@ -45,6 +46,9 @@ func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 		refusedWrite: some(0.3), missingObject: some(0.3), failedPrepare: some(0.2), sidecarCrash: some(0.8),
 		programFailure: 0.3 + some(0.5),
 	}
+	if seed%3 == 1 {
+		w.keepSpares()
+	}
 	// A task of another cluster's node, with a group just like ours.
 	w.ecs.launch(&taskRecord{Snapshot: task.Snapshot{Containers: []task.Container{{Name: "main"}}}},
 		"fargate-kubelet/sim/other", task.Owner{UID: "uid1", Attempt: 1}.Group())
@@ -53,9 +57,11 @@ func simulate(seed uint64, wrapped bool, trace func(string, ...any)) *world {
 	for range operations {
 		w.operate()
 		w.hinder()
+		w.churn()
 		w.runFor(w.upTo(time.Minute))
 	}
 	w.settle()
+	w.checkPoolsEnd()
 	return w
 }
 
@@ -186,6 +192,7 @@ func (w *world) createPod(name string) {
 	if w.chance(0.1) || (grace(pod) > task.MaxStopTimeout && w.chance(0.2)) {
 		pod.Spec.ActiveDeadlineSeconds = new(1 + w.rand.Int64N(180))
 	}
+	w.askForSpares(pod)
 	if len(w.kube.pods) > 0 && w.chance(0.2) {
 		pod.Annotations[podstate.Annotation] = pick(w, w.kube.pods...).Annotations[podstate.Annotation]
 	}
@@ -294,6 +301,7 @@ func (w *world) forge(pod *corev1.Pod) {
 			func() { s.Images, s.InitImages = "other", "other" },
 			func() { s.Since = s.Since.Add(-2 * retention) },
 			func() { s.Released = !s.Released },
+			func() { w.forgeClaim(&s) },
 		)()
 	}
 	w.note("forge", "%s", s.Encode())

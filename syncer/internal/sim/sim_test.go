@@ -49,7 +49,7 @@ func simulateMany(t *testing.T, first, count uint64) map[string]int {
 				seed := next
 				next++
 				mu.Unlock()
-				w := simulate(seed, seed%3 == 0, tracer(t))
+				w := simulate(seed, tracer(t))
 				mu.Lock()
 				steps += w.steps
 				for what, times := range w.seen {
@@ -96,7 +96,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(20) {
 		var runs [2][]string
 		for i := range runs {
-			simulate(seed, seed%3 == 0, func(format string, args ...any) { runs[i] = append(runs[i], fmt.Sprintf(format, args...)) })
+			simulate(seed, func(format string, args ...any) { runs[i] = append(runs[i], fmt.Sprintf(format, args...)) })
 		}
 		if len(runs[0]) == 0 || !slices.Equal(runs[0], runs[1]) {
 			t.Fatalf("seed %d gave traces of %d and %d lines that differ", seed, len(runs[0]), len(runs[1]))

@@ -29,6 +29,7 @@ type world struct {
 	kube     *kube
 	ecs      *ecs
 	node     *process
+	spares   *spareWorld
 }
 
 // faults are the chances of mishaps, which differ from seed to seed.
