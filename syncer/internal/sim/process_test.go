@@ -33,6 +33,9 @@ type process struct {
 	// clusterReadAt is when its first complete cluster-wide reconcile ended.
 	clusterReadAt time.Time
 
+	// A script can act before each of the process's steps.
+	beforeStep func()
+
 	threads []*thread
 	// running is nil while the world itself calls the driver, as a watch or the consumer does.
 	running *thread

@@ -19,6 +19,8 @@ func (w *world) checkLaunch(t *taskRecord) {
 	for _, other := range w.ecs.tasks {
 		switch {
 		case other.Stopped() || other.name != t.name:
+		case other.spare != nil && other.spare.usurped && !other.agent.released:
+			// Two leaders were at work at once. The task has run nothing.
 		case other.uid == t.uid:
 			w.broke("two live tasks: pod %s has %s already", t.uid, other.ARN)
 		case w.kube.record(t.uid).forced:

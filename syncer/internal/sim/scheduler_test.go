@@ -55,6 +55,9 @@ func (p *process) block() {
 // then schedules a step of this process, which it may not live to take.
 func (p *process) then(delay time.Duration, do func()) {
 	p.after(delay, func() {
+		if p.node == p && p.beforeStep != nil {
+			p.beforeStep()
+		}
 		if p.node == p && p.chance(p.faults.crash) {
 			p.crash()
 		}

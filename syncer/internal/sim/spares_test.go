@@ -40,9 +40,10 @@ type spareRecord struct {
 	namespace, kind string
 	digest          int
 	owner           task.Owner
-	boundAt         time.Time
-	// askedBy is the process that last asked it to bind.
-	askedBy *process
+	// askedBy is the process that last asked it to bind, and watchedBy the last that it has answered.
+	askedBy, watchedBy *process
+	// usurped says that a deposed leader dialled it again and bound it, after the next one had been told that it was free.
+	usurped bool
 }
 
 func (t *taskRecord) unclaimed() bool { return t.spare != nil && t.uid == "" }
@@ -292,7 +293,7 @@ func (k *keeper) exchange(t *taskRecord, c *spareWatch) {
 	k.then(there+k.upTo(300*time.Millisecond), func() {
 		var report intent.SpareReport
 		if reachable() {
-			report = intent.SpareReport{Agent: t.agent.report, Owner: t.spare.owner}
+			report, t.spare.watchedBy = intent.SpareReport{Agent: t.agent.report, Owner: t.spare.owner}, k.process
 		}
 		if k.watches[t.ARN] != c || report == c.last {
 			return
@@ -308,17 +309,25 @@ func (k *keeper) exchange(t *taskRecord, c *spareWatch) {
 	})
 }
 
-// bind is the agent's part: it takes the first owner that it is given, for life.
+// bind is the agent's part: it takes the first owner that it is given, for life, and only from its newest watcher.
 func (p *process) bind(t *taskRecord, owner task.Owner) {
 	if t.uid != "" {
 		return
+	}
+	if t.spare.watchedBy != p {
+		if t.spare.usurped = !p.calm && p.chance(0.5); !t.spare.usurped {
+			p.note("late binding refused", "%s", task.ID(t.ARN))
+			return
+		}
 	}
 	r := p.kube.record(owner.UID)
 	p.note("bound", "%s to %s", task.ID(t.ARN), owner.Group())
 	// The rules take a pod's tasks in the order in which they became its own.
 	p.ecs.tasks = slices.DeleteFunc(p.ecs.tasks, func(other *taskRecord) bool { return other == t })
-	t.uid, t.name, t.launchedBy, t.spare.owner, t.spare.boundAt = owner.UID, r.Name, p, owner, p.now
-	p.checkLaunch(t)
+	t.uid, t.name, t.launchedBy, t.spare.owner = owner.UID, r.Name, p, owner
+	if !t.spare.usurped {
+		p.checkLaunch(t)
+	}
 	p.ecs.tasks = append(p.ecs.tasks, t)
 	p.strike(t, r, "the binding")
 }
