@@ -112,6 +112,11 @@ func TestChaos(t *testing.T) {
 			t.Errorf("no %s program ran", kind)
 		}
 	}
+	spares := tasks.where(taskRecord.spare)
+	claimed := len(spares.where(func(t taskRecord) bool { return len(t.starts) > 0 }))
+	if t.Logf("%d of the wrapped tasks began as spares, and %d of those ran a pod", len(spares), claimed); claimed == 0 {
+		t.Error("no pod ran in a spare")
+	}
 	restarts := 0
 	for _, t := range tasks {
 		restarts += max(len(t.starts)-1, 0)
@@ -122,6 +127,7 @@ func TestChaos(t *testing.T) {
 	report(t, "wrong statuses", judgement.wrong)
 	report(t, "double runs", judgement.doubled)
 	report(t, "leaked tasks", judgement.leaked)
+	report(t, "shared tasks", judgement.shared)
 	w.checkProcesses()
 	if t.Failed() {
 		w.keepEvidence(tasks)
@@ -162,6 +168,7 @@ func startWorld(t *testing.T, seed uint64) *world {
 	for range 2 {
 		node, err := w.StartNode(sandbox.NodeOptions{Flags: []string{
 			"--log-level=debug", "--reconcile-interval=" + reconcileEvery.String(), "--ecs-consistency-window=20s",
+			"--max-spare-vcpus=4", "--spare-max-age=1m",
 		}})
 		must(t, err)
 		must(t, node.WaitReady(t.Context()))

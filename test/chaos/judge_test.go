@@ -25,22 +25,29 @@ func (f findings) add(subject, fault string) {
 }
 
 type judgement struct {
-	wrong, doubled, leaked findings
+	wrong, doubled, leaked, shared findings
 	// transient means that some of the findings may yet pass by themselves.
 	transient      bool
 	pods, versions int
 }
 
 func judge(history podwatch.History, tasks taskRecords, forced map[types.UID]bool) *judgement {
-	v := &judgement{wrong: findings{}, doubled: findings{}, leaked: findings{}, versions: len(history)}
+	v := &judgement{wrong: findings{}, doubled: findings{}, leaked: findings{}, shared: findings{}, versions: len(history)}
 	passing := func(into findings, subject, fault string) {
 		into.add(subject, fault)
 		v.transient = v.transient || fault != ""
 	}
 	byUID := map[types.UID]taskRecords{}
 	for _, t := range tasks {
-		uid := types.UID(strings.Split(t.Group, "_")[1])
-		byUID[uid] = append(byUID[uid], t)
+		for _, uid := range t.owners {
+			byUID[uid] = append(byUID[uid], t)
+		}
+		if len(t.owners) > 1 {
+			v.shared.add(path.Base(t.ARN), fmt.Sprintf("served the pods %s", t.owners))
+		} else if len(t.owners) == 0 && t.LastStatus != "STOPPED" {
+			// At rest no pod launches, so every pool must end.
+			passing(v.leaked, path.Base(t.ARN), "is a spare that is still "+t.LastStatus)
+		}
 		if len(t.starts) > 1+len(t.crashes) {
 			v.doubled.add(path.Base(t.ARN), fmt.Sprintf("started its program %d times, with %d crashes", len(t.starts), len(t.crashes)))
 		}

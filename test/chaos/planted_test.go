@@ -39,32 +39,47 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 	ownWrapped := wrapped("aaa", 10, 3, true, "start 1500", "end 3 19.50")
 	agentLeft := ownWrapped
 	agentLeft.LastStatus = "RUNNING"
+	spare := func(id, status string, log ...string) taskRecord {
+		info := plainTask("", id, 0, 20)
+		info.Group, info.LastStatus = "fk2_pool_namespace_256_"+id, status
+		info.Containers = append(info.Containers, localaws.ContainerState{Name: task.AgentContainer})
+		return recordOf(info, log, time.Unix(0, 0), false)
+	}
+	claimed := spare("aaa", "STOPPED", "start 1500 uid", "end 3 19.50")
+	sharedSpare := claimed
+	sharedSpare.ownedBy("other", time.Unix(16, 0))
 
 	for name, c := range map[string]struct {
 		code   int32
 		seenAt int64
 		tasks  taskRecords
-		want   [3]int // wrong, doubled, leaked
+		want   [4]int // wrong, doubled, leaked, shared
 	}{
-		"nothing":         {3, 50, taskRecords{own}, [3]int{}},
-		"wrong exit code": {4, 50, taskRecords{own}, [3]int{1, 0, 0}},
-		"ended too soon":  {3, 15, taskRecords{own}, [3]int{1, 0, 0}},
-		"ran twice":       {3, 50, taskRecords{own, plain("uid", "bbb", 30, 40)}, [3]int{1, 1, 0}},
-		"two live tasks":  {3, 50, taskRecords{own, neverRan}, [3]int{0, 1, 0}},
-		"orphan":          {3, 50, taskRecords{own, orphan}, [3]int{0, 0, 1}},
+		"nothing":         {3, 50, taskRecords{own}, [4]int{}},
+		"wrong exit code": {4, 50, taskRecords{own}, [4]int{1, 0, 0}},
+		"ended too soon":  {3, 15, taskRecords{own}, [4]int{1, 0, 0}},
+		"ran twice":       {3, 50, taskRecords{own, plain("uid", "bbb", 30, 40)}, [4]int{1, 1, 0}},
+		"two live tasks":  {3, 50, taskRecords{own, neverRan}, [4]int{0, 1, 0}},
+		"orphan":          {3, 50, taskRecords{own, orphan}, [4]int{0, 0, 1}},
 
-		"wrapped, nothing":                        {3, 50, taskRecords{ownWrapped}, [3]int{}},
-		"wrapped, ended before its program":       {3, 19, taskRecords{ownWrapped}, [3]int{1, 0, 0}},
-		"wrapped, ended before its shim":          {3, 17, taskRecords{wrapped("aaa", 10, 3, true, "start 1500", "end 3 16.50")}, [3]int{}},
-		"wrapped, an earlier task never released": {3, 50, taskRecords{wrapped("bbb", 0, 143, false), ownWrapped}, [3]int{}},
-		"wrapped, stopped in its first instant":   {143, 50, taskRecords{wrapped("aaa", 10, 143, true)}, [3]int{}},
-		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3 19.50")}, [3]int{1, 0, 0}},
-		"wrapped, an exit with no release":        {143, 50, taskRecords{wrapped("aaa", 10, 143, false)}, [3]int{1, 0, 0}},
-		"wrapped, a success with no start":        {0, 50, taskRecords{wrapped("aaa", 10, 0, true)}, [3]int{1, 0, 0}},
-		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3 19.50")}, [3]int{1, 1, 0}},
-		"wrapped, ran before its release":         {3, 50, taskRecords{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [3]int{1, 1, 0}},
-		"wrapped, released twice":                 {3, 50, taskRecords{wrapped("bbb", 0, 143, true), ownWrapped}, [3]int{0, 1, 0}},
-		"wrapped, its agent left running":         {3, 50, taskRecords{agentLeft}, [3]int{0, 0, 1}},
+		"wrapped, nothing":                        {3, 50, taskRecords{ownWrapped}, [4]int{}},
+		"wrapped, ended before its program":       {3, 19, taskRecords{ownWrapped}, [4]int{1, 0, 0}},
+		"wrapped, ended before its shim":          {3, 17, taskRecords{wrapped("aaa", 10, 3, true, "start 1500", "end 3 16.50")}, [4]int{}},
+		"wrapped, an earlier task never released": {3, 50, taskRecords{wrapped("bbb", 0, 143, false), ownWrapped}, [4]int{}},
+		"wrapped, stopped in its first instant":   {143, 50, taskRecords{wrapped("aaa", 10, 143, true)}, [4]int{}},
+		"wrapped, the launcher's code":            {1, 50, taskRecords{wrapped("aaa", 10, 1, true, "start 1500", "end 3 19.50")}, [4]int{1, 0, 0}},
+		"wrapped, an exit with no release":        {143, 50, taskRecords{wrapped("aaa", 10, 143, false)}, [4]int{1, 0, 0}},
+		"wrapped, a success with no start":        {0, 50, taskRecords{wrapped("aaa", 10, 0, true)}, [4]int{1, 0, 0}},
+		"wrapped, ran twice in one task":          {3, 50, taskRecords{wrapped("aaa", 10, 3, true, "start 1200", "start 1500", "end 3 19.50")}, [4]int{1, 1, 0}},
+		"wrapped, ran before its release":         {3, 50, taskRecords{wrapped("bbb", 0, 143, false, "start 100"), ownWrapped}, [4]int{1, 1, 0}},
+		"wrapped, released twice":                 {3, 50, taskRecords{wrapped("bbb", 0, 143, true), ownWrapped}, [4]int{0, 1, 0}},
+		"wrapped, its agent left running":         {3, 50, taskRecords{agentLeft}, [4]int{0, 0, 1}},
+
+		"spare, nothing":                       {3, 50, taskRecords{spare("bbb", "STOPPED"), claimed}, [4]int{}},
+		"spare, claimed after an earlier task": {3, 50, taskRecords{wrapped("bbb", 1, 143, false), claimed}, [4]int{}},
+		"spare, claimed beside a live task":    {3, 50, taskRecords{wrapped("bbb", 8, 143, false), claimed}, [4]int{0, 1, 0}},
+		"spare, left running":                  {3, 50, taskRecords{spare("bbb", "RUNNING"), claimed}, [4]int{0, 0, 1}},
+		"spare, served two pods":               {3, 50, taskRecords{sharedSpare}, [4]int{0, 0, 0, 1}},
 	} {
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "once-0", UID: "uid"},
@@ -76,7 +91,7 @@ func TestJudgeFindsPlantedFaults(t *testing.T) {
 		}
 		v := judge(podwatch.History{{Pod: pod, SeenAt: time.Unix(c.seenAt, 0)}}, c.tasks, nil)
 		const absentWorkloads = 4
-		if got := [3]int{len(v.wrong) - absentWorkloads, len(v.doubled), len(v.leaked)}; got != c.want {
+		if got := [4]int{len(v.wrong) - absentWorkloads, len(v.doubled), len(v.leaked), len(v.shared)}; got != c.want {
 			t.Errorf("%s: got %v, want %v: %+v", name, got, c.want, v)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/fargate-kubelet/fargate-kubelet/internal/launcher/local"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/podstate"
 	"github.com/fargate-kubelet/fargate-kubelet/internal/sandbox/localaws"
@@ -19,9 +21,10 @@ import (
 
 // In a wrapped task ECS sees only the launcher, so every program logs its own start and end. The start
 // is the kernel's, in hundredths of a second since boot: the line itself may come after the status.
+// A spare's group names no pod, so a program that may run in one logs its pod's UID too.
 const (
 	defineEnd = `end() { trap '' TERM; read -r up _ </proc/uptime; echo "end $1 $up"; exit $1; }; crash() { trap '' TERM; echo "crash $1"; exit $1; }; `
-	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22}"; `
+	logStart  = `read -r stat </proc/self/stat; set -- $stat; echo "start ${22} $POD"; `
 )
 
 // taskRecord is what really happened in one task.
@@ -32,29 +35,52 @@ type taskRecord struct {
 	// starts are those that the program logged. crashes has the exit code of each run that another may follow in the task.
 	starts  []time.Time
 	crashes []int
+	// owners are the pods that its group, its program or a stored state names: none for an unclaimed spare, and otherwise one.
+	owners []types.UID
+	// ownedAt is when it is first known to have been a pod's.
+	ownedAt time.Time
 }
 
 // taskRecords is every task that one pod has had, oldest first.
 type taskRecords []taskRecord
 
 func (w *world) taskRecords(history podwatch.History) (all taskRecords) {
-	released := map[string]bool{}
+	released, namedBy := map[string]bool{}, map[string]podwatch.History{}
 	for _, v := range history {
 		stored, _ := podstate.Stored(v.Pod)
-		if state, err := podstate.Parse(stored, v.UID); err == nil && state.Released {
-			released[state.Task] = true
+		if state, err := podstate.Parse(stored, v.UID); err == nil {
+			released[state.Task], namedBy[state.Task] = released[state.Task] || state.Released, append(namedBy[state.Task], v)
 		}
 	}
 	for _, info := range w.AWS.Tasks() {
-		all = append(all, recordOf(info, w.Logs(info, "main"), w.boot, released[info.ARN]))
+		t := recordOf(info, w.Logs(info, "main"), w.boot, released[info.ARN])
+		for _, v := range namedBy[info.ARN] {
+			t.ownedBy(v.UID, v.SeenAt)
+		}
+		all = append(all, t)
 	}
+	slices.SortStableFunc(all, func(a, b taskRecord) int { return a.ownedAt.Compare(b.ownedAt) })
 	return all
 }
+
+func (t *taskRecord) ownedBy(uid types.UID, at time.Time) {
+	if len(t.owners) == 0 || at.Before(t.ownedAt) {
+		t.ownedAt = at
+	}
+	if !slices.Contains(t.owners, uid) {
+		t.owners = append(t.owners, uid)
+	}
+}
+
+func (t taskRecord) spare() bool { return strings.HasPrefix(t.Group, "fk2_") }
 
 // recordOf joins ECS's account to the program's log. A program that is stopped in its first instant
 // logs nothing, so one whose launcher the node had released may have run.
 func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released bool) taskRecord {
 	t := taskRecord{TaskInfo: info, program: info.Container("main")}
+	if parts := strings.Split(t.Group, "_"); parts[0] == "fk1" {
+		t.ownedBy(types.UID(parts[1]), t.CreatedAt)
+	}
 	const killed = 137
 	if t.wrapped() && t.program.ExitCode != nil {
 		// A shim outlives its program until the node has the exit. The program's own line, if it has one, is more exact.
@@ -65,6 +91,9 @@ func recordOf(info localaws.TaskInfo, log []string, boot time.Time, released boo
 		if _, err := fmt.Sscanf(line, "start %d", &n); err == nil {
 			t.starts = append(t.starts, boot.Add(time.Duration(n)*10*time.Millisecond))
 			t.program.StartedAt = t.starts[0]
+			if words := strings.Fields(line); len(words) > 2 {
+				t.ownedBy(types.UID(words[2]), t.starts[0])
+			}
 		} else if _, err := fmt.Sscanf(line, "crash %d", &n); err == nil {
 			t.crashes = append(t.crashes, n)
 		} else if _, err := fmt.Sscanf(line, "end %d", &n); err == nil && t.program.ExitCode != nil && *t.program.ExitCode != killed {
@@ -149,8 +178,8 @@ func (t taskRecord) worksAt(at time.Time) bool {
 func (own taskRecords) overlap() string {
 	for _, first := range own {
 		for _, second := range own {
-			if first.CreatedAt.Before(second.CreatedAt) && first.liveAt(second.CreatedAt) {
-				return fmt.Sprintf("%s was launched at %s, while %s was live", second.Group, second.CreatedAt.Format(time.TimeOnly), first.Group)
+			if first.ownedAt.Before(second.ownedAt) && first.liveAt(second.ownedAt) {
+				return fmt.Sprintf("%s was launched or claimed at %s, while %s was live", second.Group, second.ownedAt.Format(time.TimeOnly), first.Group)
 			}
 		}
 	}

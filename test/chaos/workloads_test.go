@@ -40,6 +40,9 @@ func work(random *rand.Rand, first string, seconds, code int) string {
 // plain picks the third of each kind of workload that runs without the launcher.
 func plain(i int) bool { return i%3 == 1 }
 
+// usesSpares picks half of the others.
+func usesSpares(i int) bool { return !plain(i) && i%2 == 0 }
+
 // A workload creates one object.
 type workload func(context.Context) error
 
@@ -54,7 +57,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 		return crashTwice(random)
 	}
 	for i := range deployments {
-		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, plain(i), serve(crashes(i, corev1.RestartPolicyAlways)))
+		pod := template(fmt.Sprint("web-", i), corev1.RestartPolicyAlways, i, serve(crashes(i, corev1.RestartPolicyAlways)))
 		add(func(ctx context.Context) error {
 			_, err := w.client.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: named(pod), Spec: appsv1.DeploymentSpec{
 				Replicas: new(int32(deploymentSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
@@ -63,7 +66,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 		})
 	}
 	for i := range statefulSets {
-		pod := template(fmt.Sprint("store-", i), corev1.RestartPolicyAlways, plain(i), serve(crashes(i, corev1.RestartPolicyAlways)))
+		pod := template(fmt.Sprint("store-", i), corev1.RestartPolicyAlways, i, serve(crashes(i, corev1.RestartPolicyAlways)))
 		add(func(ctx context.Context) error {
 			_, err := w.client.AppsV1().StatefulSets(namespace).Create(ctx, &appsv1.StatefulSet{ObjectMeta: named(pod), Spec: appsv1.StatefulSetSpec{
 				Replicas: new(int32(statefulSetSize)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: pod,
@@ -74,7 +77,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	}
 	for i := range jobs {
 		policy := []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure}[i%2]
-		pod := template(fmt.Sprint("job-", i), policy, plain(i), work(random, crashes(i, policy), 1+random.IntN(15), 0))
+		pod := template(fmt.Sprint("job-", i), policy, i, work(random, crashes(i, policy), 1+random.IntN(15), 0))
 		add(func(ctx context.Context) error {
 			_, err := w.client.BatchV1().Jobs(namespace).Create(ctx, &batchv1.Job{ObjectMeta: named(pod), Spec: batchv1.JobSpec{
 				Completions: new(int32(jobSize)), Parallelism: new(int32(jobSize)), BackoffLimit: new(int32(1000)), Template: pod,
@@ -84,7 +87,7 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	}
 	for i := range barePods {
 		code := random.IntN(2) * (1 + random.IntN(100))
-		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, plain(i), work(random, "", random.IntN(20), code))
+		pod := template(fmt.Sprint("once-", i), corev1.RestartPolicyNever, i, work(random, "", random.IntN(20), code))
 		add(func(ctx context.Context) error {
 			_, err := w.client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: named(pod), Spec: pod.Spec}, create)
 			return err
@@ -93,16 +96,22 @@ func (w *world) workloads(random *rand.Rand) (all []workload) {
 	return all
 }
 
-func template(app string, policy corev1.RestartPolicy, plain bool, script string) corev1.PodTemplateSpec {
+func template(app string, policy corev1.RestartPolicy, i int, script string) corev1.PodTemplateSpec {
+	annotations := map[string]string{"fargate-kubelet.io/launcher": fmt.Sprint(!plain(i))}
+	container := corev1.Container{Name: "main", Image: "busybox:1.37", Command: []string{"sh", "-c", script}}
+	if usesSpares(i) {
+		annotations["fargate-kubelet.io/spares"] = "6"
+		container.Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}}}
+	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      map[string]string{"app": app},
-			Annotations: map[string]string{"fargate-kubelet.io/launcher": fmt.Sprint(!plain)},
+			Annotations: annotations,
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy: policy,
 			Tolerations:   []corev1.Toleration{{Key: "virtual-kubelet.io/provider", Operator: corev1.TolerationOpExists}},
-			Containers:    []corev1.Container{{Name: "main", Image: "busybox:1.37", Command: []string{"sh", "-c", script}}},
+			Containers:    []corev1.Container{container},
 		},
 	}
 }
