@@ -57,8 +57,6 @@ type Pool struct {
 	// Digests reads from the registries, for each container, the digests that ECS may show for
 	// its image as the tag now stands. It leaves out what it cannot read. It may be nil.
 	Digests func(context.Context) map[string][]string
-	// End is called once for each Pool value, when a later pod's has replaced it or the pool has ended. It may be nil.
-	End func()
 }
 
 // SpareLink asks for a channel to the agent of a spare.

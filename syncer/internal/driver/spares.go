@@ -64,11 +64,6 @@ func (d *Driver) tendSpares(ctx context.Context) error {
 			d.Locked(func(now time.Time) { d.Ledger.DigestsRead(pool.Key, digests, now) })
 		})
 	}
-	for _, pool := range plan.Ended {
-		if pool.End != nil {
-			pool.End()
-		}
-	}
 	d.countSpares(plan.Counts, limits)
 	if !plan.Wake.IsZero() {
 		d.Queue.AddAfter(intent.SparesKey, plan.Wake.Sub(d.Scheduler.Now()))

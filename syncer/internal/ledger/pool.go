@@ -46,11 +46,9 @@ func (l *Ledger) poolFor(id task.Spare) *pool {
 func (l *Ledger) learn(described *intent.Pool, namespace string, now time.Time) *pool {
 	l.cfg.Enqueue(intent.SparesKey)
 	if known := l.spares.pools[described.Key]; described.CPU < 1 || ((known == nil || known.described == nil) && !l.makeRoom(namespace)) {
-		l.spares.ended = append(l.spares.ended, described)
 		return nil
 	}
 	p := l.poolFor(task.Spare{Pool: described.Key, Namespace: namespace, CPU: described.CPU})
-	l.endPool(p)
 	p.described, p.ended, p.usedAt = described, false, now
 	return p
 }
@@ -74,17 +72,12 @@ func (l *Ledger) makeRoom(namespace string) bool {
 		return true
 	}
 	if stalest != nil {
-		l.endPool(stalest)
+		stalest.end()
 	}
 	return stalest != nil
 }
 
-func (l *Ledger) endPool(p *pool) {
-	if p.described != nil {
-		l.spares.ended = append(l.spares.ended, p.described)
-	}
-	p.described, p.ended = nil, true
-}
+func (p *pool) end() { p.described, p.ended = nil, true }
 
 // outdated reports whether a tag has moved since a spare pulled it. A spare that is younger than the
 // registry's answer never is, or a mirror that disagrees with ECS would have spares replaced without end.

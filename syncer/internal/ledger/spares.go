@@ -33,9 +33,8 @@ type spares struct {
 	// statesReadAt is when the last read of all pods' states from the API server itself began.
 	statesReadAt time.Time
 
-	// followed is what the keeper was last asked for, by ARN, and ended what it has yet to be given back.
+	// followed is what the keeper was last asked for, by ARN.
 	followed map[string]followed
-	ended    []*intent.Pool
 }
 
 // spare is a task that no pod is known to have.

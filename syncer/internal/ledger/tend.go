@@ -28,8 +28,8 @@ type SparePlan struct {
 	Refills []*Refill
 	// Links are the channels that have changed.
 	Links []SpareLink
-	// Digests are the pools whose registries are to be asked, and Ended those that the node is done with.
-	Digests, Ended []*intent.Pool
+	// Digests are the pools whose registries are to be asked.
+	Digests []*intent.Pool
 	// ReadStates asks for the pods' states from the API server itself.
 	ReadStates bool
 	Counts     SpareCounts
@@ -111,7 +111,6 @@ func (l *Ledger) TendSpares(limits intent.SpareLimits, podsWait bool, now time.T
 		d.WakeBy(timers.Wake)
 	}
 	plan.Links, plan.Wake = l.changedLinks(live), d.Wake
-	plan.Ended, l.spares.ended = l.spares.ended, nil
 	return plan
 }
 
@@ -146,7 +145,7 @@ func (l *Ledger) tendPool(p *pool, plan *SparePlan, timers *pools.Decision, now 
 	}
 	endAt := p.usedAt.Add(l.spares.limits.Unused)
 	if !now.Before(endAt) {
-		l.endPool(p)
+		p.end()
 		return
 	}
 	timers.WakeBy(endAt)

@@ -178,7 +178,7 @@ func (k *keeper) PoolOf(request intent.LaunchRequest) *intent.Pool {
 	if request.Model.Spares == 0 {
 		return nil
 	}
-	kind, ended := kindOf(request), false
+	kind := kindOf(request)
 	k.asking[request.Owner.UID] = kind
 	return &intent.Pool{
 		Key: task.PoolKey(request.Pod.Namespace, kind)[:6], Size: request.Model.Spares, CPU: spareCPU,
@@ -190,12 +190,6 @@ func (k *keeper) PoolOf(request intent.LaunchRequest) *intent.Pool {
 				return nil
 			}
 			return map[string][]string{"main": {strconv.Itoa(k.spares.digest)}}
-		},
-		End: func() {
-			if ended {
-				k.broke("a pool was ended twice")
-			}
-			ended = true
 		},
 	}
 }
