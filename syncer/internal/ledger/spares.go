@@ -95,13 +95,13 @@ func (l *Ledger) observeSpare(snapshot task.Snapshot, id task.Spare, source task
 	switch {
 	case s == nil && len(l.spares.byARN) >= maxEntries:
 		return nil, Stale
-	case s == nil:
+	case s == nil || (s.Lost && source != task.SourceEvent):
 		s = l.addSpare(&snapshot, id, now)
 	case !supersedes(&snapshot, &s.Task, source):
 		return &s.Task, Stale
 	}
 	before := *s
-	s.Snapshot, s.HeardAt, s.Lost = snapshot, now, s.Lost && source == task.SourceEvent
+	s.Snapshot, s.HeardAt = snapshot, now
 	if s.AgentRuns() && !before.AgentRuns() {
 		s.waitingSince = now
 	}
