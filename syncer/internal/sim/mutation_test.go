@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -13,7 +14,7 @@ import (
 // The simulation must be able to fail. Each case compiles the real code with one
 // safeguard broken, through an overlay, and expects the matching rule to object.
 func TestSimulationCatchesBrokenSafeguards(t *testing.T) {
-	for _, c := range []struct{ name, file, sound, broken, appended, caught string }{
+	for _, c := range []struct{ name, file, sound, broken, appended, tests, caught string }{
 		{
 			name: "version check", file: "../ledger/observe.go",
 			sound: "return s.Version > held.Version", broken: "return true",
@@ -28,6 +29,16 @@ func TestSimulationCatchesBrokenSafeguards(t *testing.T) {
 			name: "orphan check", file: "../ledger/plan.go",
 			sound: "if !e.gone && len(d.Stops) > 0 {", broken: "if false {",
 			caught: "wrong stop: .* for Orphan",
+		},
+		{
+			name: "hold on a namespace", file: "../ledger/spares.go", tests: "Claim",
+			sound: "if len(l.spares.holds) == 0 || e.pod == nil {", broken: "if true {",
+			caught: "two live tasks",
+		},
+		{
+			name: "seal check", file: "../ledger/claim.go", tests: "TestRacesOfClaims",
+			sound: "case l.sealed(e.state):", broken: "case true:",
+			caught: "shared spare|wrong stop",
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -45,8 +56,8 @@ func TestSimulationCatchesBrokenSafeguards(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(overlay, text, 0o600))
 
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-cpu=1", "-run", "^TestSimulation$", ".").CombinedOutput()
-			found := regexp.MustCompile(`seed \d+: \S+ (` + c.caught + `).*`).Find(out)
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-cpu=1", "-run", cmp.Or(c.tests, "^TestSimulation$"), ".").CombinedOutput()
+			found := regexp.MustCompile(`\d\d:\d\d:\d\d\.\d+ (` + c.caught + `).*`).Find(out)
 			if err == nil || found == nil {
 				t.Fatalf("the simulation did not object with %q:\n%s", c.caught, out)
 			}
