@@ -90,7 +90,7 @@ func backOffRestart(in Input, t *followedTask, cs containers) (s podstate.State,
 		if cs.any(func(c container) bool { return c.role == podmodel.App && c.inTask(t.Task) && c.run() > 0 }) {
 			// The launcher has backed off between the runs, so what counts here is how long the task lasted.
 			started = cmp.Or(t.StartedAt, started)
-			if t.claimed() && started.Before(s.Since) {
+			if t.wasSpare() && started.Before(s.Since) {
 				// The time for which it waited as a spare says nothing of the pod.
 				started = s.Since
 			}

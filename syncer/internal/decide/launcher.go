@@ -18,7 +18,8 @@ import (
 // In a wrapped task ECS sees the launcher, which runs before the pod's programs do.
 // The agent's report says when a program started, whether it is ready, its restarts and how it ended.
 
-func (t *Task) agentRuns() bool {
+// AgentRuns reports whether ECS shows the task's agent as running.
+func (t *Task) AgentRuns() bool {
 	agent := t.Container(task.AgentContainer)
 	return agent != nil && agent.LastStatus == task.StatusRunning && !t.Over()
 }
@@ -90,7 +91,7 @@ func keepChannel(in Input, t *followedTask, cs containers, stopping bool) (fx Ef
 // dismissAgent keeps the channel of an ended pod until the agent hangs up, or to tell it that its report is recorded.
 func dismissAgent(in Input, t *followedTask, cs containers) Effects {
 	leaving := t.report.Connected && !t.Over() && cs.any(t.conclusive)
-	if len(t.addresses) == 0 || (!leaving && (!t.agentRuns() || recordedReport(t, cs) <= 0)) {
+	if len(t.addresses) == 0 || (!leaving && (!t.AgentRuns() || recordedReport(t, cs) <= 0)) {
 		return Effects{}
 	}
 	return Effects{Link: newLink(in, t, cs)}
@@ -99,7 +100,7 @@ func dismissAgent(in Input, t *followedTask, cs containers) Effects {
 func newLink(in Input, t *followedTask, cs containers) *intent.Link {
 	return &intent.Link{
 		Pod: in.Pod, Model: in.model(), Owner: t.Owner, ARN: t.ARN, Addresses: t.addresses,
-		AgentRunning: t.agentRuns(), Recorded: recordedReport(t, cs),
+		AgentRunning: t.AgentRuns(), Recorded: recordedReport(t, cs),
 	}
 }
 

@@ -89,7 +89,7 @@ func observe(in Input, t *followedTask, c container, before earlierInits) (conta
 
 // agentWillReportExit reports whether a channel that is not yet open may bring details of an exit that is not yet shown.
 func agentWillReportExit(t *followedTask, c container) bool {
-	dialling := t.agentRuns() && !t.report.Connected && t.report.Problem.Reason != task.ReasonLauncherUnreachable
+	dialling := t.AgentRuns() && !t.report.Connected && t.report.Problem.Reason != task.ReasonLauncherUnreachable
 	return dialling && t.reportedExit(c) == nil && (c.exitIn(t.Task) == nil || c.betweenRuns(t.Task))
 }
 

@@ -143,7 +143,7 @@ func startedNothing(in Input, t *followedTask, cs containers) bool {
 	}
 	// A released launcher that cannot be reached may have started the pod, so a run-once pod keeps its task.
 	// But the release may come from a forged annotation, so it counts only with some sign of a launcher.
-	noLauncher := noneInECS && t.PullStoppedAt.IsZero() && !t.agentRuns() && t.report.Agent == nil
+	noLauncher := noneInECS && t.PullStoppedAt.IsZero() && !t.AgentRuns() && t.report.Agent == nil
 	unreachable := t.report.ARN != "" && !t.report.Connected
 	return t.held || (unreachable && !cs.anyIn(t.Task) && (noLauncher || !in.model().RunsOnce()))
 }

@@ -4,15 +4,6 @@ import (
 	"github.com/fargate-kubelet/fargate-kubelet/internal/task"
 )
 
-// AgentRuns reports whether ECS shows the task's agent as running.
-func (t *Task) AgentRuns() bool { return t.agentRuns() }
-
-// claimed reports whether the task was started as a spare.
-func (t *Task) claimed() bool {
-	_, isSpare := task.SpareOf(&t.Snapshot, t.StartedBy)
-	return isSpare
-}
-
 // mayHaveClaimedUnseen reports whether the last leader may have bound a spare to the open attempt.
 // No token would find that task, and one read of the cluster can miss it.
 func mayHaveClaimedUnseen(in Input) bool {

@@ -43,7 +43,9 @@ func (e *ecs) checkCap(by *process) {
 // checkSpareStop reports whether a stop is that of a spare, and if so judges it.
 func (p *process) checkSpareStop(t *taskRecord, cause decide.StopCause) bool {
 	if !strings.HasPrefix(string(cause), "Spare") {
-		return false
+		// Only two leaders at work at once can give a pod a second task.
+		usurped := func(t *taskRecord) bool { return t.spare != nil && t.spare.usurped }
+		return cause == decide.StopDuplicate && t.agent != nil && !t.agent.released && slices.ContainsFunc(p.ecs.tasksOf(t.uid), usurped)
 	}
 	r := p.kube.record(t.uid)
 	switch {
