@@ -15,8 +15,9 @@ import (
 const (
 	// concurrentCalls bounds the deletes in flight, and the visibility changes likewise.
 	concurrentCalls = 32
-	// deleteLinger lets a batch fill. It delays no status, which is written before its message is deleted.
-	deleteLinger = 20 * time.Millisecond
+	// deleteLinger lets a batch fill, so that a steady flow of events does not cost a call for each.
+	// It delays no status, which is written before its message is deleted.
+	deleteLinger = 250 * time.Millisecond
 )
 
 // deleteBackoff allows five tries. After the last, the message comes back, is found stale and is deleted then.

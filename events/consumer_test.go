@@ -80,8 +80,9 @@ var scenarios = map[string]func(*testing.T, *rig){
 		}
 		r.start(t.Context(), patient)
 		r.awaitEmpty()
-		if applied, stale := r.counted(metrics.EventApplied), r.counted(metrics.EventStale); applied+stale != tasks*newest {
-			t.Errorf("%d applied and %d stale, want %d in all", applied, stale, tasks*newest)
+		// A standard queue may deliver a message twice, and the second counts as stale.
+		if applied, stale := r.counted(metrics.EventApplied), r.counted(metrics.EventStale); applied > tasks*newest || applied+stale < tasks*newest {
+			t.Errorf("%d applied and %d stale, of %d messages", applied, stale, tasks*newest)
 		}
 		r.locked(func() {
 			for i := range tasks {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
@@ -23,6 +24,9 @@ var (
 	errOtherType = errors.New("not an ECS task state change")
 	errOversized = errors.New("over a limit")
 )
+
+// buffers hold bodies while they are decoded. A new copy of each would be half of all that decode allocates.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 type envelope struct {
 	Source     string `json:"source"`
@@ -59,7 +63,10 @@ func decode(body string) (task.Snapshot, error) {
 	if len(body) > maxBodyBytes {
 		return task.Snapshot{}, fmt.Errorf("%w: more than %d bytes", errOversized, maxBodyBytes)
 	}
-	data := []byte(strings.TrimPrefix(body, "\ufeff"))
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = append((*buffer)[:0], strings.TrimPrefix(body, "\ufeff")...)
+	data := *buffer
 	if nestsTooDeep(data) {
 		return task.Snapshot{}, fmt.Errorf("%w: nested more than %d deep", errOversized, maxDepth)
 	}
@@ -103,12 +110,13 @@ func (d *taskDetail) asTask() *types.Task {
 		StartedAt: &d.StartedAt.value, StoppingAt: &d.StoppingAt.value,
 		ExecutionStoppedAt: &d.ExecutionStoppedAt.value, StoppedAt: &d.StoppedAt.value,
 	}
-	for _, a := range d.Attachments {
-		attachment := types.Attachment{Type: new(a.Type)}
-		for _, pair := range a.Details {
-			attachment.Details = append(attachment.Details, types.KeyValuePair{Name: new(string(pair.Name)), Value: new(string(pair.Value))})
+	for i := range d.Attachments {
+		a := &d.Attachments[i]
+		details := make([]types.KeyValuePair, len(a.Details))
+		for j := range a.Details {
+			details[j] = types.KeyValuePair{Name: (*string)(&a.Details[j].Name), Value: (*string)(&a.Details[j].Value)}
 		}
-		t.Attachments = append(t.Attachments, attachment)
+		t.Attachments = append(t.Attachments, types.Attachment{Type: &a.Type, Details: details})
 	}
 	t.Containers = make([]types.Container, len(d.Containers))
 	for i := range d.Containers {
@@ -117,9 +125,10 @@ func (d *taskDetail) asTask() *types.Task {
 		if c.ExitCode.set {
 			container.ExitCode = new(c.ExitCode.value)
 		}
-		for _, n := range c.NetworkInterfaces {
+		for j := range c.NetworkInterfaces {
+			n := &c.NetworkInterfaces[j]
 			container.NetworkInterfaces = append(container.NetworkInterfaces, types.NetworkInterface{
-				PrivateIpv4Address: new(string(n.PrivateIpv4Address)), Ipv6Address: new(string(n.Ipv6Address)),
+				PrivateIpv4Address: (*string)(&n.PrivateIpv4Address), Ipv6Address: (*string)(&n.Ipv6Address),
 			})
 		}
 		t.Containers[i] = container

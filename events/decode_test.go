@@ -177,3 +177,14 @@ func summary(s task.Snapshot) string {
 	}
 	return line + strings.Join(exits, ",")
 }
+
+func TestASnapshotKeepsNothingOfTheBuffer(t *testing.T) {
+	escaped := strings.Replace(fullEvent, "subnet-1", `subnet\u002d1`, 1)
+	for _, body := range []string{fullEvent, escaped} {
+		got, err := decode(body)
+		_, _ = decode(strings.Repeat("x", len(body)))
+		if err != nil || got.Subnet != "subnet-1" || got.StoppedReason != "exited" {
+			t.Errorf("got %+v and error %v", got, err)
+		}
+	}
+}

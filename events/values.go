@@ -1,12 +1,14 @@
 package events
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // An exit code, version or time that cannot be read fails its message. Taken
@@ -63,19 +65,29 @@ func (t *timestamp) UnmarshalJSON(data []byte) error {
 type optionalText string
 
 func (t *optionalText) UnmarshalJSON(data []byte) error {
-	if data[0] != '"' {
-		return nil
+	if data[0] == '"' {
+		*t = optionalText(unquote(data))
 	}
-	return json.Unmarshal(data, (*string)(t))
+	return nil
+}
+
+// unquote returns the text of a JSON string, and any other value as it is written.
+// Few strings have escapes, and the rest are not worth a second decoder.
+func unquote(data []byte) string {
+	if data[0] != '"' {
+		return string(data)
+	}
+	if bytes.IndexByte(data, '\\') < 0 && utf8.Valid(data) {
+		return string(data[1 : len(data)-1])
+	}
+	var text string
+	_ = json.Unmarshal(data, &text) // the whole message was found valid before
+	return text
 }
 
 // scalar strips quotes and spaces. ECS has been seen to write null as "null".
 func scalar(data []byte) (text string, absent bool) {
-	text = string(data)
-	if strings.Contains(text, `\`) {
-		_ = json.Unmarshal(data, &text) // what is no string stays as it is, and fails to parse
-	}
-	text = strings.Trim(text, `" `)
+	text = strings.Trim(unquote(data), `" `)
 	return text, text == "" || text == "null"
 }
 
