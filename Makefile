@@ -109,7 +109,7 @@ sim: ## Run 100,000 seeds of the simulation
 chaos: tools ## Run 200 wrapped and plain pods through kills and outages, and count what went wrong
 	$(STATIC) go test -tags chaos -count=1 -timeout 15m -v ./test/chaos
 
-bench: build tools ## Measure lag, launches, restart and memory at up to 5,000 pods
+bench: build tools ## Measure starts, exits, lag, throughput and memory at up to 5,000 pods
 	$(STATIC) go run ./test/bench $(BENCHFLAGS)
 
 fuzz: ## Fuzz the event decoder, and the parsers of the state annotation, DNS names, resolv.conf, hosts and a pod's mentions of Services

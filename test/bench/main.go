@@ -32,7 +32,7 @@ var (
 	skip       = flag.String("skip", "", "parts to leave out")
 	most       = flag.Int("pods", 5000, "the largest number of pods: 100, 1000 or 5000")
 	runs       = flag.Int("runs", 3, "runs of each measurement, of which the median is given")
-	samples    = flag.Int("samples", 250, "transitions in each run of lag and burst")
+	samples    = flag.Int("samples", 200, "transitions in each run of lag and burst")
 	churnFor   = flag.Duration("churn", 20*time.Minute, "length of the churn")
 	memory     = flag.Int64("memory-limit", 1024, "the node's memory limit in MiB, from which GOMEMLIMIT is set as the chart sets it")
 	gcPercent  = flag.String("gogc", "40", "the node's GOGC; the default is the image's")
