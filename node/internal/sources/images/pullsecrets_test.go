@@ -202,3 +202,16 @@ func waitForCalls(t *testing.T, cloud *localaws.Cloud, operation string, calls i
 		}
 	}
 }
+
+func TestARenewedSecretIsKeptAndNeedsNoCallToEnsure(t *testing.T) {
+	cloud := startCloud(t)
+	r := newReplica(t, cloud, "c1")
+	arn := r.ensure("a")
+	for range 3 {
+		r.cleanUpAfter(40 * time.Minute)
+		r.Renew(t.Context(), "a", app, login("example.com", "hunter2"))
+	}
+	calls := cloud.Calls(localaws.SecretsManager)
+	equal(t, r.ensure("a"), arn)
+	equal(t, cloud.Calls(localaws.SecretsManager), calls)
+}
