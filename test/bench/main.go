@@ -22,7 +22,7 @@ import (
 
 var (
 	realParts  = []string{"spares", "exit", "life"}
-	actedParts = []string{"memory", "services", "lag", "backlog", "restart", "reconcile", "burst", "churn"}
+	actedParts = []string{"memory", "services", "lag", "backlog", "reconcile", "restart", "burst", "churn"}
 	allParts   = slices.Concat(realParts, actedParts, []string{"polling"})
 )
 
@@ -180,11 +180,12 @@ func measureActedTasks(ctx context.Context, sizes []int) map[int]figures {
 	if slices.ContainsFunc([]string{"restart", "reconcile", "burst", "churn"}, wanted) {
 		r.keepToAWSRates()
 	}
-	if wanted("restart") {
-		r.restarts()
-	}
+	// A new leader reconciles often, so this waits least here.
 	if wanted("reconcile") {
 		r.reconcileAtRest()
+	}
+	if wanted("restart") {
+		r.restarts()
 	}
 	if wanted("burst") {
 		r.burst()

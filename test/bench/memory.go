@@ -50,5 +50,6 @@ func (r *rig) churn() {
 		}
 		report(fmt.Sprintf("memory after %s of churn", *churnFor*time.Duration(i)/reports), "%s", r.memory())
 	}
-	report("  writes", "%.0f of %.0f met a conflict", r.metric("pod_writes_total", "result=conflict"), r.writes())
+	conflicts, _ := r.series("pod_writes_total", "result=conflict")
+	report("  writes", "%.0f of %.0f met a conflict", conflicts, r.writes())
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/fargate-kubelet/fargate-kubelet/internal/pause"
@@ -121,9 +120,11 @@ func (r *rig) stop() {
 }
 
 func (r *rig) await(what string, done func() bool) {
-	if err := wait.PollUntilContextTimeout(r.ctx, 20*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }); err != nil {
-		log, _ := r.node.Log()
-		must(fmt.Errorf("wait for %s: %w\n%s", what, err, log[max(0, len(log)-4096):]))
+	for deadline := time.Now().Add(patience); !done(); r.sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			log, _ := r.node.Log()
+			must(fmt.Errorf("waited %s for %s; the node's log ends:\n%s", patience, what, log[max(0, len(log)-4096):]))
+		}
 	}
 }
 
@@ -131,17 +132,25 @@ func (r *rig) sleep(d time.Duration) {
 	must(pause.For(r.ctx, d))
 }
 
-func (r *rig) metric(name string, labels ...string) float64 {
-	metrics, err := r.node.Metrics(r.ctx)
-	must(err)
-	sum, found := metrics.Sum(name, labels...)
-	if !found && len(labels) == 0 {
+func (r *rig) metric(name string) float64 {
+	sum, found := r.series(name)
+	if !found {
 		must(fmt.Errorf("the node has no metric %s", name))
 	}
 	return sum
 }
 
-func (r *rig) writes() float64 { return r.metric("pod_writes_total") }
+// series adds up a metric with labels, which does not exist until it is first used.
+func (r *rig) series(name string, labels ...string) (sum float64, found bool) {
+	metrics, err := r.node.Metrics(r.ctx)
+	must(err)
+	return metrics.Sum(name, labels...)
+}
+
+func (r *rig) writes() float64 {
+	sum, _ := r.series("pod_writes_total")
+	return sum
+}
 
 // storedEvents counts the Kubernetes Events.
 func (r *rig) storedEvents() float64 {

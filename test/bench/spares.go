@@ -27,7 +27,8 @@ func (r *rig) fillPools() {
 	}
 	r.await("the spares", func() bool {
 		r.sleep(time.Second)
-		return int(r.metric("spares", "state=ready")) == 2*poolSize**runs
+		ready, _ := r.series("spares", "state=ready")
+		return int(ready) == 2*poolSize**runs
 	})
 }
 
