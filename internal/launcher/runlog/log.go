@@ -26,7 +26,7 @@ type Log struct {
 	// sizes has the length of the block at each place in the ring.
 	sizes [keptBlocks]int
 	state channel.LogState
-	// changed is closed and replaced at each change.
+	// changed closes at the next change. It is nil while nobody waits, so that a log with no reader makes no garbage.
 	changed chan struct{}
 }
 
@@ -39,7 +39,7 @@ func Create(dir string) (*Log, error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &Log{file: file, changed: make(chan struct{})}, nil
+	return &Log{file: file}, nil
 }
 
 // Close drops the log. Those who read or write it then fail.
@@ -96,8 +96,10 @@ func position(block int64, offset int) int64 {
 }
 
 func (l *Log) announce() {
-	close(l.changed)
-	l.changed = make(chan struct{})
+	if l.changed != nil {
+		close(l.changed)
+		l.changed = nil
+	}
 }
 
 // fetch returns a whole block, or the nearest that the log has.
@@ -117,6 +119,9 @@ func (l *Log) after(last channel.LogPage) (channel.LogPage, <-chan struct{}, err
 	offset := 0
 	if last.Block == l.newest {
 		offset = last.Offset + len(last.Records)
+	}
+	if l.changed == nil {
+		l.changed = make(chan struct{})
 	}
 	page, err := l.read(l.newest, offset)
 	return page, l.changed, err

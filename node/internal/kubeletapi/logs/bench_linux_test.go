@@ -43,11 +43,15 @@ func startRealTask(b *testing.B, launcher string) *realTask {
 	check(b, err)
 	b.Cleanup(func() { _ = os.RemoveAll(root) })
 	check(b, os.Mkdir(filepath.Join(root, channel.Dir), 0o755))
+	// As in a task, the shim runs a copy, and so shares no memory with the agent.
+	setup := exec.Command(launcher, "setup")
+	setup.Env = []string{local.EnvRoot + "=" + root}
+	check(b, setup.Run())
 	k := &realTask{}
 	k.key, err = channel.NewNodeKey(make([]byte, 32))
 	check(b, err)
 	value := k.key.LaunchValue(launchToken)
-	agent, shim := exec.CommandContext(b.Context(), launcher, "agent"), exec.CommandContext(b.Context(), launcher, "start", "main")
+	agent, shim := exec.CommandContext(b.Context(), launcher, "agent"), exec.CommandContext(b.Context(), filepath.Join(root, channel.Binary), "start", "main")
 	agent.Env = []string{channel.EnvPort + "=0", channel.EnvNodeKey + "=" + k.key.Public(), channel.EnvLaunchValue + "=" + value, channel.EnvProofsGiven + "=true"}
 	shim.Env = []string{channel.EnvProof + "=" + channel.ContainerProof(value, "main"), "PATH=/usr/bin:/bin"}
 	agentLog, err := agent.StderrPipe()
