@@ -98,3 +98,24 @@ func TestANamespaceMakesRoomOnlyAmongItsOwnPools(t *testing.T) {
 		t.Errorf("%d pools were learnt, want %d", learnt, maxPools)
 	}
 }
+
+// ECS lists a stopped task for an hour, and the ledger forgets it within minutes.
+func TestOnlyASpareThatWasAwaitedBacksItsPoolOff(t *testing.T) {
+	l := withOnePool()
+	stopped := func(id task.Spare) task.Snapshot {
+		return task.Snapshot{
+			ARN: id.ID, ClusterARN: "cluster/here", StartedBy: "node", Group: id.Group(), Version: 9,
+			LastStatus: task.StatusStopped, DesiredStatus: task.StatusStopped,
+		}
+	}
+	l.BeginReconcile(at(1)).Described([]task.Snapshot{stopped(task.Spare{Pool: "pool", Namespace: "ns", CPU: 256, ID: "own-earlier"})}, nil, at(1))
+	plan := l.TendSpares(roomyLimits, false, at(1))
+	if len(plan.Refills) != 1 {
+		t.Fatalf("after a read of a forgotten spare, %d are launched, want 1", len(plan.Refills))
+	}
+
+	l.Offer(stopped(plan.Refills[0].Spare), at(2), nil)
+	if plan := l.TendSpares(roomyLimits, false, at(2)); len(plan.Refills) != 0 {
+		t.Errorf("after a spare that never started, %d are launched at once", len(plan.Refills))
+	}
+}

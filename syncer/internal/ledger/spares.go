@@ -92,6 +92,8 @@ func (s *spare) ready() bool {
 // observeSpare is observe for a task that no pod is known to have.
 func (l *Ledger) observeSpare(snapshot task.Snapshot, id task.Spare, source task.Source, now time.Time) (*decide.Task, Relevance) {
 	s := l.spares.byARN[snapshot.ARN]
+	// A read of the cluster also finds the spares that ended long ago, which are no failures of today's.
+	awaited := s != nil || l.spares.refills[id.ID] != nil
 	switch {
 	case s == nil && len(l.spares.byARN) >= maxEntries:
 		return nil, Stale
@@ -105,7 +107,7 @@ func (l *Ledger) observeSpare(snapshot task.Snapshot, id task.Spare, source task
 	if s.AgentRuns() && !before.AgentRuns() {
 		s.waitingSince = now
 	}
-	if s.Stopping() && !before.leaving() {
+	if awaited && s.Stopping() && !before.leaving() {
 		l.countFailure(s, now)
 	}
 	l.spareChanged(s)
