@@ -82,8 +82,9 @@ func RetireAt(createdAt time.Time, maxAge time.Duration) time.Time {
 
 // Decide judges all pools together, since they share one cap.
 func Decide(in Input) (d Decision) {
+	// Small spares come first, or one pod as large as the cap would have all other pools' spares stopped.
 	all := slices.SortedFunc(slices.Values(in.Pools), func(a, b Pool) int {
-		return cmp.Or(b.UsedAt.Compare(a.UsedAt), cmp.Compare(a.Key, b.Key))
+		return cmp.Or(cmp.Compare(a.CPU, b.CPU), b.UsedAt.Compare(a.UsedAt), cmp.Compare(a.Key, b.Key))
 	})
 	sizes := make([]int, len(all))
 	for i, p := range all {

@@ -51,6 +51,10 @@ func TestDecide(t *testing.T) {
 		"a spare too large for the cap blocks no other": {
 			pools: []Pool{with(pool("a", 1), func(p *Pool) { p.CPU = 4 }), pool("b", 1)}, cap: 3, turns: 9, launches: "b",
 		},
+		"a spare as large as the cap evicts no other": {
+			pools: []Pool{with(pool("a", 1), func(p *Pool) { p.CPU = 4 }), with(pool("b", 1, ready("1", 0)), func(p *Pool) { p.UsedAt = now.Add(-minute) })},
+			cap:   4, turns: 9, wake: 50 * minute,
+		},
 		"launches wait for turns": {pools: []Pool{pool("a", 3)}, cap: 9, turns: 1, launches: "a", deferred: true},
 		"a smaller pool keeps the ready spare": {
 			pools: []Pool{pool("a", 1, starting("1", 0), ready("2", minute))}, cap: 9, turns: 9, stops: "1:Surplus", wake: 49 * minute,
