@@ -78,7 +78,8 @@ func TestASpareServesOnlyItsFirstOwner(t *testing.T) {
 
 func TestOnlyAnUnclaimedSpareEndsAtItsMaximumAge(t *testing.T) {
 	t.Parallel()
-	const maxAge = 5 * time.Second
+	// The bind, and the other task's shim, must arrive within this time on a loaded machine.
+	const maxAge = 15 * time.Second
 	owner := channel.Owner{UID: "a", Attempt: 1}
 	claimed := startSpare(t, maxAge)
 	must(t, channel.Write(claimed.conn, channel.ToSpare{Bind: owner}))

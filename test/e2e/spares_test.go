@@ -119,7 +119,8 @@ func TestSparesThroughAFailover(t *testing.T) {
 
 func TestASpareIsReplacedWhenItsTagMoves(t *testing.T) {
 	const image = "example.com/app:latest"
-	e := start(t, withSpares("--max-spare-vcpus=1", "--spare-max-age=100s"))
+	// Tags are read every tenth of this age, and the test must be over before the pool ends at half of it.
+	e := start(t, withSpares("--max-spare-vcpus=1", "--spare-max-age=200s"))
 	publish := func(version string) {
 		must(t, e.Registry.Add(image, registry.Image{Base: sparesImage, Files: map[string]registry.File{"/version": {Data: []byte(version)}}}))
 	}
