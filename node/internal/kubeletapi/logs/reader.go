@@ -58,7 +58,10 @@ func newReader(h *Handler, pod *corev1.Pod, chosen instance, opts options, out *
 
 // resume has the reader go on from where the task's log left off.
 func (r *reader) resume(mark *bookmark) {
-	r.from, r.given = later(r.from, mark.at), mark.passed()
+	// Lines from before the reader's start do not come again, and would hide later ones with the same text.
+	if mark.at.UnixMilli() >= r.from.UnixMilli() {
+		r.from, r.given = mark.at, mark.passed()
+	}
 	r.opts.tail, r.lines = unlimited, unlimited
 	r.out.endLine()
 	if !r.opts.follow && r.ended.IsZero() {

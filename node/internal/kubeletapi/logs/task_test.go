@@ -276,6 +276,19 @@ func TestAFollowerGoesOnInCloudWatch(t *testing.T) {
 	}
 }
 
+func TestALineBeforeSinceDoesNotHideItsRepeatInCloudWatch(t *testing.T) {
+	f, k := startWithTask(t)
+	k.print("tick\n")
+	f.print(time.Now(), "tick")
+	since := time.Now().Add(time.Millisecond)
+	follower := f.follow("sinceTime=" + since.UTC().Format(time.RFC3339Nano))
+	f.print(since, "tick")
+	f.print(since, "last")
+	k.dropChannel()
+	follower.gets("tick\n")
+	follower.gets("last\n")
+}
+
 func TestWithNoLogGroupOnlyTheTaskServes(t *testing.T) {
 	f, k := startWithTask(t, func(h *Handler) { h.cfg.Group = "" })
 	k.print("one\n")
