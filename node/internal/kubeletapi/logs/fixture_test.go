@@ -100,7 +100,8 @@ func (f *fixture) print(at time.Time, line string) {
 // open returns once the headers have come.
 func (f *fixture) open(query string) *http.Response {
 	f.t.Helper()
-	ctx, cancel := context.WithTimeout(f.t.Context(), time.Minute)
+	// A call may carry a whole rotation, which is slow under the race detector.
+	ctx, cancel := context.WithTimeout(f.t.Context(), 5*time.Minute)
 	f.t.Cleanup(cancel)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, f.url+query, nil)
 	check(f.t, err)
