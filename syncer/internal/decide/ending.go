@@ -86,7 +86,7 @@ func keepFinal(in Input) Decision {
 	if t := in.taskByARN(in.State.Task); t != nil {
 		last = &followedTask{Task: t, report: reportOf(in, t), addresses: s.addresses}
 		for i, c := range s.containers {
-			s.containers[i] = withLateLabel(last, countLateRestarts(last, c))
+			s.containers[i] = withLateDetails(last, countLateRestarts(last, c))
 		}
 	}
 	return show(in, nil, s).after(letGo(in, last, s.containers))

@@ -63,13 +63,17 @@ func (t *followedTask) mislabelled(c container, seen *task.Container) bool {
 	return passed || (restarted && (*seen.ExitCode != codeKilled || t.reportedExit(c) != nil))
 }
 
-// withLateLabel explains a failure that was written before ECS labelled it as out of memory.
-func withLateLabel(t *followedTask, c container) container {
-	if !c.terminated() || c.State.Terminated.Reason != "Error" || !c.inTask(t.Task) {
+// withLateDetails adds what only ECS knows to an exit that was written before ECS told it:
+// the image's digest, and that a failure was for want of memory.
+func withLateDetails(t *followedTask, c container) container {
+	if !t.Wrapped() || !c.terminated() || !c.inTask(t.Task) {
 		return c
 	}
-	if seen := t.seen(c); labelledOutOfMemory(seen) {
-		exit := *c.State.Terminated
+	seen := t.seen(c)
+	if seen.ImageDigest != "" {
+		c.ImageID = repository(c.Image) + "@" + seen.ImageDigest
+	}
+	if exit := *c.State.Terminated; exit.Reason == "Error" && labelledOutOfMemory(seen) {
 		exit.Reason, exit.Message = reasonOutOfMemory, cmp.Or(exit.Message, seen.Reason)
 		c.State = corev1.ContainerState{Terminated: &exit}
 	}

@@ -94,6 +94,11 @@ func TestTheAgentsWordComesFirst(t *testing.T) {
 	})
 }
 
+func TestAPodThatEndedBeforeECSSawItStartGetsItsDigest(t *testing.T) {
+	w := after(t, never, whenLaunched([]string{"app"}, step{20, on(presentAgentSays(finished("app", 0))), ""}, step{21, on(digest), ""}))
+	equal(t, "the image", w.Pod.Status.ContainerStatuses[0].ImageID, "app@sha256:abc")
+}
+
 func TestATasksClockCannotKeepItBilled(t *testing.T) {
 	report := finished("app", 0)
 	report.Exit.FinishedAt = at(3000)

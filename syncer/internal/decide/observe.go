@@ -33,7 +33,7 @@ func observeAll(in Input, t *followedTask, cs containers) (containers, Effects) 
 		} else {
 			cs[i], effects[i] = observe(in, t, c, before)
 		}
-		cs[i] = withLateLabel(t, cs[i])
+		cs[i] = withLateDetails(t, cs[i])
 		before.block = before.block || cs[i].blocksLater()
 		if c.role == podmodel.Init && t.Wrapped() {
 			exit := exitOf(t.seen(c))
