@@ -159,7 +159,7 @@ func TestUnclaimedSparesEndWithOrWithoutTheNode(t *testing.T) {
 	spare := nextSpare("second")
 	e.node.Kill()
 	spare = e.waitTaskByARN(spare.ARN, "STOPPED")
-	expect(t, "how it stopped", string(spare.StopCode), "EssentialContainerExited")
+	expect(t, "how it stopped", spare.StopCode, "EssentialContainerExited")
 	if log := strings.Join(e.Logs(spare, "fargate_agent"), "\n"); !strings.Contains(log, "no pod claimed this spare within 10s") {
 		t.Errorf("the agent logged:\n%s", log)
 	}
