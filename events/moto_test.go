@@ -31,6 +31,10 @@ func TestConsumerOnMoto(t *testing.T) {
 	}
 }
 
+// moto's queues have no lock, so calls that interleave bring deleted messages back, or deliver one twice.
+// With this interval, Python switches threads only where one waits.
+const motoServer = "import sys, moto.server; sys.setswitchinterval(600); moto.server.main()"
+
 func startMoto(t *testing.T) (endpoint string) {
 	t.Helper()
 	bin := filepath.Dir(devtools.Paths(t, "moto")[0])
@@ -41,7 +45,7 @@ func startMoto(t *testing.T) (endpoint string) {
 	host, port, _ := net.SplitHostPort(address)
 	moto, err := child.Start(child.Spec{
 		Path:    filepath.Join(bin, "python"),
-		Args:    []string{"-m", "moto.server", "--host", host, "--port", port},
+		Args:    []string{"-c", motoServer, "--host", host, "--port", port},
 		LogPath: filepath.Join(t.TempDir(), "moto.log"),
 	})
 	if err != nil {
