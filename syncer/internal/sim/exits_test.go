@@ -66,7 +66,8 @@ func (w *world) checkEarlyEnd(r *podRecord, next *corev1.PodStatus) {
 // ecsHasTold reports whether an event, a read or a reply to StopTask can have shown a container's end.
 func (t *taskRecord) ecsHasTold(container string, now time.Time) bool {
 	return t.repliedToStop || slices.ContainsFunc(t.history, func(s task.Snapshot) bool {
-		return !s.UpdatedAt.After(now) && s.Container(container).LastStatus == task.StatusStopped
+		seen := s.Container(container)
+		return !s.UpdatedAt.After(now) && seen != nil && seen.LastStatus == task.StatusStopped
 	})
 }
 
