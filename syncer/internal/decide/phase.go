@@ -87,7 +87,8 @@ func workIsOver(in Input, t *followedTask, cs containers) bool {
 // noneCanRun reports whether no container runs in the task, and no app container can still start in it.
 func noneCanRun(t *followedTask, cs containers) bool {
 	return !cs.any(t.mayRun) && (t.Over() || cs.everyApp(func(c container) bool {
-		return c.done() || (c.exitIn(t.Task) != nil && t.seen(c).LastStatus == task.StatusStopped)
+		// One that stopped with no exit code gets its result when the task is over. An earlier run's must not stand in.
+		return c.done() || (c.exitIn(t.Task) != nil && exitOf(t.seen(c)) != nil)
 	}))
 }
 

@@ -158,6 +158,10 @@ func TestAnEarlierRunsSuccessIsNotTheResult(t *testing.T) {
 		last := w.Tasks[len(w.Tasks)-1]
 		*last = decide.Task{Owner: last.Owner, Lost: true, Snapshot: task.Snapshot{ARN: last.ARN}}
 	}
+	hostFails := func(w *world) {
+		stopping("InfrastructureHealth", "host failed")(w)
+		w.nextVersion().Container("app").LastStatus = task.StatusStopped
+	}
 	waitsAfter := func(code int32, end ...step) []step {
 		return append(whenReleased("app", step{15, on(reports(backsOff("app", 1, code))), ""}), end...)
 	}
@@ -166,6 +170,10 @@ func TestAnEarlierRunsSuccessIsNotTheResult(t *testing.T) {
 		{"the task is lost", always, "app", waitsAfter(0, step{30, on(deleted, lost), unknown})},
 		{"the task is forgotten", always, "app", waitsAfter(0, step{9000, on(nodeRestarts, deleted, forgotten), unknown})},
 		{"the task stops with no exit code", always, "app", waitsAfter(0, step{30, on(deleted, stopped), unknown})},
+		{"the container does so before its task", always, "app", waitsAfter(0,
+			step{30, on(deleted, hostFails), "Running; app CrashLoopBackOff last=Completed(0) restarts=1; release"},
+			step{40, on(stopped), unknown},
+		)},
 		{"the pod goes on", always, "app", waitsAfter(0,
 			step{30, on(lost), "Running; app ContainerCreating last=ContainerStatusUnknown(137) restarts=1; launch 2"})},
 		{"ECS confirms it", always, "app", waitsAfter(0, step{30, on(deleted, exits("app", 0), stopped), "Succeeded; app Completed(0) restarts=1; delete"})},
