@@ -105,6 +105,10 @@ func (k *kube) deleteGracefully(r *podRecord) {
 		return
 	}
 	k.update(r, func(pod *corev1.Pod) {
+		if pod.DeletionTimestamp != nil {
+			// The API server never lets a second deletion extend the grace period.
+			return
+		}
 		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(k.now.Add(grace(pod)))), pod.Spec.TerminationGracePeriodSeconds
 		pod.Generation++
 	})
