@@ -37,7 +37,9 @@ func ending(in Input, t *followedTask) bool { return in.deleting() || pastDeadli
 
 // endWithoutTask ends a pod between tasks, once it is sure to leave none running.
 func endWithoutTask(in Input, cs containers) Decision {
-	if !launchSettled(in) || in.anyTaskLeft() {
+	// A rollback can leave a state that is behind the status, so a pod that has run may have a task that the state lacks.
+	mayHaveUnseenTask := in.ClusterReadAt.IsZero() && showsSignOfRunning(in.Previous)
+	if !launchSettled(in) || in.anyTaskLeft() || mayHaveUnseenTask {
 		problem := task.Problem{Reason: reasonCreating, Message: "The pod is ending, and waits to be sure that it leaves no task running"}
 		return waitFor(in, cs, problem).after(settleLaunch(in))
 	}
