@@ -19,8 +19,7 @@ func (w *world) checkLaunch(t *taskRecord) {
 	for _, other := range w.ecs.tasks {
 		switch {
 		case other.Stopped() || other.name != t.name:
-		case other.spare != nil && other.spare.usurped && !other.agent.released:
-			// Two leaders were at work at once. The task has run nothing.
+		case other.usurpedAndIdle():
 		case other.uid == t.uid:
 			w.broke("two live tasks: pod %s has %s already", t.uid, other.ARN)
 		case w.kube.record(t.uid).forced:
@@ -126,7 +125,7 @@ func (w *world) checkRemoval(r *podRecord) {
 		w.broke("early removal: pod %s is %s, or nobody deleted it", r.UID, r.Status.Phase)
 	}
 	for _, t := range w.ecs.tasksOf(r.UID) {
-		if !t.Stopped() {
+		if !t.Stopped() && !t.usurpedAndIdle() {
 			w.broke("early removal: pod %s still has %s", r.UID, t.ARN)
 		}
 	}
@@ -281,7 +280,7 @@ func (w *world) unsettled() string {
 }
 
 func (w *world) runsAsWritten(r *podRecord) bool {
-	tasks := w.ecs.tasksOf(r.UID)
+	tasks := withoutStoppedRivals(w.ecs.tasksOf(r.UID))
 	if len(tasks) == 0 || r.Spec.RestartPolicy != corev1.RestartPolicyAlways || r.Spec.ActiveDeadlineSeconds != nil {
 		return false
 	}

@@ -44,8 +44,7 @@ func (e *ecs) checkCap(by *process) {
 func (p *process) checkSpareStop(t *taskRecord, cause decide.StopCause) bool {
 	if !strings.HasPrefix(string(cause), "Spare") {
 		// Only two leaders at work at once can give a pod a second task.
-		usurped := func(t *taskRecord) bool { return t.spare != nil && t.spare.usurped }
-		return cause == decide.StopDuplicate && t.agent != nil && !t.agent.released && slices.ContainsFunc(p.ecs.tasksOf(t.uid), usurped)
+		return cause == decide.StopDuplicate && t.agent != nil && !t.agent.released && slices.ContainsFunc(p.ecs.tasksOf(t.uid), (*taskRecord).usurped)
 	}
 	r := p.kube.record(t.uid)
 	switch {
@@ -60,6 +59,22 @@ func (p *process) checkSpareStop(t *taskRecord, cause decide.StopCause) bool {
 		p.broke("wrong stop: %s runs pod %s, and is stopped for %s", t.ARN, t.uid, cause)
 	}
 	return true
+}
+
+func (t *taskRecord) usurped() bool { return t.spare != nil && t.spare.usurped }
+
+// usurpedAndIdle reports whether a task has run nothing, and became its pod's only because
+// two leaders were at work at once. The rightful one cannot know of it until its agent reports.
+func (t *taskRecord) usurpedAndIdle() bool { return t.usurped() && !t.agent.released }
+
+// withoutStoppedRivals leaves out the tasks that were stopped unused because their pod kept a usurped spare.
+func withoutStoppedRivals(tasks []*taskRecord) []*taskRecord {
+	if !slices.ContainsFunc(tasks, (*taskRecord).usurped) {
+		return tasks
+	}
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *taskRecord) bool {
+		return t.Stopped() && len(t.ran) == 0 && strings.HasSuffix(t.StoppedReason, string(decide.StopDuplicate))
+	})
 }
 
 // checkSeal holds every seal that is written to the agent's binding, and a release to a seal.
