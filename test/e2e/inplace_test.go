@@ -64,14 +64,15 @@ func (e *env) waitLogs(want string, args ...string) {
 
 func TestAContainerRestartsAloneInItsTask(t *testing.T) {
 	e := start(t, options{real: true})
+	// In CloudWatch Logs only the driver's timestamps tell runs apart, and a busy driver stamps late. So runs pause before they end.
 	e.apply(countingPod("helper-waits", `
   restartPolicy: OnFailure
   containers:
-  - {name: work, COUNTED, command: [sh, -c, 'COUNT; echo bye $n; test $n = 2 && touch /d/done']}
+  - {name: work, COUNTED, command: [sh, -c, 'COUNT; echo bye $n; sleep 2; test $n = 2 && touch /d/done']}
   - {name: helper, COUNTED, command: [sh, -c, 'until test -f /d/done; do sleep 0.1; done']}`) + countingPod("server", `
   initContainers: [{name: init, BOX, command: [echo, run]}]
   containers:
-  - {name: main, COUNTED, command: [sh, -c, 'COUNT; CUE(9001); echo bye $n; exit 3']}
+  - {name: main, COUNTED, command: [sh, -c, 'COUNT; CUE(9001); echo bye $n; sleep 2; exit 3']}
   - {name: neighbour, BOX, command: [sh, -c, 'echo run; FOREVER']}`) + countingPod("hangs", `
   containers:
   - name: main
@@ -81,7 +82,7 @@ func TestAContainerRestartsAloneInItsTask(t *testing.T) {
     livenessProbe: {exec: {command: [sh, -c, 'test "$(cat /d/runs | wc -l)" != 1 || ! mkdir /d/failed']}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 20}`) + countingPod("init-retries", `
   initContainers:
   - {name: first, BOX, command: [echo, run]}
-  - {name: flaky, COUNTED, command: [sh, -c, 'COUNT; test $n = 2 || exit 5']}
+  - {name: flaky, COUNTED, command: [sh, -c, 'COUNT; sleep 2; test $n = 2 || exit 5']}
   containers: [{name: main, BOX, command: [sh, -c, 'FOREVER']}]`) + inNewTasks(countingPod("new-task", `
   containers: [{name: main, COUNTED, command: [sh, -c, 'COUNT; CUE(9001); exit 3']}]`)))
 
