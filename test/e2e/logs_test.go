@@ -119,7 +119,7 @@ func TestLogsOfRealContainers(t *testing.T) {
 func TestLogsOfARestartedSidecar(t *testing.T) {
 	e := start(t, options{real: true})
 	e.apply(cuedPod("p", `
-  initContainers: [{name: side, BOX, restartPolicy: Always, command: [sh, -c, 'sleep 1; echo hello; CUE(9001); echo goodbye']}]
+  initContainers: [{name: side, BOX, restartPolicy: Always, command: [sh, -c, 'sleep 1; echo hello; CUE(9001); echo goodbye; sleep 2']}]
   containers: [{name: main, BOX, command: [sh, -c, 'FOREVER']}]`))
 	pod := e.waitPod("p", ready)
 	_, rest := e.followLogs("p", "side")
